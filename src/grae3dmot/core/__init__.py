@@ -1,0 +1,1 @@
+"""Boxes, scenes, geometry, settings and errors. Imports nothing else of ours."""

@@ -1,0 +1,150 @@
+"""Boxes in our one convention: world frame, metres, seconds, centre, length-width-height, yaw."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from grae3dmot.core.errors import GraeError
+
+MAX_BOXES_PER_FRAME = 10_000
+MAX_COORDINATE_M = 1e8
+MAX_SIZE_M = 1e3
+MAX_SPEED_MPS = 1e3
+
+# Bits of `Boxes.flags`.
+NO_POINTS = 1  # a label without sensor returns
+HARD = 2  # a label of Waymo's LEVEL_2
+IGNORED = 4  # a box that the benchmark counts as neither right nor wrong
+
+
+class Columns:
+    """Base of dataclasses whose fields are arrays with a row an item."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        if isinstance(rows, slice):
+            return type(self)(*[column[rows] for column in vars(self).values()])
+        if rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        return type(self)(*[column.take(rows, axis=0) for column in vars(self).values()])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        columns = zip(*[vars(part).values() for part in parts], strict=True)
+        return cls(*[np.concatenate(column) for column in columns])
+
+    def with_(self, **columns: np.ndarray) -> Self:
+        return replace(self, **columns)  # type: ignore[type-var]
+
+
+@dataclass
+class Boxes(Columns):
+    """Detections, labels or tracks."""
+
+    geometry: np.ndarray  # (N, 7) x, y, z, length, width, height, yaw
+    classes: np.ndarray  # (N,) index into a list of class names
+    scores: np.ndarray  # (N,) in [0, 1]
+    velocities: np.ndarray  # (N, 2) m/s; NaN where unknown
+    ids: np.ndarray  # (N,) identity; -1 for none
+    frames: np.ndarray  # (N,) index of the box's frame
+    flags: np.ndarray  # (N,) NO_POINTS | HARD | IGNORED
+    sources: np.ndarray  # (N,) the input row that this box came from; -1 for none
+
+    @classmethod
+    def of(
+        cls,
+        geometry: Any = (),
+        classes: Any = 0,
+        scores: Any = 1.0,
+        velocities: Any = np.nan,
+        ids: Any = -1,
+        frames: Any = 0,
+        flags: Any = 0,
+        sources: Any = None,
+    ) -> Self:
+        """Build from anything array-like; a scalar fills its column."""
+        geometry = np.array(geometry, dtype=np.float64).reshape(-1, 7)
+        count = len(geometry)
+
+        def column(values: Any, dtype: type, *width: int) -> np.ndarray:
+            filled: np.ndarray = np.empty((count, *width), dtype)
+            if count:
+                filled[:] = values
+            return filled
+
+        return cls(
+            geometry,
+            column(classes, np.int64),
+            column(scores, np.float64),
+            column(velocities, np.float64, 2),
+            column(ids, np.int64),
+            column(frames, np.int64),
+            column(flags, np.uint8),
+            np.arange(count) if sources is None else column(sources, np.int64),
+        )
+
+    @property
+    def xy(self) -> np.ndarray:
+        return self.geometry[:, :2]
+
+    def flagged(self, flag: int) -> np.ndarray:
+        return (self.flags & flag) != 0
+
+    def in_frame_order(self) -> Self:
+        return self[np.argsort(self.frames, kind="stable")]
+
+    def by_frame(self, frame_count: int) -> list[Self]:
+        """Split boxes that are in frame order."""
+        bounds = np.searchsorted(self.frames, np.arange(frame_count + 1)).tolist()
+        return [self[start:stop] for start, stop in zip(bounds, bounds[1:], strict=False)]
+
+
+def check_count(count: int, place: str) -> None:
+    if count > MAX_BOXES_PER_FRAME:
+        raise GraeError(
+            f"{place}: {count} boxes in one frame; the limit is {MAX_BOXES_PER_FRAME}. "
+            "Filter them by score first"
+        )
+
+
+def check_boxes(boxes: Boxes, place: Callable[[int], str], any_score: bool = False) -> None:
+    """Refuse boxes that cannot be right. `place` describes a row for the message."""
+    sizes, scores = boxes.geometry[:, 3:6], boxes.scores
+    faults = (
+        (~np.isfinite(boxes.geometry), "the box has a missing, NaN or infinite value"),
+        (sizes <= 0, "length, width and height must be above zero"),
+        (sizes > MAX_SIZE_M, f"the box is over {MAX_SIZE_M:g} m in size; use metres"),
+        (abs(boxes.geometry[:, :3]) > MAX_COORDINATE_M, "a coordinate is beyond 1e8 m; use metres"),
+        (~np.isfinite(scores), "the score is missing, NaN or infinite"),
+        (
+            ((scores < 0) | (scores > 1)) & (not any_score),
+            "the score is outside [0, 1]; for logits or percentages, set the score scale",
+        ),
+        (abs(boxes.velocities) > MAX_SPEED_MPS, "the velocity is infinite or over 1000 m/s"),
+    )
+    for bad, cause in faults:
+        if bad.any():
+            raise GraeError(f"{place(int(np.nonzero(bad)[0][0]))}: {cause}")
+
+
+def check_frames(boxes: Boxes, place: Callable[[int], str]) -> None:
+    """Refuse a frame with too many boxes, or with one identity twice."""
+    if not len(boxes):
+        return
+    counts = np.bincount(boxes.frames)
+    check_count(int(counts.max()), place(int(np.argmax(boxes.frames == counts.argmax()))))
+    named = np.flatnonzero(boxes.ids >= 0)
+    order = named[np.lexsort((boxes.ids[named], boxes.frames[named]))]
+    repeated = (np.diff(boxes.ids[order]) == 0) & (np.diff(boxes.frames[order]) == 0)
+    if repeated.any():
+        raise GraeError(f"{place(int(order[repeated.argmax() + 1]))}: one id twice in a frame")
+
+
+def number(names: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Number names in order of first appearance: the numbers, and the name of each."""
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(n, len(numbers)) for n in names], np.int64), list(numbers)

@@ -1,0 +1,116 @@
+"""Angles, poses and box overlaps, on arrays with a row a box."""
+
+import numpy as np
+
+from grae3dmot.core.boxes import Boxes
+
+_CORNER_X = np.array([0.5, -0.5, -0.5, 0.5])
+_CORNER_Y = np.array([0.5, 0.5, -0.5, -0.5])
+_NEXT_CORNER = np.array([1, 2, 3, 0])
+
+
+def wrap(angle: np.ndarray, period: float = 2 * np.pi) -> np.ndarray:
+    """The equal angle within half a period of zero."""
+    return angle - period * np.round(angle / period)
+
+
+def as_complex(xy: np.ndarray) -> np.ndarray:
+    """Ground-plane vectors as x + iy, so that a rotation is a product."""
+    return xy[..., 0] + 1j * xy[..., 1]
+
+
+def as_xy(vectors: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(vectors, np.complex128)[..., None].view(np.float64)
+
+
+def rotation_from_quaternion(wxyz: np.ndarray) -> np.ndarray:
+    """(N, 4) of any length to (N, 3, 3). A zero quaternion gives NaN."""
+    with np.errstate(all="ignore"):
+        w, x, y, z = (wxyz / np.linalg.norm(wxyz, axis=1, keepdims=True)).T
+    entries = (
+        (w * w + x * x - y * y - z * z, 2 * (x * y - w * z), 2 * (x * z + w * y)),
+        (2 * (x * y + w * z), w * w - x * x + y * y - z * z, 2 * (y * z - w * x)),
+        (2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z),
+    )
+    return np.array(entries).transpose(2, 0, 1)
+
+
+def yaw_of(rotation: np.ndarray) -> np.ndarray:
+    """The heading of the x axis, for rotations or poses."""
+    return np.arctan2(rotation[..., 1, 0], rotation[..., 0, 0])
+
+
+def quaternion_from_yaw(yaw: np.ndarray) -> np.ndarray:
+    half = wrap(yaw) / 2
+    zero = np.zeros_like(half)
+    return np.stack([np.cos(half), zero, zero, np.sin(half)], axis=-1)
+
+
+def make_poses(positions: np.ndarray, wxyz: np.ndarray) -> np.ndarray:
+    poses = np.tile(np.eye(4), (len(positions), 1, 1))
+    poses[:, :3, :3] = rotation_from_quaternion(wxyz)
+    poses[:, :3, 3] = positions
+    return poses
+
+
+def to_world(boxes: Boxes, poses: np.ndarray) -> Boxes:
+    """Move upright boxes out of the ego frame; `poses` is indexed by `boxes.frames`."""
+    pose = poses[boxes.frames]
+    centres = np.einsum("nij,nj->ni", pose[:, :3, :3], boxes.geometry[:, :3]) + pose[:, :3, 3]
+    return _placed(boxes, centres, yaw_of(pose))
+
+
+def to_ego(boxes: Boxes, poses: np.ndarray) -> Boxes:
+    """The inverse of `to_world`."""
+    offsets = boxes.geometry[:, :3] - poses[boxes.frames, :3, 3]
+    centres = np.einsum("nij,nj->ni", np.linalg.inv(poses[:, :3, :3])[boxes.frames], offsets)
+    return _placed(boxes, centres, -yaw_of(poses)[boxes.frames])
+
+
+def _placed(boxes: Boxes, centres: np.ndarray, turn: np.ndarray) -> Boxes:
+    geometry = np.column_stack([centres, boxes.geometry[:, 3:6], wrap(boxes.geometry[:, 6] + turn)])
+    velocities = as_xy(as_complex(boxes.velocities) * np.exp(1j * turn))
+    return boxes.with_(geometry=geometry, velocities=velocities)
+
+
+def footprint(geometry: np.ndarray) -> np.ndarray:
+    """The ground-plane corners as (N, 4) complex numbers, anticlockwise from front left."""
+    local = geometry[:, 3:4] * _CORNER_X + 1j * geometry[:, 4:5] * _CORNER_Y
+    return as_complex(geometry)[:, None] + local * np.exp(1j * geometry[:, 6:7])
+
+
+def overlap_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The ground-plane area that each row of `a` shares with the same row of `b`.
+
+    Clamping a's outline into b's rectangle leaves a path that encloses exactly the overlap. That
+    has no special cases, so it holds for equal and touching boxes too.
+    """
+    start = (footprint(a) - as_complex(b)[:, None]) * np.exp(-1j * b[:, 6:7])
+    step = (start[:, _NEXT_CORNER] - start)[..., None]
+    start = start[..., None]
+    half_x, half_y = b[:, 3, None, None] / 2, b[:, 4, None, None] / 2
+    sides = np.array([-1.0, 1.0])
+    bends = np.zeros((len(a), 4, 5))
+    np.divide(sides * half_x - start.real, step.real, out=bends[..., 1:3], where=step.real != 0)
+    np.divide(sides * half_y - start.imag, step.imag, out=bends[..., 3:5], where=step.imag != 0)
+    path = start + step * np.sort(bends.clip(0, 1))
+    x = path.real.clip(-half_x, half_x).reshape(-1, 20)
+    y = path.imag.clip(-half_y, half_y).reshape(-1, 20)
+    return abs((x * (np.roll(y, -1, 1) - np.roll(y, 1, 1))).sum(1)) / 2
+
+
+def ground_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    shared = overlap_area(a, b)
+    return shared / (a[:, 3] * a[:, 4] + b[:, 3] * b[:, 4] - shared)
+
+
+def volume_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    top = np.minimum(a[:, 2] + a[:, 5] / 2, b[:, 2] + b[:, 5] / 2)
+    bottom = np.maximum(a[:, 2] - a[:, 5] / 2, b[:, 2] - b[:, 5] / 2)
+    shared = overlap_area(a, b) * np.maximum(top - bottom, 0)
+    return np.minimum(shared / (a[:, 3:6].prod(1) + b[:, 3:6].prod(1) - shared), 1)
+
+
+def reach(geometry: np.ndarray) -> np.ndarray:
+    """Half the ground-plane diagonal: boxes further apart than their two reaches cannot touch."""
+    return np.hypot(geometry[:, 3], geometry[:, 4]) / 2

@@ -1,0 +1,121 @@
+"""The nuScenes tracking metrics, equal to the devkit's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.scene import Scene
+from grae3dmot.evaluation.nuscenes_boxes import prepare
+from grae3dmot.evaluation.nuscenes_matching import COUNTS, Matcher
+from grae3dmot.evaluation.report import Report, labels_of
+
+RECALLS = np.linspace(0.1, 1, 40).round(12)[::-1]
+METRICS = (
+    *("amota", "amotp", "recall", "motar", "gt", "mota", "motp", "mt", "ml", "faf"),
+    *("tp", "fp", "fn", "ids", "frag", "tid", "lgd"),
+)
+_SUMMED = ("mt", "ml", "tp", "fp", "fn", "ids", "frag")
+_WORST = {"motp": 2.0, "faf": 500.0, "tid": 20.0, "lgd": 20.0}
+_FRAME_S = 0.5  # the devkit's fixed step for TID and LGD
+_BOXES_AT_ONCE = 150_000
+
+
+def matchers(scenes: list[Scene], tracks: list[Boxes]) -> Iterator[Matcher]:
+    """Scenes in batches of bounded size, so that time and memory per scene stay constant."""
+    labelled: list[Boxes] = []
+    tracked: list[Boxes] = []
+    for index, (scene, boxes) in enumerate(zip(scenes, tracks, strict=True), 1):
+        labelled.append(prepare(scene, labels_of(scene)))
+        tracked.append(prepare(scene, boxes))
+        if index == len(scenes) or sum(map(len, labelled + tracked)) > _BOXES_AT_ONCE:
+            yield Matcher(labelled, tracked, len(scene.class_names))
+            labelled, tracked = [], []
+
+
+def recall_thresholds(falling_scores: np.ndarray, label_count: float) -> np.ndarray:
+    """The score at which each of RECALLS is reached; NaN for those that never are."""
+    if not len(falling_scores):
+        return np.full(len(RECALLS), np.nan)
+    reached = np.arange(1, len(falling_scores) + 1) / label_count
+    return np.where(reached[-1] < RECALLS, np.nan, np.interp(RECALLS, reached, falling_scores))
+
+
+def figures_by_recall(counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Each figure from (recalls, COUNTS) sums."""
+    c = dict(zip(COUNTS, counts.T, strict=True))
+    gt, tp, ids, fp = c["gt"], c["tp"], c["ids"], c["fp"]
+    fn = gt - tp - ids
+    with np.errstate(all="ignore"):
+        recall = tp / gt
+        motar = np.maximum(0, 1 - (fn + ids + fp - (1 - recall) * gt) / (recall * gt))
+        return {name: c[name] for name in ("gt", "mt", "ml", "tp", "fp", "ids", "frag")} | {
+            "fn": fn,
+            "recall": (tp + ids) / gt,
+            "motar": np.where(tp > 0, motar, np.nan),
+            "mota": np.maximum(0, 1.0 - (fn + ids + fp) / gt),
+            "motp": c["distance"] / (tp + ids),
+            "faf": fp / c["frames"] * 100,
+            "tid": c["tid"] * _FRAME_S / c["found"],
+            "lgd": c["lgd"] * _FRAME_S / c["found"],
+        }
+
+
+def class_figures(counts: np.ndarray, reached: np.ndarray) -> dict[str, float]:
+    """One class's summary. Where a recall is not `reached`, `counts` is that of no tracks."""
+    if counts[0, 0] == 0:
+        return dict.fromkeys(METRICS, np.nan)
+    curves = figures_by_recall(counts)
+    best = int(np.where(reached, curves["mota"], -1).argmax())
+    figures = {name: float(curve[best]) for name, curve in curves.items()}
+    if not reached.any():
+        figures |= _WORST | {"motar": 0.0} | dict.fromkeys(("fp", "ids", "frag"), np.nan)
+    figures["amota"] = float(np.nan_to_num(curves["motar"], nan=0).mean())
+    figures["amotp"] = float(np.nan_to_num(curves["motp"], nan=_WORST["motp"]).mean())
+    return {name: figures[name] for name in METRICS}
+
+
+def overall_figures(classes: list[dict[str, float]]) -> dict[str, float]:
+    overall = {}
+    for name in METRICS:
+        known = [figures[name] for figures in classes if not np.isnan(figures[name])]
+        mean = np.mean(known) if known else np.nan
+        overall[name] = float(sum(known) if name in _SUMMED else mean)
+    return overall
+
+
+def thresholds_by_class(batches: list[Matcher], class_count: int) -> np.ndarray:
+    """(recalls, classes), infinite where a recall is never reached."""
+    scores, groups = map(np.concatenate, zip(*(m.true_scores() for m in batches), strict=True))
+    label_counts = sum(np.bincount(m.labels.classes, minlength=class_count) for m in batches)
+    thresholds = [
+        recall_thresholds(np.sort(scores[groups % class_count == kind])[::-1], count)
+        for kind, count in enumerate(np.asarray(label_counts))
+    ]
+    return np.nan_to_num(np.stack(thresholds, axis=1), nan=np.inf)
+
+
+def score(scenes: list[Scene], tracks: list[Boxes]) -> Report:
+    names = scenes[0].class_names
+    batches = list(matchers(scenes, tracks))
+    thresholds = thresholds_by_class(batches, len(names))
+    counts = np.zeros((*thresholds.shape, len(COUNTS)))
+    for matcher in batches:
+        by_group = matcher.count(np.tile(thresholds, matcher.group_count // len(names)))
+        counts += by_group.reshape(len(RECALLS), -1, *counts.shape[1:]).sum(1)
+    reached = np.isfinite(thresholds)
+    by_class = {name: class_figures(counts[:, k], reached[:, k]) for k, name in enumerate(names)}
+    report = make_report(by_class)
+    for k, name in enumerate(names):
+        curves = figures_by_recall(counts[:, k])
+        report.curves += [
+            {"class": name, "x": float(RECALLS[r]), "y": float(curves["motar"][r])}
+            for r in np.flatnonzero(reached[:, k])
+        ]
+    return report
+
+
+def make_report(by_class: dict[str, dict[str, float]]) -> Report:
+    overall = overall_figures(list(by_class.values()))
+    label_metrics = {m: {name: figures[m] for name, figures in by_class.items()} for m in METRICS}
+    return Report({**overall, "label_metrics": label_metrics}, overall, by_class)

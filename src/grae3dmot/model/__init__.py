@@ -1,0 +1,1 @@
+"""Relation graphs, the GRAE network and its weights files."""

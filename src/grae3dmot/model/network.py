@@ -1,0 +1,110 @@
+"""The GRAE network. The paper's, the default and every ablation are settings of it."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from grae3dmot.core.settings import ModelSettings, SegmentOps
+from grae3dmot.core.state import Frame, Pairs, Tracks, Update
+from grae3dmot.model import map_geometry, object_geometry
+from grae3dmot.model.association import Associated, Association
+from grae3dmot.model.graphs import spatial_graph
+from grae3dmot.model.segments import segment_ops
+from grae3dmot.model.spatial import SpatialEncoder
+from grae3dmot.model.track_head import Judged, TrackHead, correction_basis
+
+_GEOMETRIES = {"map": map_geometry, "object": object_geometry}
+
+
+class Network(nn.Module):
+    def __init__(self, settings: ModelSettings, class_count: int) -> None:
+        super().__init__()
+        self.settings, self.class_count = settings, class_count
+        geometry = _GEOMETRIES[settings.geometry]
+        self.spatial = SpatialEncoder(
+            settings, geometry.NODE_WIDTH + class_count, geometry.EDGE_WIDTH + class_count
+        )
+        self.association = Association(settings, geometry.PAIR_WIDTH)
+        self.track_head = (
+            TrackHead(settings.width, object_geometry.TRACK_WIDTH + class_count)
+            if settings.track_head
+            else None
+        )
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    def use_segment_ops(self, name: SegmentOps) -> None:
+        self.association.segments = segment_ops(name)
+
+    def adopt(self, other: "Network", kinds: list[int]) -> None:
+        """Take the weights of a network for other classes; `kinds` gives its index of each of ours.
+
+        A class that it lacks (-1) starts as it treats any class that it doesn't know.
+        """
+        state = other.state_dict()
+        # Where each layer's one-hot columns end, counted from the right.
+        class_inputs = {"spatial.node.first.weight": 0, "track_head.record.weight": 0}
+        if self.settings.edge in ("g_i", "g_j-g_i"):
+            class_inputs["spatial.edge.first.weight"] = 1
+        for name in class_inputs.keys() & state.keys():
+            sizes = other.class_count, class_inputs[name]
+            before, classes, after = state[name].split([state[name].shape[1] - sum(sizes), *sizes], 1)
+            state[name] = torch.cat([before, nn.functional.pad(classes, (0, 1))[:, kinds], after], 1)
+        self.load_state_dict(state)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """On the network's device, with real numbers in single precision."""
+        array = np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else None)
+        return torch.from_numpy(array).to(self.spatial.pooled.weight.device)
+
+    def associate(self, frame: Frame, tracks: Tracks, pairs: Pairs) -> Associated:
+        geometry, tensor = _GEOMETRIES[self.settings.geometry], self.tensor
+        table, distance, mask = spatial_graph(frame, self.settings)
+        relations = self.spatial(
+            tensor(geometry.nodes(frame, self.class_count)),
+            tensor(geometry.edges(frame, table, self.class_count)),
+            tensor(table),
+            tensor(distance),
+            tensor(mask),
+        )
+        out: Associated = self.association(
+            relations,
+            tensor(tracks.features),
+            pairs,
+            tensor(geometry.pairs(frame, tracks, pairs)),
+            tensor(abs(frame.centres[pairs.detections] - tracks.centres[pairs.tracks])),
+            keep_pairs=self.track_head is not None,
+        )
+        if not self.settings.candidates:
+            # The paper's rule for a first frame. A gated graph needs none: there a detection
+            # without candidates is an everyday case.
+            alone = tensor(~np.isin(frame.detections.frames, tracks.streams))
+            out.features = torch.where(alone[:, None], relations, out.features)
+        return out
+
+    def judge(
+        self, frame: Frame, tracks: Tracks, update: Update, pairs: Pairs, associated: Associated
+    ) -> Judged | None:
+        """Run the track head on tracks that this frame has updated."""
+        if self.track_head is None or associated.pair_features is None:
+            return None
+        tensor, features = self.tensor, associated.features
+        record, surprise = object_geometry.tracks_after(frame, tracks, update, self.class_count)
+        unmatched = np.flatnonzero(update.detections[pairs.tracks] != pairs.detections)
+        passed_over = self.association.segments.sum(
+            self.track_head.passed_over(
+                associated.pair_features.index_select(0, tensor(unmatched))
+            ).relu_(),
+            tensor(pairs.tracks[unmatched]),
+            len(tracks),
+        )
+        padded = torch.cat([features.new_zeros(1, features.shape[1]), features])
+        evidence = [
+            tensor(tracks.features * np.float32(self.settings.track_feature)),
+            padded.index_select(0, tensor(update.detections + 1)),
+            passed_over,
+        ]
+        basis = correction_basis(frame, tracks, update, surprise)
+        return self.track_head(tensor(record), torch.cat(evidence, dim=1), tensor(basis))

@@ -1,0 +1,206 @@
+"""The default's inputs. Each is measured in an object's own frame, so none depends on the map.
+
+Offsets go through arcsinh, which keeps centimetres near zero and is logarithmic far out. Counts
+and ages are capped, so that an hour-old track looks like one that training has seen.
+"""
+
+import numpy as np
+
+from grae3dmot.core import state
+from grae3dmot.core.geometry import as_complex, as_xy
+from grae3dmot.core.search import pairs_within
+from grae3dmot.core.state import Frame, Pairs, Tracks, Update
+
+NODE_WIDTH = 15  # plus the classes
+EDGE_WIDTH = 14  # plus the classes
+PAIR_WIDTH = 42
+TRACK_WIDTH = 51  # plus the classes
+
+
+def one_hot(kinds: np.ndarray, class_count: int) -> np.ndarray:
+    """All zeros for a class that the network doesn't know."""
+    return np.eye(class_count + 1, class_count, dtype=np.float32)[kinds]
+
+
+def nodes(frame: Frame, class_count: int) -> np.ndarray:
+    """g_i: size, score, velocity, place as seen from the ego, and class."""
+    boxes = frame.detections
+    unturn = np.exp(-1j * boxes.geometry[:, 6])
+    known = ~np.isnan(frame.velocities)
+    columns = _stack(
+        *np.log(boxes.geometry[:, 3:6].T),
+        boxes.scores * 2 - 1,
+        _logit(boxes.scores),
+        known,
+        *_squash(np.where(known, frame.velocities, 0) * unturn, 1.0),
+        *_from_ego(frame.centres, unturn, frame.ego[boxes.frames]),
+    )
+    return np.hstack([columns, one_hot(frame.kinds, class_count)])
+
+
+def edges(frame: Frame, table: np.ndarray, class_count: int) -> np.ndarray:
+    """g_j − g_i in i's frame, with j's own score."""
+    boxes = frame.detections
+    geometry, heading = boxes.geometry, np.exp(1j * boxes.geometry[:, 6])
+    unturn = heading.conj()[:, None]
+    offset = (frame.centres[table] - frame.centres[:, None]) * unturn
+    turn = (heading[table] * unturn) ** 2  # detectors often swap front and back
+    own = np.vstack([np.log(geometry[:, 3:6].T), geometry[:, 2] - geometry[:, 5] / 2, boxes.scores])
+    *resize, rise, lead = own[:, table] - own[..., None]
+    columns = _stack(
+        *_squash(offset, 1.0),
+        np.exp(-abs(offset.real) / geometry[:, 3:4] - abs(offset.imag) / geometry[:, 4:5]),
+        np.exp(-abs(offset)),
+        np.arcsinh(rise * 2),
+        *resize,
+        turn.real,
+        turn.imag,
+        boxes.scores[table] * 2 - 1,
+        lead * 2,
+        boxes.classes[table] == boxes.classes[:, None],
+        table == np.arange(len(table))[:, None],
+    )
+    classes = one_hot(frame.kinds, class_count)
+    return np.concatenate([columns, classes[table] - classes[:, None]], axis=-1)
+
+
+def pairs(frame: Frame, tracks: Tracks, candidates: Pairs) -> np.ndarray:
+    """The detection as seen from the track, and the track's own record."""
+    j, i, boxes = candidates.tracks, candidates.detections, frame.detections
+    detected, last = boxes.geometry[i], tracks.geometry[j]
+    unturn = np.exp(-1j * tracks.geometry[:, 6])
+    record = _record(frame, tracks, unturn)[j]
+    unturn, unseen = unturn[j], tracks.unseen_s[j]
+    offset = (frame.centres[i] - tracks.centres[j]) * unturn
+    moved = (frame.centres[i] - as_complex(last)) * unturn
+    turn = np.exp(1j * detected[:, 6]) * unturn
+    velocity = frame.velocities[i] * unturn
+    known = ~np.isnan(velocity)
+    distance = abs(offset)
+    same = boxes.classes[i] == tracks.classes[j]
+    columns = _stack(
+        *_squash(offset, 0.25),
+        *_squash(moved, 0.5),
+        np.arcsinh(distance / np.sqrt(tracks.covariance[j, 0] + 0.05)),
+        np.arcsinh((moved * turn.conj()).imag * 2),
+        np.arcsinh((detected[:, 2] - last[:, 2]) * 4),
+        *np.arcsinh(np.log(detected[:, 3:6] / tracks.sizes[j]).T * 5),
+        turn.real,
+        (turn**2).real,
+        (turn**2).imag,
+        boxes.scores[i] * 2 - 1,
+        same,
+        known,
+        *_squash(np.where(known, moved - velocity * unseen, 0), 0.25),
+        _behind_nearest(distance, same, j, len(tracks)),
+        _behind_nearest(distance, same, i, len(boxes)),
+    )
+    return np.hstack([columns, record])
+
+
+def tracks_after(
+    frame: Frame, tracks: Tracks, update: Update, class_count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The track head's input, and how far each detected velocity is from the filter's."""
+    unturn = np.exp(-1j * tracks.geometry[:, 6])
+    surprise = np.append(frame.velocities, np.nan)[update.detections] - tracks.velocities
+    known = ~np.isnan(surprise)
+    surprise[~known] = 0
+    sizes = np.log(tracks.sizes.T)
+    columns = _stack(
+        update.detections >= 0,
+        tracks.age_s == 0,
+        np.append(frame.detections.classes, -1)[update.detections] == tracks.classes,
+        update.affinity,
+        *update.gains.T.clip(0, 3),
+        *_squash(update.innovation * unturn, 0.25),
+        np.arcsinh(abs(update.innovation) * 4),
+        known,
+        *_squash(surprise * unturn, 1.0),
+        np.arcsinh(abs(tracks.velocities)),
+        np.log(frame.steps_s[tracks.streams].clip(0.05, 1) * 2) / 2,
+        *sizes,
+        np.arcsinh((np.log(tracks.geometry[:, 3]) - sizes[0]) * 5),
+        *_from_ego(tracks.centres, unturn, frame.ego[tracks.streams]),
+        *_rivals(tracks),
+    )
+    parts = columns, _record(frame, tracks, unturn), one_hot(tracks.kinds, class_count)
+    return np.hstack(parts), surprise
+
+
+def _record(frame: Frame, tracks: Tracks, unturn: np.ndarray) -> np.ndarray:
+    """(M, 22) a track's past, and how well motion is being predicted in its stream as a whole."""
+    history, streams = tracks.history, tracks.streams
+    weight = tracks.confidence * (tracks.hits > 1) * np.minimum(abs(tracks.velocities) + 0.1, 3)
+    total = np.bincount(streams, weight) + 0.1
+    return _stack(
+        *(history[:, : state.OFFSET].T * 2 - 1),
+        *np.arcsinh(history[:, state.OFFSET :].T * 4),
+        *(
+            np.arcsinh(np.bincount(streams, weight * history[:, column]) / total * 4)[streams]
+            for column in (state.OFFSET, state.VELOCITY_ERROR)
+        ),
+        _logit(tracks.scores),
+        _logit(tracks.confidence),
+        tracks.confidence * 2 - 1,
+        np.log(np.minimum(tracks.hits, 24)) - 1,
+        tracks.hits == 1,
+        np.log(np.minimum(tracks.age_s, 10) + 0.25) / 2,
+        np.log1p(np.minimum(tracks.misses, 16)),
+        np.log(np.minimum(tracks.unseen_s, 8) + 0.1) / 2,
+        np.log(tracks.covariance[:, 0].clip(0.01, 400)) / 3,
+        *_squash(tracks.velocities * unturn, 1.0),
+    )
+
+
+def _rivals(tracks: Tracks) -> tuple[np.ndarray, ...]:
+    """The strongest other track in the same place: of its own class, then of another."""
+    places = as_xy(tracks.centres)
+    own, other, distance = pairs_within(places, tracks.streams, places, tracks.streams, 3.0)
+    closeness = np.exp(-((distance / (0.5 + 0.25 * tracks.sizes[own, 0])) ** 2)) * (own != other)
+    column = (tracks.classes[own] != tracks.classes[other]) * 2
+    strongest = np.zeros(4 * len(tracks))
+    slot = column * len(tracks) + own
+    np.maximum.at(strongest, slot, closeness * tracks.confidence[other])
+    np.maximum.at(strongest, slot + len(tracks), closeness * tracks.history[other, state.SLOW_SCORE])
+    return tuple(strongest.reshape(4, -1) * 3)
+
+
+def _from_ego(centres: np.ndarray, unturn: np.ndarray, ego: np.ndarray) -> tuple[np.ndarray, ...]:
+    known = ~np.isnan(ego[:, 0])
+    ray = np.where(known, centres - as_complex(ego), 0)
+    distance = abs(ray)
+    ray /= distance + 1e-3
+    bearing = ray * np.exp(-1j * np.where(known, ego[:, 2], 0))
+    aspect = ray * unturn
+    return (
+        known,
+        (np.minimum(distance, 70) / 15 - 2) * known,
+        np.exp(-distance / 8) * known,
+        bearing.real,
+        abs(bearing.imag),
+        aspect.real,
+        abs(aspect.imag),
+    )
+
+
+def _behind_nearest(
+    distance: np.ndarray, same: np.ndarray, owner: np.ndarray, count: int
+) -> np.ndarray:
+    """How much further a pair is than the nearest same-class pair of its track or detection."""
+    nearest = np.full(count, 20.0)
+    np.minimum.at(nearest, owner[same], distance[same])
+    return np.arcsinh(distance - nearest[owner])
+
+
+def _squash(vectors: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    return np.arcsinh(vectors.real / scale) / 2, np.arcsinh(vectors.imag / scale) / 2
+
+
+def _logit(probability: np.ndarray) -> np.ndarray:
+    probability = probability.clip(0.002, 0.998)
+    return np.log(probability / (1 - probability)) / 2
+
+
+def _stack(*columns: np.ndarray) -> np.ndarray:
+    return np.moveaxis(np.array(columns, np.float32), 0, -1)

@@ -1,0 +1,47 @@
+"""Weights files: safetensors that carry their settings, classes and training scenes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.files import load_arrays, save_arrays
+from grae3dmot.core.settings import ModelSettings, Settings, TrackerSettings, parse
+from grae3dmot.model.network import Network
+
+FORMAT_VERSION = 1
+
+
+class Card(Settings):
+    """All that a weights file says about itself."""
+
+    model: ModelSettings
+    tracker: TrackerSettings
+    classes: list[str]
+    trained_on: list[str] = []  # keys of the scenes that trained or chose these weights
+
+
+@dataclass
+class Weights:
+    network: Network
+    card: Card
+
+    def save(self, path: Path) -> None:
+        arrays = {k: v.detach().cpu().numpy() for k, v in self.network.state_dict().items()}
+        save_arrays(path, "weights", FORMAT_VERSION, arrays, {"card": self.card.model_dump()})
+
+    @classmethod
+    def load(cls, path: Path) -> "Weights":
+        arrays, header = load_arrays(path, "weights", FORMAT_VERSION)
+        card = parse(Card, header.get("card"), str(path))
+        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's seed alone
+            network = Network(card.model, len(card.classes))
+        shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
+        if shapes != {name: array.shape for name, array in arrays.items()}:
+            raise GraeError(f"{path}: corrupt: its tensors don't fit the settings that it states")
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise GraeError(f"{path}: corrupt: it holds NaN or infinite weights")
+        network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        return cls(network.eval(), card)

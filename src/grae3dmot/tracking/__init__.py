@@ -1,0 +1,1 @@
+"""The online tracker: track state, motion, matching and the baselines."""

@@ -1,0 +1,1 @@
+"""The graph cache, clips, losses and the Lightning modules."""

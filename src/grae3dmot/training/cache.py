@@ -1,0 +1,109 @@
+"""The graph cache: what training needs of each scene, worked out once."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from grae3dmot.core import identities
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.files import check_version, read_json, to_json, write_text
+from grae3dmot.core.scene import Scene
+from grae3dmot.core.search import neighbour_table, select_detections
+from grae3dmot.core.settings import CacheSettings
+
+FORMAT_VERSION = 1
+KIND = "graph cache"
+
+
+class Entry(msgspec.Struct):
+    file: str
+    detector: str
+    key: str
+    drive: str
+    frames: int
+
+
+class Index(msgspec.Struct):
+    format_version: int
+    dataset: str
+    classes: list[str]
+    label_counts: list[int]
+    digest: str  # of every file's content
+    entries: list[Entry]
+
+    @classmethod
+    def load(cls, folder: Path) -> "Index":
+        index = read_json(folder / "index.json", cls)
+        check_version(folder / "index.json", index.format_version, FORMAT_VERSION)
+        return index
+
+
+def add_graphs(scene: Scene, settings: CacheSettings) -> Scene:
+    """Filter the detections, and add each one's label under both rules and its neighbours."""
+    if scene.labels is None:
+        raise GraeError(f"{scene.name} has no labels, so it cannot be trained on")
+    scene.detections = boxes = select_detections(
+        scene.detections, settings.min_score, settings.nms_iou
+    )
+    table = neighbour_table(boxes.xy, boxes.frames, settings.neighbours)
+    first = np.searchsorted(boxes.frames, boxes.frames)[:, None]
+    scene.extras |= {
+        "overlap": identities.by_overlap(boxes, scene.labels),
+        "object": identities.by_object(boxes, scene.labels),
+        "neighbours": np.where(table < 0, -1, table - first).astype(np.int16),  # within the frame
+    }
+    return scene
+
+
+def build_cache(
+    folder: Path, dataset: str, scenes: Iterable[tuple[str, Scene]], settings: CacheSettings
+) -> Index:
+    """Cache (detector, scene) pairs one at a time. The first detector is the one validated on."""
+    entries: list[Entry] = []
+    classes: list[str] = []
+    counts, digest = np.zeros(0, np.int64), hashlib.sha256()
+    for detector, scene in scenes:
+        if entries and scene.class_names != classes:
+            raise GraeError(f"{detector}: its classes differ from those of {entries[0].detector}")
+        entry = Entry(f"{len(entries):05d}.safetensors", detector, scene.key, scene.drive, len(scene))
+        add_graphs(scene, settings).save(folder / entry.file, KIND)
+        digest.update((folder / entry.file).read_bytes())
+        assert scene.labels is not None
+        classes = scene.class_names
+        found = np.bincount(scene.labels.classes, minlength=len(classes))
+        counts = counts + found if entries else found
+        entries.append(entry)
+    index = Index(FORMAT_VERSION, dataset, classes, counts.tolist(), digest.hexdigest(), entries)
+    write_text(folder / "index.json", to_json(index))
+    return index
+
+
+def load_scene(folder: Path, entry: Entry) -> Scene:
+    return Scene.load(folder / entry.file, KIND)
+
+
+def split_by_drive(entries: list[Entry], folds: int, fold: int) -> tuple[list[Entry], list[Entry]]:
+    """Entries to train on, and those of the drives set aside. Folds get about equal frames."""
+    sizes: dict[str, int] = {}
+    for entry in entries:
+        sizes[entry.drive] = sizes.get(entry.drive, 0) + entry.frames
+    if not folds:
+        return entries, []
+    if len(sizes) < 2:
+        raise GraeError(
+            "validation sets whole drives aside, and the training data has only one; "
+            "add a drive or set train.validation_folds to 0"
+        )
+    totals, aside = [0] * min(folds, len(sizes)), set()
+    for drive in sorted(sizes, key=lambda name: (-sizes[name], name)):
+        lightest = totals.index(min(totals))
+        totals[lightest] += sizes[drive]
+        if lightest == len(totals) - 1 - fold % len(totals):  # fold 0 avoids the largest drive
+            aside.add(drive)
+    return (
+        [entry for entry in entries if entry.drive not in aside],
+        [e for e in entries if e.drive in aside and e.detector == entries[0].detector],
+    )

@@ -1,0 +1,63 @@
+"""The Lightning DataModule over a graph cache."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import lightning as L
+
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.settings import TrainSettings
+from grae3dmot.training.cache import Entry, Index, split_by_drive
+from grae3dmot.training.clips import Batch, ClipStreams
+
+
+class GraphCacheData(L.LightningDataModule):
+    def __init__(self, folder: Path, settings: TrainSettings) -> None:
+        super().__init__()
+        self.folder, self.index = folder, Index.load(folder)
+        if not sum(self.index.label_counts):
+            raise GraeError(f"{folder}: the training data holds no labels")
+        training, aside = split_by_drive(
+            self.index.entries, settings.validation_folds, settings.validation_fold
+        )
+        self.validation = aside[: settings.validation_scenes]
+        self.streams = ClipStreams(folder, training, settings)
+        self.used_keys = sorted({entry.key for entry in (*training, *self.validation)})
+
+    def train_dataloader(self) -> "_Epochs":
+        assert self.trainer is not None
+        return _Epochs(self.streams, self.trainer)
+
+    def val_dataloader(self) -> "_Share":
+        assert self.trainer is not None
+        return _Share(self.validation[self.trainer.global_rank :: self.trainer.world_size])
+
+    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
+        return batch  # the tracker's state lives on the host; the network moves what it reads
+
+
+class _Epochs:
+    def __init__(self, streams: ClipStreams, trainer: L.Trainer) -> None:
+        self.streams, self.trainer = streams, trainer
+        self.length = streams.frames_per_epoch(trainer.world_size)
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __iter__(self) -> Iterator[Batch]:
+        trainer = self.trainer
+        yield from self.streams.epoch(trainer.current_epoch, trainer.global_rank, trainer.world_size)
+
+
+class _Share:
+    """A process's validation scenes as one batch, so that each has a batch and none is repeated."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self.entries = entries
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[list[Entry]]:
+        yield self.entries
