@@ -18,7 +18,6 @@ PAPER_RULES = TrackerSettings(
     high_score=0.24,
     high_affinity=0.1,
     low_affinity=0.2,
-    match_across_classes=False,
     feature_rate=1.0,
     birth_score=0.12,
     max_track_age=12,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.errors import GraeError
 from grae3dmot.core.files import load_arrays, save_arrays
 
 FORMAT_VERSION = 1
@@ -71,4 +72,20 @@ class Scene:
             labels=Boxes(**group("labels")) if group("labels") else None,
             extras=group("extras"),
             **{key: header[key] for key in _HEADER},
+        )
+
+
+def check_times(timestamps_us: np.ndarray, place: str, steps: bool = True) -> None:
+    """Refuse times that don't rise and, with `steps`, ones that look like another unit."""
+    gaps = np.diff(timestamps_us) / 1e6
+    if (gaps < MIN_STEP_S).any():
+        frame = int(np.argmax(gaps < MIN_STEP_S)) + 1
+        raise GraeError(
+            f"{place}: frame {frame} is {gaps[frame - 1]:g} s after the one before. Frames must be "
+            f"at least {MIN_STEP_S} s apart, with one timestamp for all boxes of a frame"
+        )
+    if steps and len(gaps) and gaps.min() > MAX_STEP_S:
+        raise GraeError(
+            f"{place}: frames are {gaps.min():g} s or more apart; if the timestamps are not in "
+            "seconds, give --time-unit"
         )

@@ -84,6 +84,7 @@ class ModelSettings(Settings):
     other_class_candidates: Natural = 2
     track_feature: bool = True
     track_head: bool = True  # learned confidence and filter gains
+    evidence_dropout: Share = 0.5  # share of tracks judged by their record alone, in training
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
     @model_validator(mode="after")
@@ -101,7 +102,6 @@ class TrackerSettings(Settings):
     high_score: Share = 0.0  # detections above it are assigned first
     high_affinity: Share = 0.1
     low_affinity: Share = 0.1
-    match_across_classes: bool = True
     feature_rate: Share = 0.5  # h moves this share of the affinity towards m_i
     birth_score: Share = 0.0
     max_track_age: Natural = 0  # λ, frames unmatched; 0 leaves it to max_track_age_s
@@ -111,7 +111,7 @@ class TrackerSettings(Settings):
     smooth_boxes: bool = True
     output_misses: Natural = 1000  # a missed track is output for at most this many frames
     missed_score_factor: Share = 0.1  # without a learned score
-    min_missed_score: Share = 0.3
+    min_missed_score: Share = 0.1
     min_output_score: Share = 0.0
 
     @property
@@ -126,6 +126,7 @@ class AugmentSettings(Settings):
     """The share of clips that get each change."""
 
     mirror: Share = 0.5
+    resize: Share = 0.8
     warp_scores: Share = 0.5
     retime: Share = 0.1  # another frame rate, from 2 to 20 Hz
     stand_in_velocity: Share = 0.3  # simulated, for detections that have none

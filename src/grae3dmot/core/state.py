@@ -56,7 +56,7 @@ class Tracks(Columns):
     geometry: np.ndarray  # (M, 7) of the last detection
     scores: np.ndarray  # of the last detection
     labels: np.ndarray  # identity of the last detection; only the training loss reads it
-    flags: np.ndarray  # of the last detection; only the training loss reads them
+    flags: np.ndarray  # of the last detection; passed on, never acted on
     hits: np.ndarray
     misses: np.ndarray  # frames since the last detection
     unseen_s: np.ndarray

@@ -1,13 +1,24 @@
 """Each benchmark's metrics, and confidence intervals for differences."""
 
 from importlib import import_module
+from types import ModuleType
 
 from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.errors import GraeError
 from grae3dmot.core.scene import Scene
-from grae3dmot.evaluation.report import Report
+from grae3dmot.evaluation.report import Comparable, Report
+
+
+def _benchmark(dataset: str, scenes: list[Scene]) -> ModuleType:
+    """A user's table is scored with the nuScenes metrics."""
+    if not scenes or not scenes[0].class_names:
+        raise GraeError("there are no labels to score against")
+    return import_module(f"{__name__}.{'nuscenes' if dataset == 'table' else dataset}")
 
 
 def score(dataset: str, scenes: list[Scene], tracks: list[Boxes]) -> Report:
-    """A user's table is scored with the nuScenes metrics."""
-    benchmark = "nuscenes" if dataset == "table" else dataset
-    return import_module(f"{__name__}.{benchmark}").score(scenes, tracks)
+    return _benchmark(dataset, scenes).score(scenes, tracks)
+
+
+def resampled(dataset: str, scenes: list[Scene], tracks: list[Boxes]) -> Comparable:
+    return _benchmark(dataset, scenes).Resampled(scenes, tracks)

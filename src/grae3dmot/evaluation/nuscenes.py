@@ -1,5 +1,6 @@
 """The nuScenes tracking metrics, equal to the devkit's."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -119,3 +120,73 @@ def make_report(by_class: dict[str, dict[str, float]]) -> Report:
     overall = overall_figures(list(by_class.values()))
     label_metrics = {m: {name: figures[m] for name, figures in by_class.items()} for m in METRICS}
     return Report({**overall, "label_metrics": label_metrics}, overall, by_class)
+
+
+class Resampled:
+    """Holds each scene's counts at every score that it has, so that each resample gets the very
+    thresholds and figures that the devkit would give it."""
+
+    def __init__(self, scenes: list[Scene], tracks: list[Boxes]) -> None:
+        self.class_count = len(scenes[0].class_names)
+        self.batches = list(matchers(scenes, tracks))
+        self.levels: list[np.ndarray] = []  # by group: its rising scores, then infinity
+        self.counts: list[np.ndarray] = []  # by group: (levels, COUNTS)
+        scores, groups = [], []
+        for matcher in self.batches:
+            true_scores, true_groups = matcher.true_scores()
+            scores.append(true_scores)
+            groups.append(true_groups + len(self.levels))
+            levels = [
+                np.unique(np.append(matcher.tracks.scores[matcher.track_group == group], np.inf))
+                for group in range(matcher.group_count)
+            ]
+            rows = np.arange(max(map(len, levels)))
+            table = np.array([own[np.minimum(rows, len(own) - 1)] for own in levels]).T
+            counts = np.concatenate([matcher.count(table[r : r + 40]) for r in rows[::40]])
+            self.levels += levels
+            self.counts += [counts[: len(own), group].copy() for group, own in enumerate(levels)]
+        order = np.argsort(-np.concatenate(scores))
+        self.scores, self.groups = np.concatenate(scores)[order], np.concatenate(groups)[order]
+
+    def _class_counts(self, kind: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(resamples, recalls) thresholds and (resamples, recalls, COUNTS) sums."""
+        groups = range(kind, len(self.levels), self.class_count)
+        own = self.groups % self.class_count == kind
+        scores, scenes = self.scores[own], self.groups[own] // self.class_count
+        label_counts = np.array([self.counts[group][0, 0] for group in groups])
+        thresholds = np.nan_to_num(
+            [recall_thresholds(np.repeat(scores, w[scenes]), w @ label_counts) for w in weights],
+            nan=np.inf,
+        )
+        counts = np.zeros((*thresholds.shape, len(COUNTS)))
+        for group, weight in zip(groups, weights.T, strict=True):
+            found = self.counts[group][np.searchsorted(self.levels[group], thresholds)]
+            counts += weight[:, None, None] * found
+        return thresholds, counts
+
+    def figures(self, weights: np.ndarray) -> list[dict[str, float]]:
+        by_class = []
+        for kind in range(self.class_count):
+            thresholds, counts = self._class_counts(kind, weights)
+            by_class.append(list(map(class_figures, counts, np.isfinite(thresholds))))
+        return [overall_figures(list(classes)) for classes in zip(*by_class, strict=True)]
+
+    def errors(self) -> tuple[np.ndarray, dict[tuple[int, int], int]]:
+        once = np.ones((1, len(self.levels) // self.class_count), np.int64)
+        best = []
+        for kind in range(self.class_count):
+            (thresholds,), (counts,) = self._class_counts(kind, once)
+            mota = np.where(np.isfinite(thresholds), figures_by_recall(counts)["mota"], -1)
+            best.append(thresholds[mota.argmax()])
+        errors: list[float] = []
+        hits = Counter[tuple[int, int]]()
+        for matcher in self.batches:
+            thresholds = np.tile(best, (1, matcher.group_count // self.class_count))
+            matched, switched = matcher.match(thresholds)
+            hit = (matched[0] >= 0) & ~switched[0]
+            scenes = len(errors) + matcher.label_group[hit] // self.class_count
+            hits.update(zip(scenes.tolist(), matcher.labels.ids[hit].tolist(), strict=True))
+            figures = figures_by_recall(matcher.count(thresholds)[0])
+            wrong = figures["fn"] + figures["fp"] + figures["ids"]
+            errors += wrong.reshape(-1, self.class_count).sum(1).tolist()
+        return np.array(errors), hits

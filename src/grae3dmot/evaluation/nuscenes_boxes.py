@@ -36,7 +36,9 @@ def _counted(scene: Scene, boxes: Boxes) -> np.ndarray:
     cycle, rack = all_pairs(boxes.frames[cycles], racks[:, 0].astype(np.int64))
     rows, racks = cycles[cycle], racks[rack]
     local = np.einsum(
-        "nji,nj->ni", rotation_from_quaternion(racks[:, 7:]), boxes.geometry[rows, :3] - racks[:, 1:4]
+        "nji,nj->ni",
+        rotation_from_quaternion(racks[:, 7:]),
+        boxes.geometry[rows, :3] - racks[:, 1:4],
     )
     keep[rows[(abs(local) <= racks[:, 4:7] / 2).all(1)]] = False
     return keep

@@ -54,12 +54,16 @@ class Matcher:
             taken = np.zeros((2, count * len(pairs)), bool)
             taken[0, row[kept]] = taken[1, column[kept]] = True
             free = np.flatnonzero(~taken[0, row] & ~taken[1, column])
-            chosen, unsettled = settle_stars(row[free], column[free], self.distance[pairs[pair[free]]])
+            chosen, unsettled = settle_stars(
+                row[free], column[free], self.distance[pairs[pair[free]]]
+            )
             new = [free[chosen]]
             free = free[unsettled]
             for part in runs(level[free] * self.group_count + self.label_group[label[pair[free]]]):
                 contest = free[part]
-                new.append(contest[self._solve(pairs[pair[contest]], thresholds[level[contest[0]]])])
+                new.append(
+                    contest[self._solve(pairs[pair[contest]], thresholds[level[contest[0]]])]
+                )
             made = np.concatenate([kept, *new])
             at = level[made], label[pair[made]]
             matched[at] = pairs[pair[made]]
@@ -140,7 +144,9 @@ class Matcher:
 def _stack(scenes: list[Boxes], class_count: int) -> tuple[Boxes, np.ndarray, np.ndarray]:
     """All boxes sorted by group, their groups, and their identities numbered across groups."""
     boxes = Boxes.concatenate(scenes)
-    groups = np.repeat(np.arange(len(scenes)), [len(s) for s in scenes]) * class_count + boxes.classes
+    groups = (
+        np.repeat(np.arange(len(scenes)), [len(s) for s in scenes]) * class_count + boxes.classes
+    )
     order = np.argsort(groups, kind="stable")
     boxes, groups = boxes[order], groups[order]
     keys = groups * (boxes.ids.max(initial=0) + 1) + boxes.ids

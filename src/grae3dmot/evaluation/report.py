@@ -1,7 +1,9 @@
 """The result of scoring tracks, whatever the benchmark."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
+
+import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError
@@ -18,6 +20,16 @@ class Report:
     @property
     def main_score(self) -> float:
         return next(iter(self.overall.values()))
+
+
+class Comparable(Protocol):
+    """One file's tracks, scored so that any resample of its scenes is cheap."""
+
+    def figures(self, weights: np.ndarray) -> list[dict[str, float]]:
+        """The overall figures for each row of (resamples, scenes) repeat counts."""
+
+    def errors(self) -> tuple[np.ndarray, dict[tuple[int, int], int]]:
+        """At the best threshold: errors by scene, and matched frames by (scene, label id)."""
 
 
 def labels_of(scene: Scene) -> Boxes:

@@ -26,7 +26,9 @@ class Network(nn.Module):
         )
         self.association = Association(settings, geometry.PAIR_WIDTH)
         self.track_head = (
-            TrackHead(settings.width, object_geometry.TRACK_WIDTH + class_count)
+            TrackHead(
+                settings.width, object_geometry.TRACK_WIDTH + class_count, settings.evidence_dropout
+            )
             if settings.track_head
             else None
         )
@@ -45,13 +47,21 @@ class Network(nn.Module):
         """
         state = other.state_dict()
         # Where each layer's one-hot columns end, counted from the right.
-        class_inputs = {"spatial.node.first.weight": 0, "track_head.record.weight": 0}
+        class_inputs = {
+            "spatial.node.first.weight": 0,
+            "track_head.record.weight": 0,
+            "track_head.own_record.weight": 0,
+        }
         if self.settings.edge in ("g_i", "g_j-g_i"):
             class_inputs["spatial.edge.first.weight"] = 1
         for name in class_inputs.keys() & state.keys():
             sizes = other.class_count, class_inputs[name]
-            before, classes, after = state[name].split([state[name].shape[1] - sum(sizes), *sizes], 1)
-            state[name] = torch.cat([before, nn.functional.pad(classes, (0, 1))[:, kinds], after], 1)
+            before, classes, after = state[name].split(
+                [state[name].shape[1] - sum(sizes), *sizes], 1
+            )
+            state[name] = torch.cat(
+                [before, nn.functional.pad(classes, (0, 1))[:, kinds], after], 1
+            )
         self.load_state_dict(state)
 
     def tensor(self, array: np.ndarray) -> Tensor:

@@ -11,10 +11,11 @@ from grae3dmot.core.geometry import as_complex, as_xy
 from grae3dmot.core.search import pairs_within
 from grae3dmot.core.state import Frame, Pairs, Tracks, Update
 
-NODE_WIDTH = 15  # plus the classes
+NODE_WIDTH = 11  # plus the classes
 EDGE_WIDTH = 14  # plus the classes
 PAIR_WIDTH = 42
-TRACK_WIDTH = 51  # plus the classes
+TRACK_WIDTH = 48  # plus the classes
+CONTEXT_WIDTH = 15
 
 
 def one_hot(kinds: np.ndarray, class_count: int) -> np.ndarray:
@@ -23,7 +24,7 @@ def one_hot(kinds: np.ndarray, class_count: int) -> np.ndarray:
 
 
 def nodes(frame: Frame, class_count: int) -> np.ndarray:
-    """g_i: size, score, velocity, place as seen from the ego, and class."""
+    """g_i: size, score, velocity, range from the ego, and class."""
     boxes = frame.detections
     unturn = np.exp(-1j * boxes.geometry[:, 6])
     known = ~np.isnan(frame.velocities)
@@ -33,7 +34,7 @@ def nodes(frame: Frame, class_count: int) -> np.ndarray:
         _logit(boxes.scores),
         known,
         *_squash(np.where(known, frame.velocities, 0) * unturn, 1.0),
-        *_from_ego(frame.centres, unturn, frame.ego[boxes.frames]),
+        *_from_ego(frame.centres, frame.ego[boxes.frames])[1:],
     )
     return np.hstack([columns, one_hot(frame.kinds, class_count)])
 
@@ -69,7 +70,7 @@ def pairs(frame: Frame, tracks: Tracks, candidates: Pairs) -> np.ndarray:
     j, i, boxes = candidates.tracks, candidates.detections, frame.detections
     detected, last = boxes.geometry[i], tracks.geometry[j]
     unturn = np.exp(-1j * tracks.geometry[:, 6])
-    record = _record(frame, tracks, unturn)[j]
+    record = _stack(*_context(tracks), *_record(tracks, unturn))[j]
     unturn, unseen = unturn[j], tracks.unseen_s[j]
     offset = (frame.centres[i] - tracks.centres[j]) * unturn
     moved = (frame.centres[i] - as_complex(last)) * unturn
@@ -101,48 +102,63 @@ def pairs(frame: Frame, tracks: Tracks, candidates: Pairs) -> np.ndarray:
 def tracks_after(
     frame: Frame, tracks: Tracks, update: Update, class_count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The track head's input, and how far each detected velocity is from the filter's."""
+    """The track head's input, and how far each detected velocity is from the filter's.
+
+    The confidence may read only the columns from CONTEXT_WIDTH on. Given exact sizes, bearings or
+    figures of the whole stream, it learns the training drives' own objects by heart.
+    """
     unturn = np.exp(-1j * tracks.geometry[:, 6])
     surprise = np.append(frame.velocities, np.nan)[update.detections] - tracks.velocities
     known = ~np.isnan(surprise)
     surprise[~known] = 0
     sizes = np.log(tracks.sizes.T)
+    ray, *ranges = _from_ego(tracks.centres, frame.ego[tracks.streams])
+    aspect = ray * unturn
     columns = _stack(
-        update.detections >= 0,
-        tracks.age_s == 0,
-        np.append(frame.detections.classes, -1)[update.detections] == tracks.classes,
-        update.affinity,
+        *_context(tracks),
         *update.gains.T.clip(0, 3),
         *_squash(update.innovation * unturn, 0.25),
-        np.arcsinh(abs(update.innovation) * 4),
-        known,
         *_squash(surprise * unturn, 1.0),
+        *sizes,
+        aspect.real,
+        abs(aspect.imag),
+        # CONTEXT_WIDTH ends here.
+        *_record(tracks, unturn),
+        update.detections >= 0,
+        tracks.age_s == 0,
+        update.affinity,
+        known,
+        np.arcsinh(abs(update.innovation) * 4),
         np.arcsinh(abs(tracks.velocities)),
         np.log(frame.steps_s[tracks.streams].clip(0.05, 1) * 2) / 2,
-        *sizes,
         np.arcsinh((np.log(tracks.geometry[:, 3]) - sizes[0]) * 5),
-        *_from_ego(tracks.centres, unturn, frame.ego[tracks.streams]),
+        *ranges,
         *_rivals(tracks),
     )
-    parts = columns, _record(frame, tracks, unturn), one_hot(tracks.kinds, class_count)
-    return np.hstack(parts), surprise
+    return np.hstack([columns, one_hot(tracks.kinds, class_count)]), surprise
 
 
-def _record(frame: Frame, tracks: Tracks, unturn: np.ndarray) -> np.ndarray:
-    """(M, 22) a track's past, and how well motion is being predicted in its stream as a whole."""
+def _context(tracks: Tracks) -> tuple[np.ndarray, ...]:
+    """The last confidence, and how well the filter and the detector predict the whole stream."""
     history, streams = tracks.history, tracks.streams
     weight = tracks.confidence * (tracks.hits > 1) * np.minimum(abs(tracks.velocities) + 0.1, 3)
     total = np.bincount(streams, weight) + 0.1
-    return _stack(
-        *(history[:, : state.OFFSET].T * 2 - 1),
-        *np.arcsinh(history[:, state.OFFSET :].T * 4),
+    return (
+        _logit(tracks.confidence),
+        tracks.confidence * 2 - 1,
         *(
             np.arcsinh(np.bincount(streams, weight * history[:, column]) / total * 4)[streams]
             for column in (state.OFFSET, state.VELOCITY_ERROR)
         ),
+    )
+
+
+def _record(tracks: Tracks, unturn: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A track's own past."""
+    return (
+        *(tracks.history[:, : state.OFFSET].T * 2 - 1),
+        *np.arcsinh(tracks.history[:, state.OFFSET :].T * 4),
         _logit(tracks.scores),
-        _logit(tracks.confidence),
-        tracks.confidence * 2 - 1,
         np.log(np.minimum(tracks.hits, 24)) - 1,
         tracks.hits == 1,
         np.log(np.minimum(tracks.age_s, 10) + 0.25) / 2,
@@ -162,26 +178,19 @@ def _rivals(tracks: Tracks) -> tuple[np.ndarray, ...]:
     strongest = np.zeros(4 * len(tracks))
     slot = column * len(tracks) + own
     np.maximum.at(strongest, slot, closeness * tracks.confidence[other])
-    np.maximum.at(strongest, slot + len(tracks), closeness * tracks.history[other, state.SLOW_SCORE])
+    np.maximum.at(
+        strongest, slot + len(tracks), closeness * tracks.history[other, state.SLOW_SCORE]
+    )
     return tuple(strongest.reshape(4, -1) * 3)
 
 
-def _from_ego(centres: np.ndarray, unturn: np.ndarray, ego: np.ndarray) -> tuple[np.ndarray, ...]:
+def _from_ego(centres: np.ndarray, ego: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The unit ray from the ego, whether there is an ego, and the range in two forms."""
     known = ~np.isnan(ego[:, 0])
     ray = np.where(known, centres - as_complex(ego), 0)
     distance = abs(ray)
-    ray /= distance + 1e-3
-    bearing = ray * np.exp(-1j * np.where(known, ego[:, 2], 0))
-    aspect = ray * unturn
-    return (
-        known,
-        (np.minimum(distance, 70) / 15 - 2) * known,
-        np.exp(-distance / 8) * known,
-        bearing.real,
-        abs(bearing.imag),
-        aspect.real,
-        abs(aspect.imag),
-    )
+    far, near = np.minimum(distance, 70) / 15 - 2, np.exp(-distance / 8)
+    return ray / (distance + 1e-3), known, far * known, near * known
 
 
 def _behind_nearest(
@@ -198,7 +207,7 @@ def _squash(vectors: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _logit(probability: np.ndarray) -> np.ndarray:
-    probability = probability.clip(0.002, 0.998)
+    probability = probability.clip(1e-3, 1 - 1e-4)
     return np.log(probability / (1 - probability)) / 2
 
 

@@ -8,6 +8,10 @@ from torch import Tensor, nn
 
 from grae3dmot.core.geometry import as_xy
 from grae3dmot.core.state import Frame, Tracks, Update
+from grae3dmot.model.layers import MLP
+from grae3dmot.model.object_geometry import CONTEXT_WIDTH
+
+_CONFIDENCE_WIDTH = 32
 
 
 @dataclass
@@ -19,30 +23,41 @@ class Judged:
 
 
 class TrackHead(nn.Module):
-    def __init__(self, width: int, record_width: int) -> None:
+    def __init__(self, width: int, record_width: int, evidence_dropout: float) -> None:
         super().__init__()
+        self.evidence_dropout = evidence_dropout
+        self.own_record = nn.Linear(record_width - CONTEXT_WIDTH, _CONFIDENCE_WIDTH)
+        self.hint = nn.Linear(width, _CONFIDENCE_WIDTH, bias=False)
+        self.confidence = MLP(_CONFIDENCE_WIDTH, _CONFIDENCE_WIDTH, 1, use_xavier=False)
         self.passed_over = nn.Linear(width, width // 2)
         self.record = nn.Linear(record_width, width)
         self.evidence = nn.Linear(2 * width + width // 2, width, bias=False)
         self.hidden = nn.Linear(width, width)
-        self.output = nn.Linear(width, 12)
+        self.output = nn.Linear(width, 11)
         # Training starts from the plain filter.
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
     def forward(self, record: Tensor, evidence: Tensor, basis: Tensor) -> Judged:
         """From (M, *) records, h_j, m_i and unmatched pairs side by side, and `correction_basis`."""
-        x = (self.record(record) + self.evidence(evidence)).relu_()
+        evidence = self.evidence(evidence)
+        hint = self.hint(evidence)
+        if self.training:
+            hint = hint * (torch.rand_like(hint[:, :1]) >= self.evidence_dropout)
+        else:  # halfway between the two readings, which beats either
+            hint = hint * (1 - self.evidence_dropout)
+        confidence = self.confidence((self.own_record(record[:, CONTEXT_WIDTH:]) + hint).relu_())
+        x = (self.record(record) + evidence).relu_()
         out = self.output(x + self.hidden(x).relu_()).float()
-        gains = out[:, 2:].unflatten(1, (5, 2))
+        gains = out[:, 1:].unflatten(1, (5, 2))
         terms = gains[:, :4].tanh() * basis[:, :4]
         push = terms[:, 2] + terms[:, 3]
         trust = gains[:, 4].sigmoid() * (basis[:, 4] != 0)
         return Judged(
-            out[:, 0] - 1,
+            confidence[:, 0].float() - 1,
             terms[:, 0] + terms[:, 1],
             push + trust * (basis[:, 4] - push),
-            out[:, 1].sigmoid(),
+            out[:, 0].sigmoid(),
         )
 
 

@@ -25,7 +25,9 @@ class _Baseline:
         features = np.zeros((len(boxes), 0), np.float32)
         return Scored(pairs, self.affinity(frame, tracks, pairs, offset), features)
 
-    def affinity(self, frame: Frame, tracks: Tracks, pairs: Pairs, offset: np.ndarray) -> np.ndarray:
+    def affinity(
+        self, frame: Frame, tracks: Tracks, pairs: Pairs, offset: np.ndarray
+    ) -> np.ndarray:
         raise NotImplementedError
 
     def refine(self, frame: Frame, tracks: Tracks, update: Update, scored: Scored) -> np.ndarray:
@@ -35,7 +37,9 @@ class _Baseline:
 class Greedy(_Baseline):
     """Best detection first, each takes the nearest free track of its class within a gate."""
 
-    def affinity(self, frame: Frame, tracks: Tracks, pairs: Pairs, offset: np.ndarray) -> np.ndarray:
+    def affinity(
+        self, frame: Frame, tracks: Tracks, pairs: Pairs, offset: np.ndarray
+    ) -> np.ndarray:
         gate = 1.0 + (1.0 + 3.0 * bulk(tracks.sizes)) * np.minimum(tracks.unseen_s * 2, 1)
         near = np.flatnonzero(abs(offset) < gate[pairs.tracks])
         order = near[np.lexsort((abs(offset[near]), pairs.detections[near]))]
@@ -49,14 +53,18 @@ class Kalman(_Baseline):
 
     _LOG_NEW_DENSITY = -6.0
 
-    def affinity(self, frame: Frame, tracks: Tracks, pairs: Pairs, offset: np.ndarray) -> np.ndarray:
+    def affinity(
+        self, frame: Frame, tracks: Tracks, pairs: Pairs, offset: np.ndarray
+    ) -> np.ndarray:
         noise = position_variance(tracks.sizes)
         spread = tracks.covariance[:, 0] + noise
         # Vehicles move along their heading far more than across it.
         along = spread[pairs.tracks]
         across = (noise + (spread - noise) * (1 - 0.85 * bulk(tracks.sizes)))[pairs.tracks]
         offset = offset * np.exp(-1j * tracks.geometry[pairs.tracks, 6])
-        log_density = -(offset.real**2 / along + offset.imag**2 / across + np.log(along * across)) / 2
+        log_density = (
+            -(offset.real**2 / along + offset.imag**2 / across + np.log(along * across)) / 2
+        )
         support = np.log(tracks.scores[pairs.tracks] + 1e-6) / 2
         return (log_density + support - self._LOG_NEW_DENSITY) / 10
 

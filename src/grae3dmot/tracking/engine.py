@@ -97,7 +97,7 @@ class Engine:
             as_xy(tracks.velocities[rows]),
             tracks.ids[rows],
             tracks.streams[rows],
-            np.zeros(len(rows), np.uint8),
+            tracks.flags[rows],
             np.append(frame.detections.sources, -1)[step.update.detections[rows]],
         )
 
@@ -123,17 +123,15 @@ class Engine:
         settings, boxes = self.settings, frame.detections
         rows = np.flatnonzero(scored.affinity > min(settings.high_affinity, settings.low_affinity))
         track, detection = scored.pairs.tracks[rows], scored.pairs.detections[rows]
-        affinity, classes = scored.affinity[rows], tracks.classes[track]
-        allowed = (classes == boxes.classes[detection]) | settings.match_across_classes
-        # A detection can continue one track of each class, so that an object whose class is in
-        # doubt keeps a track for each reading and their scores settle it.
-        column = detection * (classes.max(initial=0) + 1) + classes
+        affinity, allowed = scored.affinity[rows], tracks.classes[track] == boxes.classes[detection]
         high = boxes.scores[detection] > settings.high_score
-        first = best_matching(track, column, (affinity - settings.high_affinity) * (allowed & high))
+        first = best_matching(
+            track, detection, (affinity - settings.high_affinity) * (allowed & high)
+        )
         if high.all():
             return rows[first]
         allowed &= ~high & ~np.isin(track, track[first])
-        second = best_matching(track, column, (affinity - settings.low_affinity) * allowed)
+        second = best_matching(track, detection, (affinity - settings.low_affinity) * allowed)
         return rows[np.concatenate([first, second])]
 
     def _take_matches(
@@ -168,9 +166,9 @@ class Engine:
     def _add_births(
         self, frame: Frame, tracks: Tracks, update: Update, scored: Scored
     ) -> tuple[Tracks, Update]:
-        boxes, taken = frame.detections, update.detections
+        boxes = frame.detections
         unclaimed = np.append(boxes.scores > self.settings.birth_score, False)
-        unclaimed[taken[np.append(boxes.classes, -1)[taken] == tracks.classes]] = False
+        unclaimed[update.detections] = False
         rows = np.flatnonzero(unclaimed)
         ids = np.arange(self.next_id, self.next_id + len(rows))
         self.next_id += len(rows)
@@ -196,9 +194,8 @@ def _remember(
 ) -> None:
     """Bring the running averages up to date; `rows` matched `boxes`."""
     history, last = tracks.history, tracks.geometry[rows]
-    own_class = boxes.classes == tracks.classes[rows]
     now = np.zeros((len(tracks), 3))
-    now[rows, :2] = (boxes.scores * own_class)[:, None]
+    now[rows, :2] = boxes.scores[:, None]
     now[rows, state.PRESENCE] = 1
     step_s = frame.steps_s[tracks.streams, None]
     # A young track's averages are plain means, so that its first frame doesn't dominate.
@@ -208,7 +205,7 @@ def _remember(
     matched, hits = history[rows], tracks.hits[rows]
     seen = matched[:, state.SEEN_SCORE]
     seen += np.maximum(1 / (hits + 1), 0.05) * (boxes.scores - seen)
-    matched[:, state.BEST_SCORE] = np.maximum(matched[:, state.BEST_SCORE], now[rows, 0])
+    matched[:, state.BEST_SCORE] = np.maximum(matched[:, state.BEST_SCORE], boxes.scores)
     moved = as_complex(boxes.geometry) - as_complex(last)
     errors = (
         abs(innovation),

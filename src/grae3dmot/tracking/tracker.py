@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,8 +65,6 @@ class Tracker:
         self._said: set[str] = set()
         self.model_classes: list[str] = []
         self.trained_on: frozenset[str] = frozenset()
-        if "max_track_age_s" in rules and not rules.get("max_track_age"):
-            rules["max_track_age"] = None if rules["max_track_age_s"] is None else 0
         scorer: Scorer
         if isinstance(model, str) and model in BASELINES:
             scorer, self.settings = SCORERS[model](), BASELINES[model].changed(rules)
@@ -91,7 +89,10 @@ class Tracker:
         except (RuntimeError, AssertionError) as error:
             raise GraeError(f"device '{device}' cannot be used: {error}") from None
         self.settings = weights.card.tracker.changed(rules)
-        self.model_classes, self.trained_on = weights.card.classes, frozenset(weights.card.trained_on)
+        self.model_classes, self.trained_on = (
+            weights.card.classes,
+            frozenset(weights.card.trained_on),
+        )
         self._inference = torch.inference_mode
         return LearnedScorer(weights.network, self.settings.distance_weight)
 
@@ -142,7 +143,9 @@ class Tracker:
             tracks.sources,
         )
 
-    def track_scene(self, scene: Scene) -> Boxes:
+    def track_scene(
+        self, scene: Scene, progress: Callable[[list[Boxes]], Iterable[Boxes]] = iter
+    ) -> Boxes:
         """Reset, then track a whole scene a frame at a time. Boxes are in the world frame."""
         self.reset()
         for name in scene.class_names:
@@ -150,7 +153,7 @@ class Tracker:
         self._number_classes([scene.class_names[k] for k in np.unique(scene.detections.classes)])
         steps_s, ego = np.diff(scene.times_s, prepend=0), ego_rows(scene.poses, len(scene))
         parts = [Boxes.of()]
-        for index, boxes in enumerate(scene.detections.by_frame(len(scene))):
+        for index, boxes in enumerate(progress(scene.detections.by_frame(len(scene)))):
             boxes.frames = np.zeros(len(boxes), np.int64)
             parts.append(self._advance(boxes, steps_s[index], ego[index : index + 1]))
             parts[-1].frames = np.full(len(parts[-1]), index)

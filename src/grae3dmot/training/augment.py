@@ -85,6 +85,10 @@ def make_clip(
             )
     if drawn(settings.warp_scores):
         boxes.scores = expit(logit(boxes.scores) * rng.lognormal(0, 0.2) + rng.normal(0, 0.35))
+    if drawn(settings.resize):
+        factors = rng.lognormal(0, 0.07, 3)
+        for part in (boxes, clip.labels):
+            part.geometry[:, 3:6] *= factors
     if drawn(settings.mirror):
         for part in (boxes, clip.labels):
             part.geometry[:, [1, 6]] *= -1
@@ -99,14 +103,20 @@ def make_clip(
 
 def _hide_ego(clip: Clip, in_sensor_frame: bool) -> None:
     """As for a user without poses. Only fast sensors can be tracked in their own moving frame."""
-    if in_sensor_frame and np.isfinite(clip.ego).all() and np.diff(clip.times_s).max(initial=0) < 0.2:
+    if (
+        in_sensor_frame
+        and np.isfinite(clip.ego).all()
+        and np.diff(clip.times_s).max(initial=0) < 0.2
+    ):
         places = np.column_stack([clip.ego[:, :2], np.zeros(len(clip.ego))])
         poses = make_poses(places, quaternion_from_yaw(clip.ego[:, 2]))
         clip.detections, clip.labels = to_ego(clip.detections, poses), to_ego(clip.labels, poses)
     clip.ego = np.full_like(clip.ego, np.nan)
 
 
-def _retimed(scene: Clip, start: int, length: int, rate_hz: float, rng: np.random.Generator) -> Clip:
+def _retimed(
+    scene: Clip, start: int, length: int, rate_hz: float, rng: np.random.Generator
+) -> Clip:
     """The scene at another frame rate.
 
     A slower rate skips frames. For a faster one, each new frame borrows the boxes of a real frame
@@ -121,9 +131,13 @@ def _retimed(scene: Clip, start: int, length: int, rate_hz: float, rng: np.rando
     position = start + rng.random() * max(length * (1 - stride) - 1, 0) + np.arange(length) * stride
     position = position[position <= len(known) - 1]
     times = np.interp(position, np.arange(len(known)), known)
-    chosen = np.floor(position + np.clip(rng.normal(0.5, 0.25, len(position)), 0, 0.999)).astype(int)
+    chosen = np.floor(position + np.clip(rng.normal(0.5, 0.25, len(position)), 0, 0.999)).astype(
+        int
+    )
     before, after = label_steps(scene.labels, known)
-    steps = np.nan_to_num([np.where(np.isnan(a), b, a) for a, b in ((before, after), (after, before))])
+    steps = np.nan_to_num(
+        [np.where(np.isnan(a), b, a) for a, b in ((before, after), (after, before))]
+    )
     clip = replace(scene, labels=scene.labels.with_(sources=np.arange(len(scene.labels))))
     clip = clip.frames(np.minimum(chosen, len(known) - 1))
     ahead = (times - clip.times_s)[clip.labels.frames]
@@ -131,7 +145,9 @@ def _retimed(scene: Clip, start: int, length: int, rate_hz: float, rng: np.rando
     clip.labels.geometry[:, :2] += as_xy(shift)
     boxes = clip.detections
     jitter = rng.normal(0, 0.04, (len(boxes), 2)) * (1.5 - boxes.scores[:, None])
-    boxes.geometry[:, :2] = as_xy(as_complex(boxes.xy + jitter) + np.append(shift, 0)[boxes.sources])
+    boxes.geometry[:, :2] = as_xy(
+        as_complex(boxes.xy + jitter) + np.append(shift, 0)[boxes.sources]
+    )
     boxes.geometry[:, 3:6] *= rng.lognormal(0, 0.01, (len(boxes), 3))
     boxes.scores = expit(logit(boxes.scores) + rng.normal(0, 0.15, len(boxes)))
     path = scene.ego[:, 0], scene.ego[:, 1], np.unwrap(scene.ego[:, 2])

@@ -68,7 +68,9 @@ def build_cache(
     for detector, scene in scenes:
         if entries and scene.class_names != classes:
             raise GraeError(f"{detector}: its classes differ from those of {entries[0].detector}")
-        entry = Entry(f"{len(entries):05d}.safetensors", detector, scene.key, scene.drive, len(scene))
+        entry = Entry(
+            f"{len(entries):05d}.safetensors", detector, scene.key, scene.drive, len(scene)
+        )
         add_graphs(scene, settings).save(folder / entry.file, KIND)
         digest.update((folder / entry.file).read_bytes())
         assert scene.labels is not None

@@ -47,7 +47,9 @@ class _Epochs:
 
     def __iter__(self) -> Iterator[Batch]:
         trainer = self.trainer
-        yield from self.streams.epoch(trainer.current_epoch, trainer.global_rank, trainer.world_size)
+        yield from self.streams.epoch(
+            trainer.current_epoch, trainer.global_rank, trainer.world_size
+        )
 
 
 class _Share:

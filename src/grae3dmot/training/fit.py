@@ -38,7 +38,9 @@ class Training:
         # Names this training among all others, so that only its own checkpoint is resumed.
         digest = hashlib.sha256(self.data.index.digest.encode())
         digest.update(repr((self.model, self.settings)).encode())
-        digest.update(repr((self.compute.precision, self.compute.devices, self.compute.nodes)).encode())
+        digest.update(
+            repr((self.compute.precision, self.compute.devices, self.compute.nodes)).encode()
+        )
         package = Path(__file__).parent.parent
         files = [path for pattern in _CODE for path in sorted(package.glob(pattern))]
         for path in [*files, *([find_weights(self.settings.init)] if self.settings.init else [])]:
@@ -63,7 +65,9 @@ class Training:
             devices=compute.devices,
             num_nodes=compute.nodes,
             # Which layers run depends on the frame: one without boxes uses almost none.
-            strategy="ddp_find_unused_parameters_true" if compute.devices * compute.nodes > 1 else "auto",
+            strategy="ddp_find_unused_parameters_true"
+            if compute.devices * compute.nodes > 1
+            else "auto",
             precision=compute.precision,
             max_epochs=settings.epochs,
             accumulate_grad_batches=settings.frames_per_step,
@@ -107,7 +111,9 @@ class Training:
                 raise GraeError(f"train.init: '{self.settings.init}' has other model settings")
             network.adopt(start.network, [class_kind(name, start.card.classes) for name in classes])
             seen = sorted({*seen, *start.card.trained_on})
-        card = Card(model=self.model, tracker=self.settings.rollout, classes=classes, trained_on=seen)
+        card = Card(
+            model=self.model, tracker=self.settings.rollout, classes=classes, trained_on=seen
+        )
         return Weights(network, card)
 
 

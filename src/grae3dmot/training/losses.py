@@ -20,7 +20,9 @@ from grae3dmot.training.clips import Batch
 
 def focal_loss(logits: Tensor, positive: Tensor, gamma: float) -> Tensor:
     """Per pair, without α."""
-    surprise = F.binary_cross_entropy_with_logits(logits.float(), positive.float(), reduction="none")
+    surprise = F.binary_cross_entropy_with_logits(
+        logits.float(), positive.float(), reduction="none"
+    )
     return surprise * (1 - torch.exp(-surprise)).clamp_min(1e-12) ** gamma if gamma else surprise
 
 
@@ -59,7 +61,9 @@ class Losses:
         # The empty sum keeps the loss differentiable when there is no pair.
         loss = associated.features[:0].sum()
         for logits in associated.logits:
-            loss = loss + self._mean(focal_loss(logits, positive, self.settings.focal_gamma), weights)
+            loss = loss + self._mean(
+                focal_loss(logits, positive, self.settings.focal_gamma), weights
+            )
         for attention in associated.attention if self.settings.attention_loss else ():
             loss = loss + self.settings.attention_loss * attention_loss(attention, positive)
         return loss

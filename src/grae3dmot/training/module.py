@@ -30,7 +30,11 @@ class TrackingModule(L.LightningModule):
     """Keeps its curves and its best weights, and saves both with each checkpoint."""
 
     def __init__(
-        self, weights: Weights, settings: TrainSettings, compute: ComputeSettings, data: GraphCacheData
+        self,
+        weights: Weights,
+        settings: TrainSettings,
+        compute: ComputeSettings,
+        data: GraphCacheData,
     ) -> None:
         super().__init__()
         self.network, self.card = weights.network.train(), weights.card

@@ -20,7 +20,7 @@ from grae3dmot.datasets.source import TRACKS_FORMAT_VERSION, Provenance, Source
 MAX_SUBMITTED = 500
 _UNTRACKED = {"barrier", "construction_vehicle", "traffic_cone"}
 _CLASS_INDEX = {name: index for index, name in enumerate(CLASSES)}
-_LIDAR_ONLY = {"use_lidar": True} | dict.fromkeys(
+LIDAR_ONLY = {"use_lidar": True} | dict.fromkeys(
     ["use_camera", "use_radar", "use_map", "use_external"], False
 )
 
@@ -57,7 +57,7 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
         log.warning("%s has no 'meta'; the output will say that only lidar was used", path)
     while scenes:  # a scene is let go once it has been used
         scene = scenes.pop(0)
-        scene.meta["detector"] = _LIDAR_ONLY if file.meta is None else file.meta
+        scene.meta["detector"] = LIDAR_ONLY if file.meta is None else file.meta
         scene.detections = _detections(path, file, scene, source)
         yield scene
 
@@ -115,7 +115,7 @@ def _tracks(path: Path, file: _File, scene: Scene) -> Boxes:
 def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
-    encode, separator, meta = msgspec.json.encode, b"", _LIDAR_ONLY
+    encode, separator, meta = msgspec.json.encode, b"", LIDAR_ONLY
     with atomic(path) as scratch, scratch.open("wb") as file:
         file.write(b'{"results":{')
         for scene, tracks in results:

@@ -44,10 +44,10 @@ def find_split(root: Path, split: str) -> tuple[Path, list[str]]:
     if not folders:
         raise GraeError(f"{root}: no nuScenes tables here (looked for v1.0-trainval/scene.json)")
     if split in OFFICIAL:
-        version = root / OFFICIAL[split][0]
-        if version not in folders and len(folders) > 1:
+        version = (root.parent if root in folders else root) / OFFICIAL[split][0]
+        if not version.is_dir() and len(folders) > 1:
             raise GraeError(f"{root}: split '{split}' needs the tables in {version.name}")
-        return (version if version in folders else folders[0]), official_scenes(split)
+        return (version if version.is_dir() else folders[0]), official_scenes(split)
     known = []
     for folder in sorted(folders):
         if (folder / "splits.json").exists():

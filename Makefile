@@ -1,0 +1,60 @@
+# PYTHON picks the interpreter (3.11). TORCH=cpu takes PyTorch's CPU build instead of the CUDA one.
+PYTHON ?= python3
+TORCH ?=
+PORT ?= 5000
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export DVC_NO_ANALYTICS := 1
+export MLFLOW_DISABLE_TELEMETRY := true
+export MLFLOW_MODEL_CATALOG_URI :=
+PIP := .venv/bin/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: setup repro test lint ablations ui scatter waymo-env
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	$(if $(filter cpu,$(TORCH)),$(PIP) --no-deps --index-url https://download.pytorch.org/whl/cpu torch)
+	$(PIP) --editable ".[dev]"
+# trackeval asks for numpy 2, which the nuScenes devkit forbids. It scores the same on numpy 1.26.
+	$(PIP) --no-deps trackeval
+	touch $@
+
+data: data.dvc | setup
+	.venv/bin/dvc pull --remote mini data.dvc
+	touch $@
+
+repro: setup data
+	.venv/bin/dvc repro
+	@.venv/bin/grae report
+
+# STUDIES="edges width" runs only those.
+ablations: setup data
+	.venv/bin/grae ablations $(STUDIES)
+
+test: setup
+	.venv/bin/pytest $(PYTEST_ARGS)
+
+lint: setup
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+ui: setup
+	.venv/bin/mlflow ui --backend-store-uri "$${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}" \
+		--host 127.0.0.1 --port $(PORT) --workers 1
+
+# It compiles against the installed torch, so it cannot be an extra.
+scatter: setup
+	$(PIP) setuptools wheel
+	$(PIP) --no-build-isolation torch-scatter
+
+# TensorFlow and torch cannot share an environment.
+waymo-env: .venv-waymo/installed
+
+.venv-waymo/installed:
+	$(PYTHON) -m venv .venv-waymo
+	.venv-waymo/bin/python -m pip install --quiet waymo-open-dataset-tf-2-12-0==1.6.7
+	touch $@

@@ -1,0 +1,90 @@
+stages:
+  extract:
+    foreach: ${data}
+    do:
+      cmd: grae stage extract ${key}
+      deps:
+        - ${item.root}
+        - ${item.detections}
+        - src/grae3dmot/core
+        - src/grae3dmot/datasets
+      params:
+        - data.${key}
+        - extract
+      outs:
+        - outputs/${key}/train_scenes
+        - outputs/${key}/eval_scenes
+
+  cache:
+    foreach: ${data}
+    do:
+      cmd: grae stage cache ${key}
+      deps:
+        - outputs/${key}/train_scenes
+        - src/grae3dmot/core
+        - src/grae3dmot/training/cache.py
+      params:
+        - data.${key}.detectors
+        - cache
+      outs:
+        - outputs/${key}/cache
+
+  # Its checkpoints lie in outputs/NAME/checkpoints, where DVC doesn't delete them before a rerun.
+  train:
+    foreach: ${data}
+    do:
+      cmd: grae stage train ${key}
+      deps:
+        - outputs/${key}/cache
+        - src/grae3dmot/core
+        - src/grae3dmot/datasets/stand_in.py
+        - src/grae3dmot/model
+        - src/grae3dmot/tracking
+        - src/grae3dmot/training
+      params:
+        - preset
+        - model
+        - train
+        - compute
+      outs:
+        - outputs/${key}/model
+
+  track:
+    foreach: ${data}
+    do:
+      cmd: grae stage track ${key}
+      deps:
+        - outputs/${key}/eval_scenes
+        - outputs/${key}/model
+        - src/grae3dmot/core
+        - src/grae3dmot/datasets
+        - src/grae3dmot/model
+        - src/grae3dmot/tracking
+      params:
+        - preset
+        - track
+      outs:
+        - outputs/${key}/tracks
+
+  evaluate:
+    foreach: ${data}
+    do:
+      cmd: grae stage evaluate ${key}
+      deps:
+        - ${item.root}
+        - outputs/${key}/model
+        - outputs/${key}/tracks
+        - src/grae3dmot/core
+        - src/grae3dmot/datasets
+        - src/grae3dmot/evaluation
+      params:
+        - track
+        - evaluate
+      metrics:
+        - outputs/${key}/metrics.json:
+            cache: false
+      plots:
+        - outputs/${key}/curves.csv:
+            cache: false
+            template: .dvc/plots/curves.json
+            title: ${key}

@@ -1,0 +1,5 @@
+title: "S-1: the spatial edge, and the distance d_S that masks it"
+columns: [amota, amotp, mota, ids, frag]
+matrix:
+  model.spatial_radius: [5, .inf]
+  model.edge: [g_i, f_i, f_j-f_i, g_j-g_i]

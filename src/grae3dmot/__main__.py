@@ -1,0 +1,4 @@
+from grae3dmot.cli.main import main
+
+if __name__ == "__main__":
+    main()

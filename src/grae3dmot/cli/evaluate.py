@@ -1,0 +1,76 @@
+"""`grae evaluate` and `grae compare`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from grae3dmot.cli import options as o
+from grae3dmot.datasets.profiles import dataset_of
+
+
+def evaluate(
+    tracks: Annotated[Path, Argument(help="The output of grae track, or another tracker's.")],
+    dataset: o.Dataset = None,
+    root: o.Root = None,
+    split: o.Split = None,
+    labels: o.Labels = None,
+    time_unit: o.TimeUnit = "s",
+    class_map: o.ClassMap = None,
+    official: Annotated[
+        bool, Option("--official", help="Run the benchmark's own package.")
+    ] = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Score tracks against labels."""
+    from grae3dmot.core.files import to_json
+    from grae3dmot.evaluation.files import read_labelled, score_file
+    from grae3dmot.reporting.text import scores_text
+
+    dataset = dataset_of(tracks, dataset)
+    source = o.make_source(root, split, labels, time_unit=time_unit, class_map=class_map)
+    scores = score_file(dataset, tracks, read_labelled(dataset, source), source, official)
+    print(to_json(scores.as_json()) if as_json else scores_text(scores))
+
+
+def compare(
+    a: Annotated[Path, Argument(help="The tracks to compare against.")],
+    b: Annotated[Path, Argument(help="Differences are B minus A.")],
+    dataset: o.Dataset = None,
+    root: o.Root = None,
+    split: o.Split = None,
+    labels: o.Labels = None,
+    time_unit: o.TimeUnit = "s",
+    class_map: o.ClassMap = None,
+    resamples: Annotated[int, Option(min=100, max=100_000)] = 1000,
+    seed: Annotated[int, Option(min=0)] = 0,
+    as_json: o.AsJson = False,
+) -> None:
+    """Tell a real difference between two track files from noise."""
+    from grae3dmot import evaluation
+    from grae3dmot.core.files import to_json
+    from grae3dmot.evaluation.compare import CAVEAT, differences, largest_differences
+    from grae3dmot.evaluation.files import read_labelled, read_tracked
+    from grae3dmot.reporting.text import comparison_text
+
+    dataset = dataset_of(b, dataset_of(a, dataset))
+    source = o.make_source(root, split, labels, time_unit=time_unit, class_map=class_map)
+    scenes = read_labelled(dataset, source)
+    files = [read_tracked(dataset, path, scenes, source) for path in (a, b)]
+    seen, note = files[0].seen | files[1].seen, CAVEAT
+    if len(seen) == len(scenes):
+        note = f"No unseen scenes: weights were trained on all {len(seen)}. {note}"
+    elif seen:
+        files = [file.without(seen) for file in files]
+        note = f"The {len(seen)} scenes that weights were trained on are left out. {note}"
+    scenes = files[0].scenes
+    first, second = (
+        evaluation.resampled(dataset, file.scenes, file.tracks)
+        for file in o.progress(files, "scoring", " files")
+    )
+    gaps = differences(first, second, len(scenes), resamples, seed)
+    result: dict[str, Any] = {"note": note, "scene_count": len(scenes)}
+    result["metrics"] = {name: asdict(gap) for name, gap in gaps.items()}
+    result |= largest_differences(first, second, scenes)
+    print(to_json(result) if as_json else comparison_text(result))

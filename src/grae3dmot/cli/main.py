@@ -1,0 +1,55 @@
+"""The `grae` command."""
+
+import logging
+import sys
+
+import typer
+
+from grae3dmot.cli import evaluate, project, stages, studies, tools, track
+from grae3dmot.core.errors import GraeError
+
+
+def _app(description: str) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+app = _app("Online 3D multi-object tracking: detector boxes in, tracks out.")
+for command in (
+    *(track.track, evaluate.evaluate, evaluate.compare, tools.view, track.submit),
+    *(tools.info, tools.benchmark, tools.simulate, project.use, project.report, studies.ablations),
+):
+    app.command()(command)
+
+stage = _app("The pipeline's stages, as dvc.yaml runs them.")
+for command in (
+    stages.extract,
+    stages.cache,
+    stages.train,
+    stages.track,
+    stages.evaluate,
+    studies.row,
+):
+    stage.command()(command)
+app.add_typer(stage, name="stage")
+
+
+def main() -> None:
+    log = logging.getLogger("grae3dmot")
+    if not log.handlers:
+        log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(prog_name="grae")
+    except GraeError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
+        )

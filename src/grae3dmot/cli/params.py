@@ -1,0 +1,125 @@
+"""params.yaml, with a typed section per stage."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+from ruamel.yaml import YAML, YAMLError
+
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.files import atomic, read_text
+from grae3dmot.core.presets import PRESETS
+from grae3dmot.core.settings import (
+    CacheSettings,
+    ComputeSettings,
+    Count,
+    ModelSettings,
+    Natural,
+    ReadSettings,
+    Settings,
+    TrackerSettings,
+    TrainSettings,
+    merge,
+    parse,
+)
+from grae3dmot.datasets.profiles import PROFILES
+from grae3dmot.datasets.source import Source
+
+OUTPUTS = Path("outputs")
+# These end up in stages' commands and in paths.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
+
+
+class DataSettings(Settings):
+    format: Literal["nuscenes", "waymo", "kitti", "table"]
+    description: str = ""  # printed with its scores
+    root: Path
+    detections: Path  # holds a folder for each detector
+    detectors: Annotated[list[Name], Field(min_length=1)]  # all train; the first is tracked
+    poses: Path | None = None
+    train_split: Name
+    eval_split: Name
+
+    def source(self, split: str, detector: str | None, settings: ReadSettings) -> Source:
+        if detector is None:
+            return Source(self.root, split, settings=settings)
+        folder = self.detections / detector
+        paths = [
+            folder / f"{split}{end}" if end else folder for end in PROFILES[self.format].suffixes
+        ]
+        if (path := next(filter(Path.exists, paths), None)) is None:
+            raise GraeError(f"{paths[0]}: not found; it should hold {detector}'s boxes for {split}")
+        return Source(self.root, split, path, None, self.poses, settings)
+
+
+class TrackSettings(TrackerSettings):
+    baselines: list[Literal["greedy", "kalman"]] = ["greedy", "kalman"]
+
+
+class EvaluateSettings(Settings):
+    official: bool = False
+    clip: bool = True  # log a GIF of the first scene
+
+
+class AblationSettings(Settings):
+    seeds: Annotated[list[Natural], Field(min_length=1)] = [0]
+    resamples: Count = 1000
+
+
+class Parameters(Settings):
+    preset: Literal["default", "paper"] = "default"
+    data: Annotated[dict[Name, DataSettings], Field(min_length=1)]
+    extract: ReadSettings = ReadSettings()
+    cache: CacheSettings = CacheSettings()
+    model: ModelSettings
+    train: TrainSettings
+    compute: ComputeSettings = ComputeSettings()
+    track: TrackSettings
+    evaluate: EvaluateSettings = EvaluateSettings()
+    ablations: AblationSettings = AblationSettings()
+
+    def dataset(self, name: str) -> DataSettings:
+        if name not in self.data:
+            raise GraeError(
+                f"the parameters have no data set '{name}'; they have {listing(self.data)}"
+            )
+        return self.data[name]
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        return self.track.model_dump(exclude={"baselines"})
+
+
+def read_yaml(path: Path, kind: str = "safe") -> Any:
+    try:
+        values = YAML(typ=kind).load(read_text(path))
+    except YAMLError as error:
+        raise GraeError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict):
+        raise GraeError(f"{path}: must hold sections of 'key: value' lines")
+    return values
+
+
+def resolve(values: dict[str, Any], place: str, name: str | None = None) -> Parameters:
+    """Fill each null in `model`, `train` and `track` from the preset and from data set `name`."""
+    preset = PRESETS.get(str(values.get("preset")), PRESETS["default"])
+    rules = preset.train.rollout.model_dump()
+    if name is not None:
+        rules |= PROFILES[resolve(values, place).dataset(name).format].rules
+    train = preset.train.model_dump() | {"rollout": rules}
+    base = {"model": preset.model.model_dump(), "train": train, "track": rules}
+    return parse(Parameters, merge(base, values), place)
+
+
+def load(path: Path, name: str | None = None) -> Parameters:
+    return resolve(read_yaml(path), str(path), name)
+
+
+def write_yaml(path: Path, values: Any) -> None:
+    yaml = YAML()
+    yaml.width = 200
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    with atomic(path) as scratch:
+        yaml.dump(values, scratch)

@@ -1,0 +1,174 @@
+"""Study files, and the DVC stages that they turn into."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from grae3dmot.cli.params import OUTPUTS, Parameters, read_yaml, resolve, write_yaml
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.files import to_json, write_text
+from grae3dmot.core.settings import Settings, merge, parse
+from grae3dmot.reporting.runs import digest
+
+STUDIES = Path("experiments/studies")
+PIPELINE = Path("experiments/dvc.yaml")
+_SECTIONS = ("preset", "model", "train", "track")
+_SYMBOLS = {"spatial_radius": "d_S", "max_track_age": "λ", "width": "C"}
+
+
+class Study(Settings):
+    title: str
+    format: Literal["nuscenes", "waymo", "kitti", "table"] | None = None  # None: the first data set
+    columns: list[str] = []  # metrics of the runs; empty for all overall ones
+    matrix: dict[str, list[Any]] = {}  # a row for each combination
+    rows: dict[str, dict[str, Any]] = {}  # named rows
+    baselines: list[Literal["greedy", "kalman"]] = []
+    measure_cost: bool = False  # adds fps, parameters and gflops
+
+    def changes(self) -> dict[str, dict[str, Any]]:
+        rows = dict(self.rows)
+        for values in itertools.product(*self.matrix.values()) if self.matrix else ():
+            changes = dict(zip(self.matrix, values, strict=True))
+            names = ((key.rpartition(".")[2], value) for key, value in changes.items())
+            label = ", ".join(
+                f"{_SYMBOLS.get(k, k)} = {'∞' if v == float('inf') else v}" for k, v in names
+            )
+            rows[label] = changes
+        return rows
+
+
+class Row(Settings):
+    """All that the `row` stage needs."""
+
+    study: str
+    label: str
+    data: str
+    params: Path
+    tracker: str  # a trained model's folder, or a baseline
+    is_baseline: bool
+    tracks: Path
+    reference: Path  # the full model's tracks, at the same seed
+    measure_cost: bool
+
+
+@dataclass
+class Plan:
+    """Collects stages. Equal settings get equal names, so rows share trainings and tracks."""
+
+    values: dict[str, Any]
+    place: str
+
+    def __post_init__(self) -> None:
+        self.main = read_yaml(Path("dvc.yaml"))["stages"]
+        self.stages: dict[str, Any] = {}
+
+    def add_study(self, path: Path) -> tuple[Study, list[Path]]:
+        """The study and its rows' result files; none if its data set is not configured."""
+        study, base = parse(Study, read_yaml(path), str(path)), resolve(self.values, self.place)
+        name = next(
+            (n for n, data in base.data.items() if study.format in (None, data.format)), None
+        )
+        if name is None:
+            return study, []
+        results = []
+        rows: list[tuple[str, dict[str, Any] | None]] = [*study.changes().items()]
+        rows += [(baseline, None) for baseline in study.baselines]
+        if not rows:
+            raise GraeError(f"{path}: has no rows; give 'matrix' or 'rows'")
+        for label, changes in rows:
+            for seed in base.ablations.seeds[: 1 if changes is None else None]:
+                full = self._parameters(name, {"train.seed": seed}, path)
+                own = self._parameters(name, {"train.seed": seed, **(changes or {})}, path)
+                params, tracker, tracks = self._tracked(
+                    name, own, label if changes is None else None
+                )
+                row = Row(
+                    study=path.stem,
+                    label=label,
+                    data=name,
+                    params=params,
+                    tracker=str(tracker),
+                    is_baseline=changes is None,
+                    tracks=tracks,
+                    reference=self._tracked(name, full, None)[2],
+                    measure_cost=study.measure_cost,
+                )
+                results.append(self._scored(row, own))
+        return study, results
+
+    def write(self) -> None:
+        write_yaml(PIPELINE, {"stages": self.stages})
+
+    def _parameters(self, name: str, changes: dict[str, Any], path: Path) -> Parameters:
+        values = self.values
+        for key, value in changes.items():
+            if key.partition(".")[0] not in _SECTIONS:
+                raise GraeError(f"{path}: '{key}': a row can change only {', '.join(_SECTIONS)}")
+            for part in reversed(key.split(".")):
+                value = {part: value}
+            values = merge(values, value)
+        return resolve(values, str(path), name)
+
+    def _stage(
+        self, title: str, like: str, name: str, command: str, deps: list[Path], out: Path
+    ) -> None:
+        """It depends on the same code as the main pipeline's stage `like`."""
+        code = [dep for dep in self.main[like]["do"]["deps"] if dep.startswith("src/")]
+        self.stages[f"{name}-{title}"] = {
+            "wdir": "..",
+            "cmd": f"grae stage {command}",
+            "deps": [*dict.fromkeys(path.as_posix() for path in deps), *code],
+            "outs": [out.as_posix()],
+        }
+
+    def _saved(self, name: str, parameters: Parameters, *sections: str) -> Path:
+        values = parameters.model_dump(include=set(sections)) | {
+            "data": {name: parameters.dataset(name).model_dump(mode="json")}
+        }
+        path = OUTPUTS / name / "studies" / "params" / f"{digest(values)}.yaml"
+        write_yaml(path, values)
+        return path
+
+    def _tracked(
+        self, name: str, parameters: Parameters, baseline: str | None
+    ) -> tuple[Path, Path | str, Path]:
+        from grae3dmot.cli.stages import MODEL, tracks_path
+
+        folder, main = OUTPUTS / name, resolve(self.values, self.place, name)
+        training = ("preset", "extract", "cache", "model", "train", "compute")
+        tracker: Path | str = baseline or folder / MODEL
+        if baseline is None and (parameters.model, parameters.train) != (main.model, main.train):
+            params = self._saved(name, parameters, *training)
+            tracker = folder / "studies" / "models" / params.stem
+            command = f"train {name} --params {params.as_posix()} --output {tracker.as_posix()}"
+            self._stage(
+                f"train-{params.stem}", "train", name, command, [params, folder / "cache"], tracker
+            )
+        params = self._saved(name, parameters, *training, "track", "evaluate", "ablations")
+        key = baseline or digest([str(tracker), parameters.rules])
+        output = folder / "studies" / "tracks" / key
+        which = f"--baseline {baseline}" if baseline else f"--weights {Path(tracker).as_posix()}"
+        command = f"track {name} --params {params.as_posix()} {which} --output {output.as_posix()}"
+        deps = [params, folder / "eval_scenes", *([] if baseline else [Path(tracker)])]
+        self._stage(f"track-{key}", "track", name, command, deps, output)
+        return (
+            params,
+            tracker,
+            tracks_path(output, parameters.dataset(name).format, baseline or MODEL),
+        )
+
+    def _scored(self, row: Row, parameters: Parameters) -> Path:
+        folder, key = OUTPUTS / row.data / "studies", digest(row.model_dump())
+        description, result = folder / "rows" / f"{key}.json", folder / "results" / f"{key}.json"
+        write_text(description, to_json(row.model_dump(mode="json")))
+        deps = [
+            description,
+            row.params,
+            row.tracks.parent,
+            row.reference.parent,
+            parameters.dataset(row.data).root,
+        ]
+        command = f"row {description.as_posix()} {result.as_posix()}"
+        self._stage(f"row-{key}", "evaluate", row.data, command, deps, result)
+        return result

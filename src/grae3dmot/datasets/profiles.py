@@ -1,0 +1,35 @@
+"""What differs between data sets beyond their files. Light enough for `grae --help`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from grae3dmot.core.errors import GraeError, listing
+
+
+@dataclass(frozen=True)
+class Profile:
+    suffixes: tuple[str, ...]  # of its files; the first is that of the tracks that we write
+    model: str = "default"  # the shipped weights that suit it
+    rules: dict[str, float] = field(default_factory=dict)  # over those of any tracker
+
+
+PROFILES = {
+    "nuscenes": Profile((".json",)),
+    "waymo": Profile((".bin", ".pkl")),
+    # HOTA ignores scores, so only boxes that are likelier right than wrong are written.
+    "kitti": Profile(("",), "kitti", {"min_output_score": 0.5}),
+    "table": Profile((".csv", ".parquet", ".tsv", ".txt")),
+}
+
+
+def dataset_of(path: Path, given: str | None) -> str:
+    """The data set that was named, or else the one that the path's ending stands for."""
+    if given is not None and given not in PROFILES:
+        raise GraeError(f"unknown data set '{given}'; choose {listing(PROFILES)}")
+    if not path.exists():
+        raise GraeError(f"{path}: no such file or folder")
+    suffix = "" if path.is_dir() else path.suffix.lower() or None
+    found = given or next((name for name, p in PROFILES.items() if suffix in p.suffixes), None)
+    if found is None:
+        raise GraeError(f"{path}: its name doesn't tell its format; give --dataset")
+    return found

@@ -1,0 +1,73 @@
+"""Scores as plain-text tables."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from grae3dmot.evaluation.files import Scores
+    from grae3dmot.evaluation.report import Report
+
+_COUNTS = {"gt", "mt", "ml", "tp", "fp", "fn", "ids", "frag", "IDSW", "CLR_TP", "CLR_FP", "CLR_FN"}
+
+
+def cell(name: str, value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    if not isinstance(value, float):
+        return "".join(c if c.isprintable() else "?" for c in str(value))
+    if name in _COUNTS and (value.is_integer() or abs(value) > 10):
+        return f"{value:.0f}"
+    return f"{value:.3f}" if abs(value) < 10 else f"{value:.2f}"
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    lines = [names, *([cell(name, row.get(name)) for name in names] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
+        for line in lines
+    )
+
+
+def report_table(report: "Report") -> str:
+    if any(name.endswith("_LEVEL_2") for name in report.summary):
+        rows = [{"breakdown": name, **figures} for name, figures in report.summary.items()]
+        return table([*rows, {"breakdown": "mean of the classes, LEVEL_2", **report.overall}])
+    rows = [{"class": name, **figures} for name, figures in report.by_class.items()]
+    return table([*rows, {"class": "overall", **report.overall}])
+
+
+def scores_text(scores: "Scores") -> str:
+    whole, seen, count = report_table(scores.whole), len(scores.seen), scores.scene_count
+    if not seen:
+        return whole
+    if scores.unseen is None:
+        return (
+            f"No unseen scenes: the weights were trained on all {count}. "
+            f"These scores say nothing about new data.\n{whole}"
+        )
+    return (
+        f"On the {count - seen} scenes that the weights have not seen:\n{report_table(scores.unseen)}\n\n"
+        f"On all {count} scenes, {seen} of which the weights were trained on:\n{whole}"
+    )
+
+
+def comparison_text(result: Mapping[str, Any]) -> str:
+    rows = []
+    for name, gap in result["metrics"].items():
+        a, b, difference, low, high = (cell(name, value) for value in gap.values())
+        beyond = "yes" if gap["low"] > 0 or gap["high"] < 0 else "no"
+        rows.append(
+            {"metric": name, "A": a, "B": b, "B - A": difference}
+            | {"95% interval": f"[{low}, {high}]", "beyond noise": beyond}
+        )
+    parts = [f"{result['scene_count']} scenes. {result['note']}", table(rows)]
+    if result["scenes"]:
+        parts.append(
+            f"Scenes that differ most, in misses + false boxes + switches:\n{table(result['scenes'])}"
+        )
+    if result["objects"]:
+        parts.append(f"Objects that differ most, in frames tracked:\n{table(result['objects'])}")
+    return "\n\n".join(parts)

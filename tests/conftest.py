@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests never log to a developer's own server
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """A folder that holds nuscenes/, kitti/ and waymo/, as docs/development.md describes."""
+    if not os.environ.get("GRAE_TEST_DATA"):
+        pytest.skip("set GRAE_TEST_DATA to run the tests on real data")
+    return Path(os.environ["GRAE_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def mini(tmp_path_factory):
+    from grae3dmot.datasets.simulator.mini import write_mini
+
+    folder = tmp_path_factory.mktemp("mini")
+    write_mini(folder, seed=0)
+    return folder
+
+
+@pytest.fixture
+def grae(monkeypatch, capsys):
+    """Runs the command in this process. Returns its output; on failure raises with its message."""
+    from support import CommandFailed
+
+    from grae3dmot.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["grae", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        if stop.value.code:
+            raise CommandFailed(f"{stop.value.code} {capsys.readouterr().err}")
+        return capsys.readouterr().out
+
+    return run

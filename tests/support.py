@@ -1,0 +1,59 @@
+"""Helpers that several test files share."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from grae3dmot.core.presets import PRESETS
+from grae3dmot.datasets.nuscenes.tables import CLASSES
+from grae3dmot.datasets.simulator.mini import simulated_scenes
+from grae3dmot.model.network import Network
+from grae3dmot.model.weights import Card, Weights
+
+REPOSITORY = Path(__file__).parent.parent
+
+
+class CommandFailed(Exception):
+    pass
+
+
+def scene_of(seed=0, frames=10, objects=25, style="nuscenes"):
+    return next(simulated_scenes(style, seed, 1, frames, objects))[0]
+
+
+def random_weights(preset="paper", seed=0, **changes):
+    """No layer is left at a constant start, so every term of the equations matters."""
+    torch.manual_seed(seed)
+    model = PRESETS[preset].model.changed(changes)
+    network = Network(model, len(CLASSES)).eval()
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter += 0.02 * torch.randn_like(parameter)
+    return Weights(
+        network, Card(model=model, tracker=PRESETS[preset].train.rollout, classes=CLASSES)
+    )
+
+
+def car(x, y=0.0, yaw=0.0):
+    return [x, y, 0.8, 4.5, 1.9, 1.6, yaw]
+
+
+def feed(tracker, scene, change=lambda boxes, pose: (boxes, None)):
+    """Each frame's result through the public API, in the world frame unless `change` gives a pose."""
+    tracker.reset()
+    results = []
+    for frame, boxes in enumerate(scene.detections.by_frame(len(scene))):
+        boxes, pose = change(boxes[np.arange(len(boxes))], scene.poses[frame])
+        names = [scene.class_names[kind] for kind in boxes.classes]
+        results.append(
+            tracker.update(
+                boxes.geometry,
+                boxes.scores,
+                names,
+                scene.times_s[frame],
+                velocities=boxes.velocities,
+                ego_pose=pose,
+            )
+        )
+    return results
