@@ -84,7 +84,6 @@ class ModelSettings(Settings):
     other_class_candidates: Natural = 2
     track_feature: bool = True
     track_head: bool = True  # learned confidence and filter gains
-    evidence_dropout: Share = 0.5  # share of tracks judged by their record alone, in training
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
     @model_validator(mode="after")
@@ -108,6 +107,7 @@ class TrackerSettings(Settings):
     max_track_age_s: Positive = 6.0
     end_confidence: Share = 0.005  # a missed track below this ends
     learned_score: bool = True
+    hint_weight: Share = 0.5  # of the deep features' share in the confidence, which overfits first
     smooth_boxes: bool = True
     output_misses: Natural = 1000  # a missed track is output for at most this many frames
     missed_score_factor: Share = 0.1  # without a learned score
@@ -152,6 +152,7 @@ class TrainSettings(Settings):
     identities: Literal["overlap", "object"] = "object"
     focal_gamma: Finite = 0.0
     attention_loss: Finite = 0.0
+    replay_samples: Natural = 1024  # stored records per step that train the confidence
     class_balance: Share = 0.3  # a class's loss is weighted by its label count to minus this
     validation_folds: Natural = 5  # drives are dealt into folds; 0 trains on all, keeps the last
     validation_fold: Natural = 0

@@ -26,9 +26,7 @@ class Network(nn.Module):
         )
         self.association = Association(settings, geometry.PAIR_WIDTH)
         self.track_head = (
-            TrackHead(
-                settings.width, object_geometry.TRACK_WIDTH + class_count, settings.evidence_dropout
-            )
+            TrackHead(settings.width, object_geometry.TRACK_WIDTH + class_count)
             if settings.track_head
             else None
         )
@@ -50,7 +48,7 @@ class Network(nn.Module):
         class_inputs = {
             "spatial.node.first.weight": 0,
             "track_head.record.weight": 0,
-            "track_head.own_record.weight": 0,
+            "track_head.confidence.0.weight": 0,
         }
         if self.settings.edge in ("g_i", "g_j-g_i"):
             class_inputs["spatial.edge.first.weight"] = 1

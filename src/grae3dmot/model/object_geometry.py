@@ -14,7 +14,7 @@ from grae3dmot.core.state import Frame, Pairs, Tracks, Update
 NODE_WIDTH = 11  # plus the classes
 EDGE_WIDTH = 14  # plus the classes
 PAIR_WIDTH = 42
-TRACK_WIDTH = 48  # plus the classes
+TRACK_WIDTH = 46  # plus the classes
 CONTEXT_WIDTH = 15
 
 
@@ -174,14 +174,10 @@ def _rivals(tracks: Tracks) -> tuple[np.ndarray, ...]:
     places = as_xy(tracks.centres)
     own, other, distance = pairs_within(places, tracks.streams, places, tracks.streams, 3.0)
     closeness = np.exp(-((distance / (0.5 + 0.25 * tracks.sizes[own, 0])) ** 2)) * (own != other)
-    column = (tracks.classes[own] != tracks.classes[other]) * 2
-    strongest = np.zeros(4 * len(tracks))
-    slot = column * len(tracks) + own
-    np.maximum.at(strongest, slot, closeness * tracks.confidence[other])
-    np.maximum.at(
-        strongest, slot + len(tracks), closeness * tracks.history[other, state.SLOW_SCORE]
-    )
-    return tuple(strongest.reshape(4, -1) * 3)
+    slot = (tracks.classes[own] != tracks.classes[other]) * len(tracks) + own
+    strongest = np.zeros(2 * len(tracks))
+    np.maximum.at(strongest, slot, closeness * tracks.history[other, state.SLOW_SCORE])
+    return tuple(strongest.reshape(2, -1) * 3)
 
 
 def _from_ego(centres: np.ndarray, ego: np.ndarray) -> tuple[np.ndarray, ...]:

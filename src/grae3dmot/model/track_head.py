@@ -16,48 +16,48 @@ _CONFIDENCE_WIDTH = 32
 
 @dataclass
 class Judged:
-    confidence: Tensor  # (M,) the logit that the track's box is on an object of its class
+    own_record: Tensor  # (M, *) all that `TrackHead.confidence` reads
+    prior: Tensor  # (M,) its logit that the track's box is on an object of its class
+    hint: Tensor  # (M,) what the rest of the network would add to that
     shift: Tensor  # (M, 2) added to the centre, along and across the heading
     push: Tensor  # (M, 2) added to the velocity, likewise
     size_weight: Tensor  # (M,) the last detection's share in the size, against the running mean
 
 
 class TrackHead(nn.Module):
-    def __init__(self, width: int, record_width: int, evidence_dropout: float) -> None:
+    def __init__(self, width: int, record_width: int) -> None:
         super().__init__()
-        self.evidence_dropout = evidence_dropout
-        self.own_record = nn.Linear(record_width - CONTEXT_WIDTH, _CONFIDENCE_WIDTH)
-        self.hint = nn.Linear(width, _CONFIDENCE_WIDTH, bias=False)
-        self.confidence = MLP(_CONFIDENCE_WIDTH, _CONFIDENCE_WIDTH, 1, use_xavier=False)
+        self.confidence = nn.Sequential(
+            nn.Linear(record_width - CONTEXT_WIDTH, _CONFIDENCE_WIDTH),
+            nn.ReLU(),
+            MLP(_CONFIDENCE_WIDTH, _CONFIDENCE_WIDTH, 1, use_xavier=False),
+            nn.Flatten(0),
+        )
         self.passed_over = nn.Linear(width, width // 2)
         self.record = nn.Linear(record_width, width)
         self.evidence = nn.Linear(2 * width + width // 2, width, bias=False)
         self.hidden = nn.Linear(width, width)
-        self.output = nn.Linear(width, 11)
+        self.output = nn.Linear(width, 12)
         # Training starts from the plain filter.
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
     def forward(self, record: Tensor, evidence: Tensor, basis: Tensor) -> Judged:
-        """From (M, *) records, h_j, m_i and unmatched pairs side by side, and `correction_basis`."""
-        evidence = self.evidence(evidence)
-        hint = self.hint(evidence)
-        if self.training:
-            hint = hint * (torch.rand_like(hint[:, :1]) >= self.evidence_dropout)
-        else:  # halfway between the two readings, which beats either
-            hint = hint * (1 - self.evidence_dropout)
-        confidence = self.confidence((self.own_record(record[:, CONTEXT_WIDTH:]) + hint).relu_())
-        x = (self.record(record) + evidence).relu_()
+        """From (M, *) records; h_j, m_i and unmatched pairs side by side; `correction_basis`."""
+        own_record = record[:, CONTEXT_WIDTH:]
+        x = (self.record(record) + self.evidence(evidence)).relu_()
         out = self.output(x + self.hidden(x).relu_()).float()
-        gains = out[:, 1:].unflatten(1, (5, 2))
+        gains = out[:, 2:].unflatten(1, (5, 2))
         terms = gains[:, :4].tanh() * basis[:, :4]
         push = terms[:, 2] + terms[:, 3]
         trust = gains[:, 4].sigmoid() * (basis[:, 4] != 0)
         return Judged(
-            confidence[:, 0].float() - 1,
+            own_record,
+            self.confidence(own_record).float(),
+            out[:, 0],
             terms[:, 0] + terms[:, 1],
             push + trust * (basis[:, 4] - push),
-            out[:, 0].sigmoid(),
+            out[:, 1].sigmoid(),
         )
 
 

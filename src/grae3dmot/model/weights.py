@@ -1,5 +1,6 @@
 """Weights files: safetensors that carry their settings, classes and training scenes."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +31,8 @@ class Weights:
 
     def save(self, path: Path) -> None:
         arrays = {k: v.detach().cpu().numpy() for k, v in self.network.state_dict().items()}
-        save_arrays(path, "weights", FORMAT_VERSION, arrays, {"card": self.card.model_dump()})
+        header = {"card": self.card.model_dump(), "checksum": _checksum(arrays)}
+        save_arrays(path, "weights", FORMAT_VERSION, arrays, header)
 
     @classmethod
     def load(cls, path: Path) -> "Weights":
@@ -41,7 +43,11 @@ class Weights:
         shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
         if shapes != {name: array.shape for name, array in arrays.items()}:
             raise GraeError(f"{path}: corrupt: its tensors don't fit the settings that it states")
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise GraeError(f"{path}: corrupt: it holds NaN or infinite weights")
+        if header.get("checksum") != _checksum(arrays):
+            raise GraeError(f"{path}: corrupt: its tensors don't match its checksum")
         network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
         return cls(network.eval(), card)
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> str:
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()

@@ -7,6 +7,7 @@ from scipy.special import expit
 from torch import Tensor
 
 from grae3dmot.core.geometry import as_complex
+from grae3dmot.core.settings import TrackerSettings
 from grae3dmot.core.state import Frame, Tracks, Update
 from grae3dmot.model.association import Associated
 from grae3dmot.model.graphs import candidate_pairs
@@ -24,8 +25,8 @@ class Outputs:
 
 
 class LearnedScorer:
-    def __init__(self, network: Network, distance_weight: float) -> None:
-        self.network, self.distance_weight = network, distance_weight
+    def __init__(self, network: Network, settings: TrackerSettings) -> None:
+        self.network, self.settings = network, settings
         self.feature_width = network.settings.width
         self.refines = network.track_head is not None
 
@@ -33,9 +34,9 @@ class LearnedScorer:
         pairs = candidate_pairs(frame, tracks, self.network.settings)
         associated = self.network.associate(frame, tracks, pairs)
         affinity = expit(_array(associated.logits[-1]).astype(np.float64))
-        if self.distance_weight:
+        if self.settings.distance_weight:
             distance = abs(frame.centres[pairs.detections] - tracks.centres[pairs.tracks])
-            affinity += self.distance_weight * (np.exp(-distance) - affinity)
+            affinity += self.settings.distance_weight * (np.exp(-distance) - affinity)
         return Scored(pairs, affinity, _array(associated.features), Outputs(associated))
 
     def refine(self, frame: Frame, tracks: Tracks, update: Update, scored: Scored) -> np.ndarray:
@@ -47,7 +48,8 @@ class LearnedScorer:
         heading = np.exp(1j * tracks.geometry[:, 6])
         tracks.centres += as_complex(_array(judged.shift)) * heading
         tracks.velocities += as_complex(_array(judged.push)) * heading
-        tracks.confidence = expit(_array(judged.confidence).astype(np.float64))
+        logits = judged.prior + self.settings.hint_weight * judged.hint
+        tracks.confidence = expit(_array(logits).astype(np.float64))
         weight = _array(judged.size_weight)[:, None]
         return tracks.sizes + weight * (tracks.geometry[:, 3:6] - tracks.sizes)
 

@@ -94,7 +94,7 @@ class Tracker:
             frozenset(weights.card.trained_on),
         )
         self._inference = torch.inference_mode
-        return LearnedScorer(weights.network, self.settings.distance_weight)
+        return LearnedScorer(weights.network, self.settings)
 
     def reset(self) -> None:
         """Forget all tracks, before another sequence."""

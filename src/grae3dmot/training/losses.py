@@ -16,6 +16,7 @@ from grae3dmot.model.network import Network
 from grae3dmot.model.track_head import Judged
 from grae3dmot.tracking.engine import Step
 from grae3dmot.training.clips import Batch
+from grae3dmot.training.replay import Replay
 
 
 def focal_loss(logits: Tensor, positive: Tensor, gamma: float) -> Tensor:
@@ -36,7 +37,8 @@ def attention_loss(weights: Tensor, positive: Tensor) -> Tensor:
 
 class Losses:
     def __init__(self, network: Network, settings: TrainSettings, label_counts: list[int]) -> None:
-        self.tensor, self.settings = network.tensor, settings
+        self.tensor, self.head, self.settings = network.tensor, network.track_head, settings
+        self.replay = Replay()
         self.class_weights = np.maximum(label_counts, 0.01 * max(label_counts) + 1) ** (
             -settings.class_balance
         )
@@ -79,7 +81,16 @@ class Losses:
         right[i[chosen]] = True
         counted[i[chosen]] = ~labels.flagged(IGNORED)[j[chosen]]
         weights = self.class_weights[tracks.classes] * counted
-        return 4 * self._mean(focal_loss(judged.confidence, self.tensor(right), 0), weights)
+        target = self.tensor(right)
+        hinted = self._mean(focal_loss(judged.prior.detach() + judged.hint, target, 0), weights)
+        if not self.settings.replay_samples:
+            return 4 * (hinted + self._mean(focal_loss(judged.prior, target, 0), weights))
+        outcome = self.tensor(np.column_stack([right, weights / self.class_weights.max()]))
+        self.replay.add(torch.cat([judged.own_record, outcome], dim=1))
+        rows = self.replay.sample(self.settings.replay_samples)
+        assert self.head is not None
+        errors = focal_loss(self.head.confidence(rows[:, :-2]), rows[:, -2], 0)
+        return 4 * (hinted + (errors * rows[:, -1]).sum() / rows[:, -1].sum().clamp_min(1e-6))
 
     def _motion(self, labels: Boxes, step: Step, judged: Judged) -> Tensor:
         tracks = step.tracks

@@ -40,7 +40,7 @@ class TrackingModule(L.LightningModule):
         self.network, self.card = weights.network.train(), weights.card
         self.settings, self.compute, self.data = settings, compute, data
         self.network.use_segment_ops(compute.segment_ops)
-        scorer = LearnedScorer(self.network, settings.rollout.distance_weight)
+        scorer = LearnedScorer(self.network, settings.rollout)
         self.engine = Engine(scorer, settings.rollout)
         self.losses = Losses(self.network, settings, data.index.label_counts)
         self.curves: list[Record] = []
@@ -113,6 +113,8 @@ class TrackingModule(L.LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["progress"] = self.curves, self.best_score, self.best_state
+        checkpoint["replay"] = dict(vars(self.losses.replay))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.curves, self.best_score, self.best_state = checkpoint["progress"]
+        vars(self.losses.replay).update(checkpoint["replay"])

@@ -1,0 +1,15 @@
+# Fine-tunes the shipped weights on your own tables and classes. See docs/own-data.md.
+data:
+  own:
+    format: table
+    description: your own tables
+    root: external/own/labels  # train.csv and val.csv, or .parquet
+    detections: external/own/detections  # mine/train.csv and mine/val.csv
+    detectors: [mine]
+    train_split: train
+    eval_split: val
+train:
+  init: default  # "" trains from scratch, free of the shipped weights' terms
+  learning_rate: 0.001
+  epochs: 4
+  steps_per_epoch: 250
