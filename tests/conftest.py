@@ -1,3 +1,5 @@
+import copy
+import logging
 import os
 from pathlib import Path
 
@@ -34,6 +36,10 @@ def grae(monkeypatch, capsys):
     from support import CommandFailed
 
     from grae3dmot.cli.main import main
+
+    for name in ("handlers", "propagate", "level"):  # the command sets these
+        log = logging.getLogger("grae3dmot")
+        monkeypatch.setattr(log, name, copy.copy(getattr(log, name)))
 
     def run(*arguments):
         monkeypatch.setattr("sys.argv", ["grae", *map(str, arguments)])

@@ -1,8 +1,10 @@
 """Helpers that several test files share."""
 
+import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from grae3dmot.core.presets import PRESETS
@@ -57,3 +59,7 @@ def feed(tracker, scene, change=lambda boxes, pose: (boxes, None)):
             )
         )
     return results
+
+
+WAYMO_PYTHON = Path(os.environ.get("GRAE_WAYMO_PYTHON", REPOSITORY / ".venv-waymo/bin/python"))
+needs_waymo = pytest.mark.skipif(not WAYMO_PYTHON.exists(), reason="run make waymo-env first")

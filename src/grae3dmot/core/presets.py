@@ -25,7 +25,6 @@ PAPER_RULES = TrackerSettings(
     learned_score=False,
     smooth_boxes=False,
     output_misses=1,
-    min_missed_score=0.0,
 )
 
 PRESETS = {

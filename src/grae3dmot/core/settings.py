@@ -111,7 +111,7 @@ class TrackerSettings(Settings):
     smooth_boxes: bool = True
     output_misses: Natural = 1000  # a missed track is output for at most this many frames
     missed_score_factor: Share = 0.1  # without a learned score
-    min_missed_score: Share = 0.1
+    min_missed_confidence: Share = 0.5  # with a learned score
     min_output_score: Share = 0.0
 
     @property

@@ -14,7 +14,8 @@ class Profile:
 
 
 PROFILES = {
-    "nuscenes": Profile((".json",)),
+    # AMOTA sweeps the score threshold, so unlikely boxes are worth writing too.
+    "nuscenes": Profile((".json",), rules={"min_missed_confidence": 0.1}),
     "waymo": Profile((".bin", ".pkl")),
     # HOTA ignores scores, so only boxes that are likelier right than wrong are written.
     "kitti": Profile(("",), "kitti", {"min_output_score": 0.5}),

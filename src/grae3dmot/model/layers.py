@@ -1,14 +1,17 @@
 """The small parts that both encoders and the association use."""
 
 from collections.abc import Callable
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+Fuse = Callable[[Tensor, Tensor], Tensor]
+
 # Work goes through in pieces of about this many numbers a tensor: memory then stays bounded
 # whatever the size of the graph, and the pieces stay in the CPU's cache.
-CHUNK_NUMBERS = {"cpu": 2**19}
+CHUNK_NUMBERS = {"cpu": 2**18}
 GPU_CHUNK_NUMBERS = 2**25
 
 
@@ -56,8 +59,23 @@ class DistanceFusion(nn.Module):
         for layer, constant in ((self.gamma, 1.0), (self.beta, 0.0)):
             nn.init.zeros_(layer.weight)
             nn.init.constant_(layer.bias, constant)
+        self._folded: tuple[list[tuple[int, int]], Fuse] | None = None
 
-    def after(self, mlp: MLP) -> Callable[[Tensor, Tensor], Tensor]:
+    def train(self, mode: bool = True) -> Self:
+        self._folded = None
+        return super().train(mode)
+
+    def after(self, mlp: MLP) -> Fuse:
+        """`_fold`, which tracking does again only when a weight has changed or moved."""
+        if self.training or not torch.is_inference_mode_enabled():
+            return self._fold(mlp)
+        layers = self.project, self.condition, self.gamma, self.beta, mlp.second
+        stamp = [(p.data_ptr(), p._version) for layer in layers for p in (layer.weight, layer.bias)]
+        if self._folded is None or self._folded[0] != stamp:
+            self._folded = stamp, self._fold(mlp)
+        return self._folded[1]
+
+    def _fold(self, mlp: MLP) -> Fuse:
         """The function (edges (E, *), d (E,)) → DFFL(mlp(edges), d), at a tenth of the cost.
 
         The MLP's last layer and the projection are one linear map. γ and β are piecewise linear

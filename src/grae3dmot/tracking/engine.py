@@ -81,7 +81,7 @@ class Engine:
         missed = tracks.misses > 0
         rows = np.flatnonzero(
             (tracks.misses <= settings.output_misses)
-            & (scores >= np.where(missed, settings.min_missed_score, 0))
+            & (scores >= settings.min_missed_confidence * (missed & settings.learned_score))
             & (scores >= settings.min_output_score)
         )
         geometry = tracks.geometry[rows]

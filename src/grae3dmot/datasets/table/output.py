@@ -58,6 +58,9 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
     usable = (tracks.ids[last] == tracks.ids) & (tracks.sources[last] >= 0)
     classes = rows["class"].take(np.where(usable, tracks.sources[last], spelled[tracks.classes]))
 
+    if pa.types.is_string(classes.type):
+        classes = pc.utf8_trim_whitespace(classes)
+
     names = rows.column_names
     columns = {name: frames[name] for name in ("sequence", "timestamp") if name in names}
     columns |= {"track_id": tracks.ids, "class": classes, **box_columns(tracks)}

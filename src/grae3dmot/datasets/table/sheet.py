@@ -164,7 +164,8 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
     best = (0, 0, ",")
     for number, line in enumerate(lines):
         for delimiter in ",;\t| ":
-            names = {_known_name(cell.strip().strip('"')) for cell in line.split(delimiter)}
+            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
+            names = set(map(_known_name, cells))
             if len(names & set(NUMERIC[:9])) > best[0]:
                 best = (len(names & set(NUMERIC[:9])), number, delimiter)
     if best[0] < 2:

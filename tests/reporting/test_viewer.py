@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import REPOSITORY, CommandFailed, car, scene_of
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.reporting import viewer
+
+
+def test_errors_are_found_and_drawn_where_they_are():
+    labels = Boxes.of([car(0), car(0), car(0, 25)], ids=[0, 0, 1], frames=[0, 1, 1])
+    tracks = Boxes.of([car(0), car(0), car(25)], ids=[5, 6, 7], frames=[0, 1, 1])
+    scene = replace(scene_of(frames=2), labels=labels, poses=None)
+    moment = list(viewer.moments(scene, tracks))[1]
+    places = {name: boxes.xy.tolist() for name, boxes in moment.errors.items()}
+    assert places == {"miss": [[0, 25]], "false track": [[25, 0]], "identity switch": [[0, 0]]}
+    pixels = np.array(viewer.draw(moment, 0j, 50, ""))[:580]
+    for colour, place in (((255, 72, 72), (160, 320)), ((255, 176, 32), (320, 480))):
+        assert np.argwhere((pixels == colour).all(2)).mean(0) == pytest.approx(place, abs=4)
+
+
+@pytest.fixture
+def tracks(grae, tmp_path):
+    lines = (REPOSITORY / "examples/boxes.csv").read_text().splitlines()
+    (tmp_path / "b.csv").write_text(
+        "\n".join(line for line in lines if line.split(",")[1] in ("timestamp", "0.0"))
+        + "\n"
+        + lines[-1]
+    )
+    grae("track", tmp_path / "b.csv", "-o", tmp_path / "t.csv", "--model", "kalman")
+    return tmp_path / "t.csv"
+
+
+def test_a_gif_has_a_picture_a_frame(grae, tracks):
+    grae("view", tracks, "-o", tracks.with_suffix(".gif"))
+    with Image.open(tracks.with_suffix(".gif")) as image:
+        assert image.n_frames == 2
+    with pytest.raises(CommandFailed, match="no scene 'other'; it has simulated"):
+        grae("view", tracks, "-o", tracks.with_suffix(".gif"), "--scene", "other")
+
+
+def test_an_mp4_has_a_picture_a_frame(grae, tracks):
+    ffmpeg = pytest.importorskip("imageio_ffmpeg", reason="needs the video extra")
+    grae("view", tracks, "-o", tracks.with_suffix(".mp4"))
+    assert ffmpeg.count_frames_and_secs(str(tracks.with_suffix(".mp4")))[0] == 2
+
+
+def test_a_rerun_recording_holds_tracks_and_errors(grae, tracks):
+    pytest.importorskip("rerun", reason="needs the viewer extra")
+    grae(
+        "view",
+        tracks,
+        "-o",
+        tracks.with_suffix(".rrd"),
+        "--labels",
+        REPOSITORY / "examples/labels.csv",
+    )
+    data = tracks.with_suffix(".rrd").read_bytes()
+    assert data.startswith(b"RRF") and b"/tracks" in data and b"errors/miss" in data

@@ -1,0 +1,99 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from support import REPOSITORY, car, feed, scene_of
+
+from grae3dmot import GraeError, Tracker
+
+GOOD = {"boxes": [car(0)], "scores": [0.9], "classes": ["car"], "timestamp": 1.5}
+
+
+def test_the_readme_example_runs_and_prints_what_it_says(capsys):
+    code, printed = re.search(
+        r"```python\n(.*?)```\s+```text\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.S
+    ).groups()
+    exec(code, {})
+    assert len(code.strip().splitlines()) <= 10
+    assert capsys.readouterr().out == printed
+
+
+def test_tensors_integer_classes_and_integer_scores():
+    tracker = Tracker(class_map={3: "car"})
+    boxes = torch.tensor([car(0), car(20)], requires_grad=True)
+    tracks = tracker.update(boxes, torch.tensor([0, 1]), torch.tensor([3, 3]), torch.tensor(0.0))
+    assert (tracks.sources.tolist(), tracks.classes.tolist()) == ([1], [3])
+    assert tracks.scores == Tracker().update([car(20)], [1.0], ["car"], 0).scores
+
+
+def test_instances_share_no_state_and_reset_forgets_everything():
+    a, b, scene = Tracker(), Tracker(), scene_of()
+    first = feed(a, scene)
+    for results in (feed(b, scene), feed(a, scene)):
+        np.testing.assert_equal([vars(r) for r in results], [vars(r) for r in first])
+
+
+def test_the_callers_arrays_are_neither_changed_nor_kept():
+    tracker, boxes, velocities = Tracker(), np.array([car(0)]), np.zeros((1, 2))
+    tracks = tracker.update(boxes, [0.9], ["car"], 0, velocities=velocities)
+    assert not velocities.any()
+    boxes += 100
+    tracks.boxes[:] = tracks.ids[:] = 55
+    assert tracker.update([car(0)], [0.9], ["car"], 0.5).ids.tolist() == [0]
+
+
+def test_empty_frames_and_an_unwrapped_yaw_are_ordinary():
+    tracker = Tracker()
+    assert tracker.update([], [], [], 0).boxes.shape == (0, 7)
+    tracker.update([car(0, yaw=40 * np.pi + 0.1)], [0.9], ["car"], 0.5)
+    tracks = tracker.update([car(0, yaw=0.1)], [0.9], ["car"], 1)
+    assert tracks.ids.tolist() == [0]
+    assert tracker.update(np.zeros((0, 7)), [], [], 1.5).sources.tolist() == [-1]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"boxes": [car(np.nan)]}, "row 0: .*NaN"),
+        ({"boxes": [car(np.inf)]}, "row 0: .*infinite"),
+        ({"boxes": [[0, 0, 0, 4, 0, 1, 0]]}, "above zero"),
+        ({"boxes": [[0, 0, 0, 4, 2, 1]]}, r"boxes: has shape \(1, 6\)"),
+        ({"boxes": "cars"}, "not an array of numbers"),
+        ({"boxes": np.ones((10_001, 7))}, "limit is 10000"),
+        ({"scores": [2.5]}, r"outside \[0, 1\]"),
+        ({"scores": [0.9, 0.8]}, "scores: has shape"),
+        ({"classes": [None]}, "classes, row 0"),
+        ({"velocities": [[np.inf, 0]]}, "velocity"),
+        ({"timestamp": 0.5}, "after the last one"),
+        ({"timestamp": 1.0}, "after the last one"),
+        ({"timestamp": 101}, "must be in seconds"),
+        ({"timestamp": 1.7e15}, "too large for seconds"),
+        ({"timestamp": np.nan}, "not one finite number"),
+        ({"ego_pose": np.ones((4, 4))}, "not a rotation"),
+        ({"ego_pose": [1, 2]}, "ego_pose: has shape"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_the_tracker_as_it_was(change, message):
+    tracker = Tracker("kalman")
+    tracker.update(**GOOD | {"timestamp": 1.0})
+    with pytest.raises(GraeError, match=message):
+        tracker.update(**GOOD | change)
+    assert tracker.update(**GOOD).ids.tolist() == [0]
+
+
+def test_unknown_models_and_rules_are_named():
+    with pytest.raises(GraeError, match="'kalmann' is neither"):
+        Tracker("kalmann")
+    with pytest.raises(GraeError, match="unknown key 'max_age'"):
+        Tracker("kalman", max_age=3)
+
+
+def test_tracking_imports_no_extra():
+    code = (
+        "import sys, grae3dmot; grae3dmot.Tracker().update([], [], [], 0);"
+        "print({'lightning', 'dvc', 'mlflow', 'nuscenes', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
