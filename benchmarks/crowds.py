@@ -53,7 +53,8 @@ def main(paper: str | None = None) -> None:
         first = first or result["frames_per_s"]
         print(
             f"{model}: {len(scene.detections) / len(scene):.0f} boxes x {len(scene)} frames: "
-            f"{first / result['frames_per_s']:.1f}x the first's time a frame, {result['peak_mb']:.0f} MB"
+            f"{first / result['frames_per_s']:.1f}x the first's time a frame, "
+            f"{result['peak_mb']:.0f} MB"
         )
     endless_stream(100_000)
 

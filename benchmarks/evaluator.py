@@ -58,12 +58,11 @@ def main(tracks: str, root: str, split: str) -> None:
     )
     gap = np.nanmax(abs(a - b)) if (np.isnan(a) == np.isnan(b)).all() else np.inf
     print(
-        f"devkit: {devkit_s:.1f} s, AMOTA {theirs['amota']:.4f}; largest difference in any figure: {gap:.1e}"
+        f"devkit: {devkit_s:.1f} s, AMOTA {theirs['amota']:.4f}; "
+        f"largest difference in any figure: {gap:.1e}"
     )
     print(f"whole command: {command_s:.2f} s, {devkit_s / command_s:.0f}x faster")
-    print(
-        f"labels loaded, tracks read from the file: {again_s:.2f} s, {devkit_s / again_s:.0f}x faster"
-    )
+    print(f"labels already loaded: {again_s:.2f} s, {devkit_s / again_s:.0f}x faster")
     print(f"ten times the scenes: {tenfold_s / once_s:.1f}x the time")
 
 

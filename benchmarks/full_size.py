@@ -106,9 +106,8 @@ def generate_nuscenes(root: Path) -> None:
 def generate_waymo(root: Path) -> None:
     """202 segments of 198 frames: a few simulated ones under many names."""
     few = list(simulated_scenes("waymo", 0, 4, 198, 260))
-    print(
-        f"{np.mean([len(s.labels) for s, _ in few]) / 198:.0f} labels and {np.mean([len(s.detections) for s, _ in few]) / 198:.0f} detections a frame"
-    )
+    labels, detections = np.mean([(len(s.labels), len(s.detections)) for s, _ in few], 0) / 198
+    print(f"{labels:.0f} labels and {detections:.0f} detections a frame")
     for split, count in (("sim_train", 1), ("sim_val", 202)):
         write_waymo(
             root,
@@ -125,10 +124,8 @@ def run(folder: Path, *arguments: str) -> None:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"grae {arguments[0]} failed")
-    print(
-        f"grae {' '.join(arguments[:2])}: {time.perf_counter() - start:.0f} s, peak {usage.ru_maxrss / 2**20:.2f} GB",
-        flush=True,
-    )
+    seconds, peak_gb = time.perf_counter() - start, usage.ru_maxrss / 2**20
+    print(f"grae {' '.join(arguments[:2])}: {seconds:.0f} s, peak {peak_gb:.2f} GB", flush=True)
 
 
 def main(dataset: str, folder: Path) -> None:

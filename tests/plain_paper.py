@@ -8,8 +8,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from grae3dmot.tracking.engine import Scored
 from grae3dmot.core.state import Pairs
+from grae3dmot.tracking.engine import Scored
 
 
 class PlainPaper:

@@ -42,7 +42,7 @@ def car(x, y=0.0, yaw=0.0):
 
 
 def feed(tracker, scene, change=lambda boxes, pose: (boxes, None)):
-    """Each frame's result through the public API, in the world frame unless `change` gives a pose."""
+    """Each frame's result by the public API, in the world frame unless `change` gives a pose."""
     tracker.reset()
     results = []
     for frame, boxes in enumerate(scene.detections.by_frame(len(scene))):

@@ -18,7 +18,8 @@ def project(tmp_path, monkeypatch):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, grae3dmot.cli.main; print({'torch', 'scipy', 'numpy', 'pydantic'} & set(sys.modules))"
+    heavy = {"torch", "scipy", "numpy", "pydantic"}
+    code = f"import sys, grae3dmot.cli.main; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

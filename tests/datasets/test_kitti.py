@@ -126,7 +126,7 @@ def test_without_poses_it_says_so_and_tracks_in_the_sensor_frame(root, caplog):
         ("sequence", [[0, "Car", -1, -1, 0, *box(0), 1], [1, "Car", -1]], "line 2: has 3 columns"),
         ("sequence", [[0, "Car", -1, -1, 0, *box(0), "high"]], "line 1: .*'high'"),
         ("sequence", [[0, "Car", -1, -1, 0, *box(0)[:-1], "nan", 2]], "line 1: .*NaN"),
-        ("sequence", [[6, "Car", -1, -1, 0, *box(0), 2]], "past the sequence's 6 frames"),
+        ("sequence", [[6, "Car", -1, -1, 0, *box(0), 2]], "has only 6 frames"),
         ("sequence", [[0, "Auto", -1, -1, 0, *box(0), 2]], "class 'auto'"),
         ("poses", [[1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0]], "1 poses for 6 frames"),
         ("poses", [[0] * 12] * 6, "line 1: .*not a rotation"),

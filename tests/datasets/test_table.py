@@ -15,6 +15,8 @@ from support import REPOSITORY, CommandFailed
 from grae3dmot import GraeError
 from grae3dmot.datasets import table
 from grae3dmot.datasets.source import Source
+from grae3dmot.model.weights import Weights
+from grae3dmot.tracking.models import SHIPPED
 
 HEADER = "timestamp,class,score,x,y,z,length,width,height,yaw,note"
 ROWS = [
@@ -52,7 +54,7 @@ def test_the_output_adds_ids_and_keeps_other_columns_and_unknown_classes(track):
 
 def test_a_predicted_row_has_its_class_and_no_other_cell(track):
     rows = track(CLEAN.replace(ROWS[6] + "\n", ""))
-    assert [(row["timestamp"], row["class"], row["note"]) for row in rows[-2:]][0] == (
+    assert (rows[-2]["timestamp"], rows[-2]["class"], rows[-2]["note"]) == (
         "2.0",
         "Car",
         "",
@@ -223,3 +225,17 @@ def test_the_example_is_tracked_and_scored(grae, tmp_path):
     assert scores["default"] > max(scores["greedy"], 0.9)
     with pytest.raises(CommandFailed, match="no column track_id"):
         grae("evaluate", REPOSITORY / "examples/boxes.csv", "--labels", labels)
+
+
+def test_training_scenes_are_known_by_their_boxes_and_not_by_their_names(grae, tmp_path):
+    boxes, labels = REPOSITORY / "examples/boxes.csv", REPOSITORY / "examples/labels.csv"
+    trained = table.read_scenes(Source(detections=boxes, labels=labels), True)
+    weights = Weights.load(SHIPPED["default"])
+    weights.card = weights.card.changed({"trained_on": [scene.key for scene in trained]})
+    weights.save(model := tmp_path / "own.safetensors")
+    lines = boxes.read_text().splitlines()
+    for rows, seen in ((lines[:0:-1], True), (lines[1:-5], False)):
+        (tmp_path / "in.csv").write_text("\n".join([lines[0], *rows]))
+        grae("track", tmp_path / "in.csv", "-o", tmp_path / "t.csv", "--model", model)
+        scores = json.loads(grae("evaluate", tmp_path / "t.csv", "--labels", labels, "--json"))
+        assert ("trained_on" in scores) == seen

@@ -178,7 +178,8 @@ def test_the_official_classes_read_our_submission(grae, tmp_path):
     code = (
         "import sys; from waymo_open_dataset.protos.submission_pb2 import Submission as S;"
         "s = S.FromString(sys.stdin.buffer.read()); o = s.inference_results.objects;"
-        "print(S.Task.Name(s.task), S.SensorType.Name(s.sensor_type), s.account_name, len(o), o[0].object.box.length)"
+        "print(S.Task.Name(s.task), S.SensorType.Name(s.sensor_type), "
+        "s.account_name, len(o), o[0].object.box.length)"
     )
     with tarfile.open(tmp_path / "s.tar.gz") as archive:
         shard = archive.extractfile("submission/part0").read()

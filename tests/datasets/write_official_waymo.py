@@ -17,15 +17,19 @@ NAME = "123_0_20"
 
 
 def frames():
-    """The ego heads north at 10 m/s past a parked vehicle, a pedestrian, a sign and an empty box."""
+    """The ego heads north at 10 m/s past a vehicle, a pedestrian, a sign and an empty box."""
     for index in range(3):
         frame = dataset_pb2.Frame(timestamp_micros=1_500_000_000_000_000 + 100_000 * index)
         frame.context.name = NAME
         frame.pose.transform.extend([0, -1, 0, 500, 1, 0, 0, 700 + index, 0, 0, 1, 0, 0, 0, 0, 1])
         frame.images.add(image=bytes(300))
         for name, kind, left, points, level in (
-            ("parked", 1, 3, 90, 0), ("sparse", 2, -4, 5, 0), ("marked", 4, 8, 40, 2), ("sign", 3, 6, 9, 0), ("empty", 1, 15, 0, 0),
-        ):  # fmt: skip
+            ("parked", 1, 3, 90, 0),
+            ("sparse", 2, -4, 5, 0),
+            ("marked", 4, 8, 40, 2),
+            ("sign", 3, 6, 9, 0),
+            ("empty", 1, 15, 0, 0),
+        ):
             label = frame.laser_labels.add(id=name, type=kind, num_lidar_points_in_box=points)
             if level:
                 label.detection_difficulty_level = label.tracking_difficulty_level = level

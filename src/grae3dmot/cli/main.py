@@ -27,7 +27,7 @@ for command in (
     app.command()(command)
 
 stage = _app("The pipeline's stages, as dvc.yaml runs them.")
-for command in (
+for step in (
     stages.extract,
     stages.cache,
     stages.train,
@@ -35,7 +35,7 @@ for command in (
     stages.evaluate,
     studies.row,
 ):
-    stage.command()(command)
+    stage.command()(step)
 app.add_typer(stage, name="stage")
 
 

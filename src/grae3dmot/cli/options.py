@@ -80,7 +80,7 @@ def keep_inputs(output: Path, *inputs: Path | None) -> None:
 
 @contextmanager
 def model_source(name: str) -> Iterator[str | Path]:
-    """A name or path for `Tracker`. An MLflow run's weights are fetched for the length of the block."""
+    """A name or path for `Tracker`. An MLflow run's weights last as long as the block."""
     is_run = name.startswith("runs:/") or (
         re.fullmatch("[0-9a-f]{32}", name) and not Path(name).exists()
     )

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import os
 import re
 import uuid
 from collections.abc import Iterator
@@ -37,7 +36,7 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
         yield scratch
-        os.replace(scratch, path)
+        scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 

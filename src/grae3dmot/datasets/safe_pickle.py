@@ -27,7 +27,7 @@ class _Dtype:
 
 
 class _Array(np.ndarray):
-    def __setstate__(self, state: tuple[Any, ...]) -> None:  # type: ignore[override]
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
         _, shape, dtype, fortran, data = state
         real = _real(dtype)
         if real.hasobject and not (isinstance(data, list) and len(data) == math.prod(shape)):

@@ -112,7 +112,8 @@ class Association(nn.Module):
         partners = np.bincount(pairs.detections, minlength=count)[:, None]
         bias_sum = relations.new_tensor(partners) * self.message.second.bias
         for round_ in range(len(self.blocks)):
-            logits, attention, messages = [], [], []
+            logits, attention = [], []
+            messages = relations.new_zeros(count, self.message.first.out_features)
             for chunk in chunks:
                 for earlier in range(round_ if chunk.z is None else 0):
                     run(chunk, earlier)
@@ -121,11 +122,11 @@ class Association(nn.Module):
                 assert chunk.z is not None and chunk.logits is not None
                 logits.append(chunk.logits[:, 0])
                 hidden = self.message.hidden(chunk.z)
-                messages = [sum(messages, self.segments.sum(hidden, chunk.detection, count))]
+                messages = messages + self.segments.sum(hidden, chunk.detection, count)
                 if chunk.pairs.stop * width * 2 > KEPT_NUMBERS and not keep_pairs:
                     chunk.z = chunk.context = None
             # The message's last layer is linear, so it runs once on the sum.
-            summed = F.linear(messages[0], self.message.second.weight) + bias_sum
+            summed = F.linear(messages, self.message.second.weight) + bias_sum
             out.features = self.head(relations + summed)
             out.logits.append(torch.cat(logits))
             if self.attends:

@@ -49,7 +49,8 @@ def scores_text(scores: "Scores") -> str:
             f"These scores say nothing about new data.\n{whole}"
         )
     return (
-        f"On the {count - seen} scenes that the weights have not seen:\n{report_table(scores.unseen)}\n\n"
+        f"On the {count - seen} scenes that the weights have not seen:\n"
+        f"{report_table(scores.unseen)}\n\n"
         f"On all {count} scenes, {seen} of which the weights were trained on:\n{whole}"
     )
 
@@ -66,7 +67,8 @@ def comparison_text(result: Mapping[str, Any]) -> str:
     parts = [f"{result['scene_count']} scenes. {result['note']}", table(rows)]
     if result["scenes"]:
         parts.append(
-            f"Scenes that differ most, in misses + false boxes + switches:\n{table(result['scenes'])}"
+            "Scenes that differ most, in misses + false boxes + switches:\n"
+            + table(result["scenes"])
         )
     if result["objects"]:
         parts.append(f"Objects that differ most, in frames tracked:\n{table(result['objects'])}")

@@ -18,7 +18,7 @@ from grae3dmot.tracking.engine import Scored
 
 @dataclass
 class Outputs:
-    """The network's tensors for one frame. The tracks keep copies, so no gradient crosses frames."""
+    """The network's tensors for one frame. Tracks keep copies, so no gradient crosses frames."""
 
     associated: Associated
     judged: Judged | None = None

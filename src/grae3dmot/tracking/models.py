@@ -20,9 +20,8 @@ def find_weights(model: str | Path) -> Path:
     if isinstance(model, str) and model in SHIPPED:
         return SHIPPED[model]
     if not Path(model).is_file():
-        raise GraeError(
-            f"model '{model}' is neither a weights file nor one of {listing([*SHIPPED, *BASELINES])}"
-        )
+        names = listing([*SHIPPED, *BASELINES])
+        raise GraeError(f"model '{model}' is neither a weights file nor one of {names}")
     return Path(model)
 
 

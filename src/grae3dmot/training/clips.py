@@ -90,10 +90,11 @@ class ClipStreams:
                 np.diff(clip.times_s, prepend=clip.times_s[0]),
                 clip.ego,
                 np.arange(count) == 0,
+                [clip.knows_classes] * count,
                 strict=True,
             )
             for part in islice(parts, count - int(cut * count)):
-                yield _Moment(*part, clip.knows_classes)
+                yield _Moment(*part)
             cut = 0
 
 

@@ -75,7 +75,7 @@ def boxes_of(scene: Scene, rows: Rows, any_score: bool = True) -> Boxes:
     """World-frame boxes of the tracked classes; `sources` indexes `rows`."""
     if (late := rows.frames >= len(scene)).any():
         raise GraeError(
-            f"{rows.place(int(late.argmax()))}: the frame is past the sequence's {len(scene)} frames"
+            f"{rows.place(int(late.argmax()))}: the sequence has only {len(scene)} frames"
         )
     names = [_LOOKALIKES.get(name, name) for name in rows.types.tolist()]
     boxes = Boxes.of(

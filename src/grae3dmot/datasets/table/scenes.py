@@ -1,5 +1,6 @@
 """Tables of detections, labels and tracks as scenes."""
 
+import hashlib
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,17 +41,32 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
         for name, scene in detected.scenes.items():
             yield _with_rows(scene, detected, detected.rows[name])
         return
-    found = [] if detected is None else _on_frames(detected, list(labels.scenes.values()))
-    for index, scene in enumerate(labels.scenes.values()):
+    scenes = list(labels.scenes.values())
+    found = [] if detected is None else _on_frames(detected, scenes)
+    partners = {} if detected is None else _by_label_name(detected, scenes)
+    for index, scene in enumerate(scenes):
         scene.labels, scene.label_names = scene.detections, labels.id_names
         scene.detections = found[index] if found else Boxes.of()
-        if scene.poses is None and detected is not None and scene.name in detected.scenes:
-            scene.poses = _poses_at(scene, detected.scenes[scene.name])
+        if (other := partners.get(scene.name)) is not None:
+            scene.key = other.key
+            if scene.poses is None:
+                scene.poses = _poses_at(scene, other)
         yield scene
 
 
 def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[Boxes], Provenance]:
-    return _on_frames(_read(path, source, "tracks"), scenes), Provenance.load_beside(path)
+    table, provenance = _read(path, source, "tracks"), Provenance.load_beside(path)
+    seen = {key.rpartition("/")[0].removeprefix("table/") for key in provenance.trained_on}
+    keys = {scene.name: scene.key for scene in scenes}
+    tracks, partners = _on_frames(table, scenes), _by_label_name(table, scenes)
+    provenance.trained_on = [keys[n] for n, other in partners.items() if {n, other.name} & seen]
+    return tracks, provenance
+
+
+def _key(name: str, boxes: Boxes) -> str:
+    """Names and times repeat between a user's files, so the boxes tell one scene from another."""
+    digest = hashlib.sha256(np.sort(boxes.geometry.round(2) + 0.0, axis=None).tobytes())
+    return f"table/{name}/{digest.hexdigest()[:16]}"
 
 
 def _label_file(source: Source) -> Path:
@@ -108,7 +124,7 @@ def _read(path: Path, source: Source, role: str) -> _Table:
         own = boxes[rows[real[rows]]].in_frame_order()
         check_frames(own, lambda row, own=own: sheet.place(own.sources[row]))  # type: ignore[misc]
         check_times(stamps, f"{path}: sequence '{name}'" if name else str(path))
-        scene = Scene(name, f"table/{name}/{stamps[0]}", name, classes, stamps, detections=own)
+        scene = Scene(name, _key(name, own), name, classes, stamps, detections=own)
         if poses is not None:
             scene.poses = poses[rows[first]]
             differs = abs(poses[rows] - scene.poses[boxes.frames[rows]]).max((1, 2)) > 1e-3
@@ -185,12 +201,17 @@ def _poses_at(scene: Scene, other: Scene) -> np.ndarray | None:
     return None if other.poses is None or (frames < 0).any() else other.poses[frames]
 
 
-def _on_frames(table: _Table, scenes: list[Scene]) -> list[Boxes]:
-    """A table's boxes in the frames and classes of labelled scenes."""
-    path, names = table.sheet.path, scenes[0].class_names
+def _by_label_name(table: _Table, scenes: list[Scene]) -> dict[str, Scene]:
+    """A table's scenes. Where both files hold one sequence, either may leave it unnamed."""
     own = {name: scene for name, scene in table.scenes.items() if len(scene)}
     if len(own) == len(scenes) == 1 and "" in (*own, scenes[0].name):
-        own = {scenes[0].name: next(iter(own.values()))}
+        return {scenes[0].name: next(iter(own.values()))}
+    return own
+
+
+def _on_frames(table: _Table, scenes: list[Scene]) -> list[Boxes]:
+    """A table's boxes in the frames and classes of labelled scenes."""
+    path, names, own = table.sheet.path, scenes[0].class_names, _by_label_name(table, scenes)
     if foreign := set(own) - {scene.name for scene in scenes}:
         raise GraeError(
             f"{path}: the labels have no sequence {listing(map(repr, sorted(foreign)))}"

@@ -65,7 +65,7 @@ def _boxes_of(entry: Any, settings: ReadSettings) -> Boxes:
     if unknown := set(names) - set(CLASSES):
         raise ValueError(f"class {listing(unknown)} is not Waymo's; map it with --class-map")
     classes = np.array([CLASSES.index(name) for name in names])[index]
-    return Boxes.of(rows[:, :7], classes, scores, rows[:, 7:] if rows.shape[1] == 9 else np.nan)
+    return Boxes.of(rows[:, :7], classes, scores, rows[:, 7:] if rows[:, 7:].size else np.nan)
 
 
 def _segment(name: str, frames: dict[int, tuple[int, Boxes]]) -> Segment:
