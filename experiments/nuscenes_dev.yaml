@@ -11,3 +11,5 @@ data:
     eval_split: dev_val
 train:
   validation_folds: 0
+ablations:
+  seeds: [0, 1, 2]

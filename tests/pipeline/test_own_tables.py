@@ -69,7 +69,7 @@ def test_fine_tuning_resumes_after_a_kill_and_ends_as_one_run(project):
 def test_two_processes_end_with_equal_weights_and_one_run(project):
     project.run("dvc", "repro", "cache")
     before = {run.info.run_id for run in project.runs()[1]}
-    project.set(compute={"devices": 2}, train={"epochs": 2, "init": ""})
+    project.set(compute={"devices": 2}, train={"epochs": 2, "init": "", "validation_fold": 1})
     project.run(
         sys.executable, Path(__file__).parent / "train_and_keep.py", "stage", "train", "own"
     )

@@ -13,7 +13,7 @@ from grae3dmot.core.errors import GraeError
 
 log = logging.getLogger(__name__)
 _EXTERNAL = Path("external")
-_FRESH = {"evaluate": {"official": False}}
+_FRESH = {"evaluate": {"official": False}, "ablations": {"seeds": [0]}}
 _SHOWN = (
     "amota",
     "amotp",

@@ -4,9 +4,17 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 
+Z_AND_YAW = [2, 6]
 _CORNER_X = np.array([0.5, -0.5, -0.5, 0.5])
 _CORNER_Y = np.array([0.5, 0.5, -0.5, -0.5])
 _NEXT_CORNER = np.array([1, 2, 3, 0])
+
+
+def z_and_yaw_gap(geometry: np.ndarray, other: np.ndarray, lag: np.ndarray | float) -> np.ndarray:
+    """(N, 2) `geometry` minus (`other` plus `lag`). Swapping front and back is no turn."""
+    gap = (geometry - other)[:, Z_AND_YAW] - lag
+    gap[:, 1] = wrap(gap[:, 1], np.pi)
+    return gap
 
 
 def wrap(angle: np.ndarray, period: float = 2 * np.pi) -> np.ndarray:

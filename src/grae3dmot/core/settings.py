@@ -137,8 +137,8 @@ class AugmentSettings(Settings):
 class TrainSettings(Settings):
     seed: Natural = 0
     init: str = ""  # weights to fine-tune
-    epochs: Count = 4
-    steps_per_epoch: Natural = 500  # 0 for one pass over all clips
+    epochs: Count = 5
+    steps_per_epoch: Natural = 1100  # 0 for one pass over all clips
     clips_per_batch: Count = 8
     frames_per_step: Count = 1  # gradients add up over this many frames
     clip_frames: Annotated[int, Field(ge=2)] = 40

@@ -38,7 +38,14 @@ def ego_rows(poses: np.ndarray | None, count: int) -> np.ndarray:
 # Columns of `Tracks.history`: averages that fade with time, and the best score.
 FAST_SCORE, SLOW_SCORE, PRESENCE, SEEN_SCORE, BEST_SCORE = range(5)
 OFFSET, TURN, RESIZE, VELOCITY_ERROR = range(5, 9)
-HISTORY_WIDTH = 9
+MEAN_LOGIT = 9  # still tells tracks apart where a detector's scores crowd near 1
+HISTORY_WIDTH = 10
+
+
+def score_logit(scores: np.ndarray) -> np.ndarray:
+    """Bounded, and halved to suit the network's inputs."""
+    scores = scores.clip(1e-3, 1 - 1e-4)
+    return np.log(scores / (1 - scores)) / 2
 
 
 @dataclass
@@ -54,6 +61,7 @@ class Tracks(Columns):
     covariance: np.ndarray  # (M, 3) position, cross and velocity terms, equal on both axes
     sizes: np.ndarray  # (M, 3) running mean
     geometry: np.ndarray  # (M, 7) of the last detection
+    lag: np.ndarray  # (M, 2) the smoothed z and yaw minus the last detection's
     scores: np.ndarray  # of the last detection
     labels: np.ndarray  # identity of the last detection; only the training loss reads it
     flags: np.ndarray  # of the last detection; passed on, never acted on
@@ -71,6 +79,7 @@ class Tracks(Columns):
         history = np.zeros((count, HISTORY_WIDTH))
         history[:, : BEST_SCORE + 1] = boxes.scores[:, None]
         history[:, PRESENCE] = 1
+        history[:, MEAN_LOGIT] = score_logit(boxes.scores)
         return cls(
             ids=ids,
             streams=boxes.frames,
@@ -81,6 +90,7 @@ class Tracks(Columns):
             covariance=np.zeros((count, 3)),
             sizes=boxes.geometry[:, 3:6],
             geometry=boxes.geometry,
+            lag=np.zeros((count, 2)),
             scores=boxes.scores,
             labels=boxes.ids,
             flags=boxes.flags,
@@ -110,9 +120,9 @@ class Update(Columns):
     affinity: np.ndarray
     innovation: np.ndarray  # detected minus predicted centre
     gains: np.ndarray  # (M, 2) the filter's for position and velocity
+    jump: np.ndarray  # (M, 2) detected minus smoothed z and yaw
 
     @classmethod
     def blank(cls, count: int) -> Self:
-        return cls(
-            np.full(count, -1), np.zeros(count), np.zeros(count, complex), np.zeros((count, 2))
-        )
+        gains, jump = np.zeros((2, count, 2))
+        return cls(np.full(count, -1), np.zeros(count), np.zeros(count, complex), gains, jump)

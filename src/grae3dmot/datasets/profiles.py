@@ -17,8 +17,8 @@ PROFILES = {
     # AMOTA sweeps the score threshold, so unlikely boxes are worth writing too.
     "nuscenes": Profile((".json",), rules={"min_missed_confidence": 0.1}),
     "waymo": Profile((".bin", ".pkl")),
-    # HOTA ignores scores, so only boxes that are likelier right than wrong are written.
-    "kitti": Profile(("",), "kitti", {"min_output_score": 0.5}),
+    # HOTA ignores scores, so only likely boxes are written.
+    "kitti": Profile(("",), "kitti", {"min_output_score": 0.55}),
     "table": Profile((".csv", ".parquet", ".tsv", ".txt")),
 }
 

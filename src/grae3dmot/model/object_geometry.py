@@ -9,13 +9,13 @@ import numpy as np
 from grae3dmot.core import state
 from grae3dmot.core.geometry import as_complex, as_xy
 from grae3dmot.core.search import pairs_within
-from grae3dmot.core.state import Frame, Pairs, Tracks, Update
+from grae3dmot.core.state import Frame, Pairs, Tracks, Update, score_logit
 
 NODE_WIDTH = 11  # plus the classes
 EDGE_WIDTH = 14  # plus the classes
-PAIR_WIDTH = 42
-TRACK_WIDTH = 46  # plus the classes
-CONTEXT_WIDTH = 15
+PAIR_WIDTH = 43
+TRACK_WIDTH = 51  # plus the classes
+CONTEXT_WIDTH = 19
 
 
 def one_hot(kinds: np.ndarray, class_count: int) -> np.ndarray:
@@ -31,7 +31,7 @@ def nodes(frame: Frame, class_count: int) -> np.ndarray:
     columns = _stack(
         *np.log(boxes.geometry[:, 3:6].T),
         boxes.scores * 2 - 1,
-        _logit(boxes.scores),
+        score_logit(boxes.scores),
         known,
         *_squash(np.where(known, frame.velocities, 0) * unturn, 1.0),
         *_from_ego(frame.centres, frame.ego[boxes.frames])[1:],
@@ -119,6 +119,8 @@ def tracks_after(
         *update.gains.T.clip(0, 3),
         *_squash(update.innovation * unturn, 0.25),
         *_squash(surprise * unturn, 1.0),
+        *np.arcsinh(abs(update.jump.T) * 20) / 2,
+        *np.tanh(tracks.lag.T * np.sign(update.jump.T) * 20),  # negative while a drift goes on
         *sizes,
         aspect.real,
         abs(aspect.imag),
@@ -144,7 +146,7 @@ def _context(tracks: Tracks) -> tuple[np.ndarray, ...]:
     weight = tracks.confidence * (tracks.hits > 1) * np.minimum(abs(tracks.velocities) + 0.1, 3)
     total = np.bincount(streams, weight) + 0.1
     return (
-        _logit(tracks.confidence),
+        score_logit(tracks.confidence),
         tracks.confidence * 2 - 1,
         *(
             np.arcsinh(np.bincount(streams, weight * history[:, column]) / total * 4)[streams]
@@ -157,8 +159,9 @@ def _record(tracks: Tracks, unturn: np.ndarray) -> tuple[np.ndarray, ...]:
     """A track's own past."""
     return (
         *(tracks.history[:, : state.OFFSET].T * 2 - 1),
-        *np.arcsinh(tracks.history[:, state.OFFSET :].T * 4),
-        _logit(tracks.scores),
+        *np.arcsinh(tracks.history[:, state.OFFSET : state.MEAN_LOGIT].T * 4),
+        tracks.history[:, state.MEAN_LOGIT],
+        score_logit(tracks.scores),
         np.log(np.minimum(tracks.hits, 24)) - 1,
         tracks.hits == 1,
         np.log(np.minimum(tracks.age_s, 10) + 0.25) / 2,
@@ -200,11 +203,6 @@ def _behind_nearest(
 
 def _squash(vectors: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     return np.arcsinh(vectors.real / scale) / 2, np.arcsinh(vectors.imag / scale) / 2
-
-
-def _logit(probability: np.ndarray) -> np.ndarray:
-    probability = probability.clip(1e-3, 1 - 1e-4)
-    return np.log(probability / (1 - probability)) / 2
 
 
 def _stack(*columns: np.ndarray) -> np.ndarray:

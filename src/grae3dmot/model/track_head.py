@@ -20,6 +20,7 @@ class Judged:
     hint: Tensor  # (M,) what the rest of the network would add to that
     shift: Tensor  # (M, 2) added to the centre, along and across the heading
     push: Tensor  # (M, 2) added to the velocity, likewise
+    lag: Tensor  # (M, 2) added to the detected z and yaw
     size_weight: Tensor  # (M,) the last detection's share in the size, against the running mean
 
 
@@ -36,7 +37,7 @@ class TrackHead(nn.Module):
         self.record = nn.Linear(record_width, width)
         self.evidence = nn.Linear(2 * width + width // 2, width, bias=False)
         self.hidden = nn.Linear(width, width)
-        self.output = nn.Linear(width, 12)
+        self.output = nn.Linear(width, 14)
         # Training starts from the plain filter.
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
@@ -46,7 +47,7 @@ class TrackHead(nn.Module):
         own_record = record[:, CONTEXT_WIDTH:]
         x = (self.record(record) + self.evidence(evidence)).relu_()
         out = self.output(x + self.hidden(x).relu_()).float()
-        gains = out[:, 2:].unflatten(1, (5, 2))
+        gains = out[:, 2:].unflatten(1, (6, 2))
         terms = gains[:, :4].tanh() * basis[:, :4]
         push = terms[:, 2] + terms[:, 3]
         trust = gains[:, 4].sigmoid() * (basis[:, 4] != 0)
@@ -56,6 +57,7 @@ class TrackHead(nn.Module):
             out[:, 0],
             terms[:, 0] + terms[:, 1],
             push + trust * (basis[:, 4] - push),
+            -gains[:, 5].sigmoid() * basis[:, 5],
             out[:, 1].sigmoid(),
         )
 
@@ -63,7 +65,7 @@ class TrackHead(nn.Module):
 def correction_basis(
     frame: Frame, tracks: Tracks, update: Update, velocity_surprise: np.ndarray
 ) -> np.ndarray:
-    """(M, 5, 2) the vectors that the head may scale and add, in each track's frame.
+    """(M, 6, 2) what the head may scale and add: vectors in each track's frame, then z and yaw.
 
     Scaling measured vectors, instead of predicting offsets, keeps one detector's biases out of
     the weights and keeps the filter stable at any frame rate.
@@ -76,4 +78,5 @@ def correction_basis(
         tracks.velocities * np.sqrt(step),
         velocity_surprise,
     ]
-    return as_xy(np.array(vectors).T * np.exp(-1j * tracks.geometry[:, 6:]))
+    turned = as_xy(np.array(vectors).T * np.exp(-1j * tracks.geometry[:, 6:]))
+    return np.concatenate([turned, update.jump[:, None]], axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 from grae3dmot.core import state
 from grae3dmot.core.assignment import best_matching
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import as_complex, as_xy, wrap
+from grae3dmot.core.geometry import Z_AND_YAW, as_complex, as_xy, wrap, z_and_yaw_gap
 from grae3dmot.core.settings import TrackerSettings
 from grae3dmot.core.state import Frame, Pairs, Tracks, Update
 from grae3dmot.tracking import motion
@@ -89,6 +89,7 @@ class Engine:
         geometry[moved, :2] = as_xy(tracks.centres[rows[moved]])
         if settings.smooth_boxes:
             geometry[:, 3:6] = step.sizes[rows]
+            geometry[:, Z_AND_YAW] += tracks.lag[rows]
         geometry[:, 6] = wrap(geometry[:, 6])
         return Boxes(
             geometry,
@@ -143,6 +144,7 @@ class Engine:
         update.detections[rows] = taken
         update.affinity[rows] = scored.affinity[matches]
         update.innovation[rows] = innovation = centres - tracks.centres[rows]
+        update.jump[rows] = z_and_yaw_gap(boxes.geometry, tracks.geometry[rows], tracks.lag[rows])
         _remember(frame, tracks, rows, boxes, innovation)
         if self.settings.motion == "kalman":
             update.gains[rows] = motion.correct(tracks, rows, innovation)
@@ -205,6 +207,8 @@ def _remember(
     matched, hits = history[rows], tracks.hits[rows]
     seen = matched[:, state.SEEN_SCORE]
     seen += np.maximum(1 / (hits + 1), 0.05) * (boxes.scores - seen)
+    level = matched[:, state.MEAN_LOGIT]
+    level += np.maximum(1 / (hits + 1), 0.15) * (state.score_logit(boxes.scores) - level)
     matched[:, state.BEST_SCORE] = np.maximum(matched[:, state.BEST_SCORE], boxes.scores)
     moved = as_complex(boxes.geometry) - as_complex(last)
     errors = (
@@ -213,6 +217,6 @@ def _remember(
         abs(np.log(boxes.geometry[:, 3:6] / last[:, 3:6])).sum(1),
         np.fmax(abs(moved - as_complex(boxes.velocities) * tracks.unseen_s[rows]), 0),
     )
-    averages = matched[:, state.OFFSET :]
+    averages = matched[:, state.OFFSET : state.MEAN_LOGIT]
     averages += np.maximum(1 / hits, 0.25)[:, None] * (np.array(errors).T.clip(0, 5) - averages)
     history[rows] = matched

@@ -48,6 +48,8 @@ class LearnedScorer:
         heading = np.exp(1j * tracks.geometry[:, 6])
         tracks.centres += as_complex(_array(judged.shift)) * heading
         tracks.velocities += as_complex(_array(judged.push)) * heading
+        matched = update.detections >= 0
+        tracks.lag[matched] = _array(judged.lag)[matched]
         logits = judged.prior + self.settings.hint_weight * judged.hint
         tracks.confidence = expit(_array(logits).astype(np.float64))
         weight = _array(judged.size_weight)[:, None]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from grae3dmot.core.assignment import best_matching
 from grae3dmot.core.boxes import IGNORED, Boxes
-from grae3dmot.core.geometry import as_complex, as_xy
+from grae3dmot.core.geometry import as_complex, as_xy, z_and_yaw_gap
 from grae3dmot.core.identities import HIT_DISTANCE_M
 from grae3dmot.core.search import pairs_within
 from grae3dmot.core.settings import TrainSettings
@@ -111,8 +111,13 @@ class Losses:
         towards = self.tensor(tracks.geometry[i, 3:6] / tracks.sizes[i] - 1)
         wanted = self.tensor(labels.geometry[:, 3:6] / tracks.sizes[i] - 1)
         size = (judged.size_weight[rows, None] * towards - wanted).abs().sum(1)
+        lag = self.tensor(z_and_yaw_gap(labels.geometry, tracks.geometry[i], 0.0))
+        # In metres: a turn counts by how far it moves the box's ends.
+        lever = np.column_stack([np.ones(len(i)), np.minimum(tracks.sizes[i, 0] / 2, 2)])
+        lever *= step.update.detections[i, None] >= 0
+        pose = ((judged.lag[rows] - lag).abs() * self.tensor(lever)).sum(1)
         weights = self.class_weights[tracks.classes[i]] * (0.2 + tracks.confidence[i])
-        return self._mean(position + 0.5 * velocity + size, weights)
+        return self._mean(position + 0.5 * velocity + size + pose, weights)
 
     def _mean(self, values: Tensor, weights: np.ndarray) -> Tensor:
         return (values * self.tensor(weights / max(weights.sum(), 1e-12))).sum()

@@ -1,0 +1,5 @@
+title: "The model beside the baselines"
+columns: [amota, amotp, mota, ids, frag]
+rows:
+  GRAE: {}
+baselines: [greedy, kalman]
