@@ -37,6 +37,7 @@ stages:
       deps:
         - outputs/${key}/cache
         - src/grae3dmot/core
+        - src/grae3dmot/datasets/profiles.py
         - src/grae3dmot/datasets/stand_in.py
         - src/grae3dmot/model
         - src/grae3dmot/tracking

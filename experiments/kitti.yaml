@@ -12,3 +12,8 @@ data:
 train:
   init: default
   validation_folds: 0
+  epochs: 2
+  steps_per_epoch: 600
+  learning_rate: 0.001
+  augment: {stand_in_velocity: 0.05}  # KITTI's detectors give no velocity
+  rollout: {detector_share: 0}

@@ -68,7 +68,7 @@ def test_format_1_still_opens_and_gives_the_same_tracks():
             frame["boxes"], frame["scores"], frame["classes"], frame["timestamp"]
         )
         assert found.ids.tolist() == frame["ids"]
-        np.testing.assert_allclose(found.scores, frame["confidence"], atol=1e-3)
+        np.testing.assert_allclose(found.scores, frame["confidence"], atol=1e-4)
 
 
 def test_adopting_other_classes_changes_no_track():

@@ -107,8 +107,7 @@ def resolve(values: dict[str, Any], place: str, name: str | None = None) -> Para
     rules = preset.train.rollout.model_dump()
     if name is not None:
         rules |= PROFILES[resolve(values, place).dataset(name).format].rules
-    train = preset.train.model_dump() | {"rollout": rules}
-    base = {"model": preset.model.model_dump(), "train": train, "track": rules}
+    base = {"model": preset.model.model_dump(), "train": preset.train.model_dump(), "track": rules}
     return parse(Parameters, merge(base, values), place)
 
 

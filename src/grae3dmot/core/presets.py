@@ -22,7 +22,7 @@ PAPER_RULES = TrackerSettings(
     birth_score=0.12,
     max_track_age=12,
     end_confidence=0.0,
-    learned_score=False,
+    detector_share=1.0,
     smooth_boxes=False,
     output_misses=1,
 )

@@ -106,12 +106,13 @@ class TrackerSettings(Settings):
     max_track_age: Natural = 0  # λ, frames unmatched; 0 leaves it to max_track_age_s
     max_track_age_s: Positive = 6.0
     end_confidence: Share = 0.005  # a missed track below this ends
-    learned_score: bool = True
+    detector_share: Share = 0.5  # of the output score; the rest is the learned confidence
     hint_weight: Share = 0.5  # of the deep features' share in the confidence, which overfits first
     smooth_boxes: bool = True
     output_misses: Natural = 1000  # a missed track is output for at most this many frames
-    missed_score_factor: Share = 0.1  # without a learned score
-    min_missed_confidence: Share = 0.5  # with a learned score
+    missed_score_factor: Share = 0.1  # on the detector's score of a missed track
+    min_missed_confidence: Share = 0.5  # a missed track needs this learned confidence to be output
+    grace_misses: Natural = 0  # except for this many frames
     min_output_score: Share = 0.0
 
     @property
@@ -128,9 +129,10 @@ class AugmentSettings(Settings):
     mirror: Share = 0.5
     resize: Share = 0.8
     warp_scores: Share = 0.5
-    retime: Share = 0.1  # another frame rate, from 2 to 20 Hz
+    retime: Share = 0.08  # another frame rate, from 2 to 20 Hz
     stand_in_velocity: Share = 0.3  # simulated, for detections that have none
-    hide_ego: Share = 0.1
+    sensor_frame: Share = 0.08  # 10 Hz, in the moving frame of the ego, whose pose is hidden
+    hide_ego: Share = 0.06
     hide_classes: Share = 0.05
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from grae3dmot.core.errors import GraeError, listing
 
@@ -10,15 +11,15 @@ from grae3dmot.core.errors import GraeError, listing
 class Profile:
     suffixes: tuple[str, ...]  # of its files; the first is that of the tracks that we write
     model: str = "default"  # the shipped weights that suit it
-    rules: dict[str, float] = field(default_factory=dict)  # over those of any tracker
+    rules: dict[str, Any] = field(default_factory=dict)  # over those of any tracker
 
 
 PROFILES = {
     # AMOTA sweeps the score threshold, so unlikely boxes are worth writing too.
-    "nuscenes": Profile((".json",), rules={"min_missed_confidence": 0.1}),
+    "nuscenes": Profile((".json",), rules={"min_missed_confidence": 0.2, "grace_misses": 3}),
     "waymo": Profile((".bin", ".pkl")),
-    # HOTA ignores scores, so only likely boxes are written.
-    "kitti": Profile(("",), "kitti", {"min_output_score": 0.55}),
+    # HOTA ignores scores, so only likely boxes are written. Its detectors' scores are no guide.
+    "kitti": Profile(("",), "kitti", {"min_output_score": 0.55, "detector_share": 0}),
     "table": Profile((".csv", ".parquet", ".tsv", ".txt")),
 }
 

@@ -77,11 +77,13 @@ class Engine:
 
     def output(self, frame: Frame, step: Step) -> Boxes:
         tracks, settings = step.tracks, self.settings
-        scores = tracks.confidence if settings.learned_score else self._detector_score(tracks)
+        scores = self._detector_score(tracks)
+        scores += (1 - settings.detector_share) * (tracks.confidence - scores)
         missed = tracks.misses > 0
+        likely = tracks.confidence >= settings.min_missed_confidence * self.scorer.refines
         rows = np.flatnonzero(
             (tracks.misses <= settings.output_misses)
-            & (scores >= settings.min_missed_confidence * (missed & settings.learned_score))
+            & ((tracks.misses <= settings.grace_misses) | likely)
             & (scores >= settings.min_output_score)
         )
         geometry = tracks.geometry[rows]

@@ -67,8 +67,11 @@ def make_clip(
     def drawn(share: float) -> bool:
         return bool(rng.random() < share)
 
-    if drawn(settings.retime) and len(scene.times_s) > 1:
-        clip = _retimed(scene, start, length, float(rng.choice(_RATES_HZ)), rng)
+    # Only fast sensors can be tracked in their own moving frame.
+    in_sensor_frame = drawn(settings.sensor_frame) and bool(np.isfinite(scene.ego).all())
+    if (in_sensor_frame or drawn(settings.retime)) and len(scene.times_s) > 1:
+        rate_hz = 10.0 if in_sensor_frame else float(rng.choice(_RATES_HZ))
+        clip = _retimed(scene, start, length, rate_hz, rng)
     else:
         clip = scene.frames(np.arange(start, start + length))
     if backwards:
@@ -94,24 +97,21 @@ def make_clip(
             part.geometry[:, [1, 6]] *= -1
             part.velocities[:, 1] *= -1
         clip.ego[:, 1:] *= -1
-    if drawn(settings.hide_ego):
-        _hide_ego(clip, in_sensor_frame=drawn(0.7))
+    if in_sensor_frame:
+        _to_sensor_frame(clip, rng)
+    if in_sensor_frame or drawn(settings.hide_ego):
+        clip.ego = np.full_like(clip.ego, np.nan)
     clip.knows_classes = not drawn(settings.hide_classes)
     clip.labels.velocities = as_xy(label_velocities(clip.labels, clip.times_s))
     return clip
 
 
-def _hide_ego(clip: Clip, in_sensor_frame: bool) -> None:
-    """As for a user without poses. Only fast sensors can be tracked in their own moving frame."""
-    if (
-        in_sensor_frame
-        and np.isfinite(clip.ego).all()
-        and np.diff(clip.times_s).max(initial=0) < 0.2
-    ):
-        places = np.column_stack([clip.ego[:, :2], np.zeros(len(clip.ego))])
-        poses = make_poses(places, quaternion_from_yaw(clip.ego[:, 2]))
-        clip.detections, clip.labels = to_ego(clip.detections, poses), to_ego(clip.labels, poses)
-    clip.ego = np.full_like(clip.ego, np.nan)
+def _to_sensor_frame(clip: Clip, rng: np.random.Generator) -> None:
+    """As for a user without poses. The sensor swerves, since real drives seldom turn."""
+    swerve = rng.exponential(0.25) * np.sin(clip.times_s * rng.uniform(0.4, 1.2) + rng.random() * 7)
+    places = np.column_stack([clip.ego[:, :2], np.zeros(len(clip.ego))])
+    poses = make_poses(places, quaternion_from_yaw(clip.ego[:, 2] + swerve))
+    clip.detections, clip.labels = to_ego(clip.detections, poses), to_ego(clip.labels, poses)
 
 
 def _retimed(

@@ -23,7 +23,7 @@ from grae3dmot.training.data import GraphCacheData
 from grae3dmot.training.module import Record, TrackingModule
 
 log = logging.getLogger(__name__)
-_CODE = ("core/*.py", "model/*.py", "tracking/*.py", "training/*.py", "datasets/stand_in.py")
+_CODE = ("core/*.py", "model/*.py", "tracking/*.py", "training/*.py", "datasets/*.py")
 
 
 @dataclass

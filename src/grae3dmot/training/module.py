@@ -13,6 +13,7 @@ from grae3dmot import evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.settings import ComputeSettings, TrainSettings
+from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.model.weights import Weights
 from grae3dmot.tracking.engine import Engine
 from grae3dmot.tracking.learned import LearnedScorer
@@ -92,6 +93,7 @@ class TrackingModule(L.LightningModule):
             Weights(self.network, self.card),
             device=str(self.device),
             segment_ops=self.compute.segment_ops,
+            **PROFILES[self.data.index.dataset].rules,
         )
         results: list[tuple[Scene, Boxes]] = []
         for entry in entries:
