@@ -142,3 +142,14 @@ def test_state_stays_bounded_under_endless_clutter():
         )
         sizes.append(len(tracker._engine.tracks))
     assert max(sizes) <= 5 * 13
+
+
+def test_boxes_that_move_sideways_in_a_sensor_frame_are_not_left_behind():
+    rng, tracker, errors = np.random.default_rng(0), Tracker(), []
+    for frame in range(40):
+        true = np.array([car(15 * lane, 0.5 * frame) for lane in range(4)])
+        seen = true + np.pad(rng.normal(0, 0.1, (4, 2)), ((0, 0), (0, 5)))
+        tracks = tracker.update(seen, [0.7] * 4, ["car"] * 4, frame / 10)
+        errors.append(tracks.boxes[:, 1] - true[tracks.sources, 1])
+    assert tracks.ids.max() == 3
+    assert abs(np.mean(errors[10:])) < 0.1

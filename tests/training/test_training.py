@@ -64,7 +64,7 @@ def test_the_papers_epoch_takes_eight_frames_of_each_window_in_both_directions(c
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"mirror": 1.0}, {"retime": 1.0}, {"retime": 1.0, "hide_ego": 1.0}], ids=str
+    "changes", [{}, {"mirror": 1.0}, {"retime": 1.0}, {"sensor_frame": 1.0}], ids=str
 )
 @pytest.mark.parametrize("backwards", [False, True])
 def test_a_changed_clip_keeps_detections_on_their_labels_and_velocities_true(changes, backwards):
@@ -77,7 +77,7 @@ def test_a_changed_clip_keeps_detections_on_their_labels_and_velocities_true(cha
         labels = clip.labels[found.sources]
         assert (np.diff(clip.times_s) > 0).all() and (labels.frames == found.frames).all()
         assert np.median(abs(as_complex(found.xy - labels.xy))) < 0.5
-        if "hide_ego" not in changes:
+        if "sensor_frame" not in changes:
             fast = abs(as_complex(labels.velocities)) > 3
             assert np.median(abs(as_complex(found.velocities - labels.velocities))[fast]) < 2
 
