@@ -16,4 +16,3 @@ train:
   steps_per_epoch: 600
   learning_rate: 0.001
   augment: {stand_in_velocity: 0.05}  # KITTI's detectors give no velocity
-  rollout: {detector_share: 0}

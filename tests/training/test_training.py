@@ -7,6 +7,7 @@ from grae3dmot import GraeError, Tracker, evaluation
 from grae3dmot.core.geometry import as_complex
 from grae3dmot.core.presets import PRESETS
 from grae3dmot.core.settings import AugmentSettings, CacheSettings, ComputeSettings
+from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.model.weights import Weights
 from grae3dmot.training import losses
 from grae3dmot.training.augment import Clip, make_clip
@@ -134,7 +135,7 @@ def test_the_best_epoch_by_the_real_metric_is_kept(cache, tmp_path):
     module = train(cache, tmp_path, epochs=4, learning_rate=0.05, schedule="constant")
     scores = [record["val_amota"] for record in module.curves if "val_amota" in record]
     scenes = [load_scene(cache, entry) for entry in module.data.validation]
-    tracker = Tracker(Weights(module.network, module.card))
+    tracker = Tracker(Weights(module.network, module.card), **PROFILES["nuscenes"].rules)
     assert max(scores) > scores[-1]
     assert evaluation.score(
         "nuscenes", scenes, list(map(tracker.track_scene, scenes))

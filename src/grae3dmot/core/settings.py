@@ -106,13 +106,13 @@ class TrackerSettings(Settings):
     max_track_age: Natural = 0  # λ, frames unmatched; 0 leaves it to max_track_age_s
     max_track_age_s: Positive = 6.0
     end_confidence: Share = 0.005  # a missed track below this ends
-    detector_share: Share = 0.5  # of the output score; the rest is the learned confidence
+    detector_share: Share = 0.0  # of the output score; the rest is the learned confidence
     hint_weight: Share = 0.5  # of the deep features' share in the confidence, which overfits first
     smooth_boxes: bool = True
     output_misses: Natural = 1000  # a missed track is output for at most this many frames
     missed_score_factor: Share = 0.1  # on the detector's score of a missed track
     min_missed_confidence: Share = 0.5  # a missed track needs this learned confidence to be output
-    grace_misses: Natural = 0  # except for this many frames
+    grace_misses: Natural = 1  # except for this many frames
     min_output_score: Share = 0.0
 
     @property

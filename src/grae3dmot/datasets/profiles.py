@@ -15,11 +15,14 @@ class Profile:
 
 
 PROFILES = {
-    # AMOTA sweeps the score threshold, so unlikely boxes are worth writing too.
-    "nuscenes": Profile((".json",), rules={"min_missed_confidence": 0.2, "grace_misses": 3}),
-    "waymo": Profile((".bin", ".pkl")),
-    # HOTA ignores scores, so only likely boxes are written. Its detectors' scores are no guide.
-    "kitti": Profile(("",), "kitti", {"min_output_score": 0.55, "detector_share": 0}),
+    # AMOTA sweeps the score threshold, so unlikely boxes are worth writing too. The usual
+    # detectors' scores are probabilities that also tell how well a box is placed.
+    "nuscenes": Profile(
+        (".json",), rules={"min_missed_confidence": 0.2, "grace_misses": 3, "detector_share": 0.5}
+    ),
+    "waymo": Profile((".bin", ".pkl"), "kitti"),
+    # HOTA ignores scores, so only likely boxes are written.
+    "kitti": Profile(("",), "kitti", {"min_output_score": 0.55}),
     "table": Profile((".csv", ".parquet", ".tsv", ".txt")),
 }
 
