@@ -9,7 +9,7 @@ from support import CommandFailed
 from grae3dmot import GraeError
 from grae3dmot.datasets import kitti
 from grae3dmot.datasets.kitti.calibration import image_boxes
-from grae3dmot.datasets.kitti.rows import LABELS, read_rows, split_lines
+from grae3dmot.datasets.kitti.rows import LABELS, read_detections, read_rows, split_lines
 from grae3dmot.datasets.source import Source
 
 CALIBRATION = """P2: 700 0 600 0 0 700 180 0 0 0 1 0
@@ -187,3 +187,11 @@ def test_castrack_gets_its_published_hota_and_we_beat_it(grae, real_data, tmp_pa
     )
     assert round(theirs, 2) == 82.65
     assert ours > theirs
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", " "])
+def test_numbered_rows_as_numpy_saves_them(tmp_path, delimiter):
+    row = [3, 2, 10, 10, 90, 60, 5.5, 1.5, 1.6, 4, 0, 1.6, 20, 0, 0]
+    np.savetxt(tmp_path / "0000.txt", [row], delimiter=delimiter)
+    rows = read_detections(tmp_path, "0000")
+    assert (rows.frames[0], rows.types[0], rows.scores[0]) == (3, "car", 5.5)

@@ -239,3 +239,9 @@ def test_training_scenes_are_known_by_their_boxes_and_not_by_their_names(grae, t
         grae("track", tmp_path / "in.csv", "-o", tmp_path / "t.csv", "--model", model)
         scores = json.loads(grae("evaluate", tmp_path / "t.csv", "--labels", labels, "--json"))
         assert ("trained_on" in scores) == seen
+
+
+def test_sequence_names_that_differ_only_in_case_are_ambiguous(track):
+    rows = [f"{'Drive' if index == 3 else 'drive'},{row}" for index, row in enumerate(ROWS)]
+    with pytest.raises(CommandFailed, match="line 5: sequence 'Drive' is almost 'drive'"):
+        track("\n".join([f"sequence,{HEADER}", *rows]))

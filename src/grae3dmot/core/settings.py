@@ -1,6 +1,7 @@
 """Typed settings. The defaults here are the `default` preset; `presets.py` holds the others."""
 
 import math
+import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -53,6 +54,11 @@ def parse(kind: type[S], values: object, place: str) -> S:
         raise GraeError(f"{place}: {'; '.join(faults)}") from None
 
 
+def fold(name: str) -> str:
+    """What is left of a name without its letter case, outer spaces and Unicode form."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
 class ReadSettings(Settings):
     """How to read a detector's output."""
 
@@ -61,9 +67,8 @@ class ReadSettings(Settings):
     class_map: dict[str, str] = {}
 
     def class_name(self, name: str) -> str:
-        folded = name.strip().casefold()
-        mapped = (new for old, new in self.class_map.items() if old.casefold() == folded)
-        return next(mapped, name).strip().casefold()
+        mapped = (new for old, new in self.class_map.items() if fold(old) == fold(name))
+        return fold(next(mapped, name))
 
 
 class CacheSettings(Settings):

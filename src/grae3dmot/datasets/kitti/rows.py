@@ -20,7 +20,8 @@ TRACKS = [*LABELS, "score"]
 PER_FRAME = f"type truncated occluded alpha {_BOX} score".split()
 PER_SEQUENCE = ["frame", *PER_FRAME]
 NUMBERED = "frame type x1 y1 x2 y2 score h w l x y z ry alpha".split()  # noqa: SIM905
-_NUMBERED_TYPES = {"1": "pedestrian", "2": "car", "3": "cyclist"}
+_NUMBERED_TYPES = {1.0: "pedestrian", 2.0: "car", 3.0: "cyclist"}
+_SEPARATORS = str.maketrans(',;"', "   ")
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Rows(Columns):
 
 def split_lines(path: Path) -> list[tuple[str, list[str]]]:
     """The place and the fields of each line that has any."""
-    lines = enumerate(read_text(path).replace(",", " ").splitlines(), 1)
+    lines = enumerate(read_text(path).translate(_SEPARATORS).splitlines(), 1)
     split = ((number, line.split()) for number, line in lines)
     return [(f"{path}: line {n}", fields) for n, fields in split if fields and fields[0][0] != "#"]
 
@@ -52,13 +53,20 @@ def numbers(fields: list[str], place: str) -> list[float]:
         raise GraeError(f"{place}: {error}") from None
 
 
+def _type_name(field: str) -> str:
+    try:
+        return _NUMBERED_TYPES[float(field)]
+    except (KeyError, ValueError):
+        return field.lower()
+
+
 def read_rows(lines: list[tuple[str, list[str]]], layout: list[str], frame: int = 0) -> Rows:
     named = layout.index("type")
     values, types = [], []
     for place, fields in lines:
         if len(fields) != len(layout):
             raise GraeError(f"{place}: has {len(fields)} columns, not: {' '.join(layout)}")
-        types.append(fields[named].lower())
+        types.append(_type_name(fields[named]))
         values.append(numbers([*fields[:named], "0", *fields[named + 1 :]], place))
     table = np.array(values).reshape(-1, len(layout))
     column = {
@@ -79,7 +87,7 @@ def read_rows(lines: list[tuple[str, list[str]]], layout: list[str], frame: int 
     return Rows(
         column["frame"].astype(np.int64),
         column["id"].astype(np.int64),
-        np.array([_NUMBERED_TYPES.get(name, name) for name in types], str),
+        np.array(types, str),
         np.column_stack([column[name] for name in ("x1", "y1", "x2", "y2")]),
         np.column_stack([z, -x, height / 2 - y, column["l"], column["w"], height, yaw]),
         column["score"],

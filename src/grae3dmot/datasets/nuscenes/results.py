@@ -64,7 +64,9 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
 
 def _detections(path: Path, file: _File, scene: Scene, source: Source) -> Boxes:
     records, frames, place = _records(path, file, scene, check_count)
-    names = [source.settings.class_name(r.detection_name or "") for r in records]
+    given = {record.detection_name for record in records}
+    renamed = {name: source.settings.class_name(name or "") for name in given}
+    names = [renamed[record.detection_name] for record in records]
     for name in set(names) - _UNTRACKED - set(CLASSES):
         row = names.index(name)
         if not name and records[row].tracking_name is not None:

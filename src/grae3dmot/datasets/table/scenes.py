@@ -14,6 +14,7 @@ from grae3dmot.core.boxes import MAX_COORDINATE_M, Boxes, check_boxes, check_fra
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.geometry import make_poses, quaternion_from_yaw, to_world
 from grae3dmot.core.scene import MAX_TIMESTAMP_S, MIN_STEP_S, Scene, check_times
+from grae3dmot.core.settings import fold
 from grae3dmot.datasets.source import Provenance, Source
 from grae3dmot.datasets.table.sheet import BOX, EGO, EGO_PLACE, EGO_QUATERNION, Sheet, read_sheet
 
@@ -118,6 +119,11 @@ def _read(path: Path, source: Source, role: str) -> _Table:
     sequence, names = number(sheet.texts("sequence") if "sequence" in sheet else [""] * len(boxes))
     if len(names) > 1 and "" in names:
         _refuse(sheet, sequence == names.index(""), "the sequence is blank")
+    spelled: dict[str, str] = {}
+    for index, name in enumerate(names):
+        if (other := spelled.setdefault(fold(name), name)) != name:
+            cause = f"sequence {name!r} is almost {other!r}; spell them alike, or rename one"
+            _refuse(sheet, sequence == index, cause)
     table = _Table(sheet, classes, id_names, {}, {})
     for name, rows in sorted(zip(names, runs(sequence), strict=True), key=lambda item: item[0]):
         stamps, first, boxes.frames[rows] = np.unique(times[rows], True, True)
