@@ -51,3 +51,8 @@ def grae(monkeypatch, capsys):
         return capsys.readouterr().out
 
     return run
+
+
+def pytest_collection_modifyitems(items):
+    """The long pipeline tests go first, so that the others fill the time beside them."""
+    items.sort(key=lambda item: item.path.parent.name != "pipeline")
