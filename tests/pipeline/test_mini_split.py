@@ -94,7 +94,13 @@ def test_a_study_goes_from_one_file_to_its_tables_and_shares_trainings(project):
         "narrow, λ 1": {"model.width": 16, "track.max_track_age": 1},
     }
     params.write_yaml(
-        project.folder / "experiments/studies/own.yaml", {"title": "Mine & yours", "rows": rows}
+        project.folder / "experiments/studies/own.yaml",
+        {
+            "title": "Mine & yours",
+            "rows": rows,
+            "columns": ["amota", "gflops"],
+            "measure_cost": True,
+        },
     )
     assert sum("train" in stage for stage in project.stages_run("grae", "ablations", "own")) == 2
     stem = project.folder / "experiments/results/own"
@@ -109,6 +115,7 @@ def test_a_study_goes_from_one_file_to_its_tables_and_shares_trainings(project):
         )
         gap = float(row["amota"]) - float(table[0]["amota"])
         assert float(row["amota_difference"]) == pytest.approx(gap, abs=1e-5)
+    assert float(table[0]["gflops"]) > float(table[1]["gflops"]) > 0
     assert r"Mine \& yours" in stem.with_suffix(".tex").read_text()
 
     count, text = len(project.runs()[1]), stem.with_suffix(".md").read_text()

@@ -133,14 +133,17 @@ def _cost(parameters: "Parameters", spec: "Row") -> dict[str, float]:
     from grae3dmot.reporting.runs import WEIGHTS_FILE
     from grae3dmot.tracking.benchmark import latencies
 
-    path, compute = Path(spec.tracker, WEIGHTS_FILE), parameters.compute
+    weights, compute = Weights.load(Path(spec.tracker, WEIGHTS_FILE)), parameters.compute
+    weights.network.requires_grad_(False)  # the counter's hooks fail on trainable weights
     dataset = parameters.dataset(spec.data).format
-    tracker = make_tracker(dataset, path, parameters.rules, compute.threads, device=compute.device)
+    tracker = make_tracker(
+        dataset, weights, parameters.rules, compute.threads, device=compute.device
+    )
     scenes = list(islice(scenes_in(OUTPUTS / spec.data / "eval_scenes"), 30))
     with FlopCounterMode(display=False) as counter:
         counted = len(latencies(tracker, scenes[::5]))
     return {
         "fps": float(1 / latencies(tracker, scenes).mean()),
-        "parameters": Weights.load(path).network.parameter_count,
+        "parameters": weights.network.parameter_count,
         "gflops": counter.get_total_flops() / counted / 1e9,
     }

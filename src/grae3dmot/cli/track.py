@@ -16,6 +16,7 @@ from grae3dmot.datasets.profiles import PROFILES, dataset_of
 if TYPE_CHECKING:
     from grae3dmot.core.boxes import Boxes
     from grae3dmot.core.scene import Scene
+    from grae3dmot.model.weights import Weights
     from grae3dmot.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ def track(
 
 
 def make_tracker(
-    dataset: str, model: str | Path, rules: dict[str, Any], threads: int, **compute: Any
+    dataset: str, model: "str | Path | Weights", rules: dict[str, Any], threads: int, **compute: Any
 ) -> "Tracker":
     from grae3dmot.core.settings import TrackerSettings, merge
     from grae3dmot.tracking.tracker import Tracker
