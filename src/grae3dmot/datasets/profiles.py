@@ -20,7 +20,7 @@ PROFILES = {
     "nuscenes": Profile(
         (".json",), rules={"min_missed_confidence": 0.2, "grace_misses": 3, "detector_share": 0.5}
     ),
-    "waymo": Profile((".bin", ".pkl"), "kitti"),
+    "waymo": Profile((".bin", ".pkl")),
     # HOTA ignores scores, so only likely boxes are written.
     "kitti": Profile(("",), "kitti", {"min_output_score": 0.55}),
     "table": Profile((".csv", ".parquet", ".tsv", ".txt")),
