@@ -181,7 +181,7 @@ def record(scene: Scene, tracks: Boxes, path: Path) -> None:
     origin = tracks.geometry[0, :3] if len(tracks) else np.zeros(3)
 
     def log(
-        name: str, geometry: np.ndarray, colours: object, labels: list[str] | None = None
+        name: str, geometry: np.ndarray, colours: list[Colour], labels: list[str] | None = None
     ) -> None:
         turns = quaternion_from_yaw(geometry[:, 6])[:, [1, 2, 3, 0]]
         centres, sizes = geometry[:, :3] - origin, geometry[:, 3:6]
