@@ -4,6 +4,7 @@ from pathlib import Path
 
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.presets import BASELINES
+from grae3dmot.core.settings import fold
 
 _FOLDER = Path(__file__).parent.parent / "weights"
 SHIPPED = {"default": _FOLDER / "nuscenes.safetensors", "kitti": _FOLDER / "kitti.safetensors"}
@@ -27,6 +28,6 @@ def find_weights(model: str | Path) -> Path:
 
 def class_kind(name: object, model_classes: list[str]) -> int:
     """The index of the model's class with this name or a synonym of it; -1 if there is none."""
-    folded = str(name).strip().casefold()
+    folded = fold(str(name))
     synonyms = next((group for group in _SYNONYMS if folded in group), ())
     return next((model_classes.index(n) for n in (folded, *synonyms) if n in model_classes), -1)
