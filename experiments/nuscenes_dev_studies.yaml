@@ -1,4 +1,4 @@
-# The budget of the ablation tables: nuscenes_dev.yaml with fewer steps.
+# The ablation tables' settings: nuscenes_dev.yaml with one seed.
 data:
   nuscenes_dev:
     format: nuscenes
@@ -10,5 +10,3 @@ data:
     eval_split: dev_val
 train:
   validation_folds: 0
-  epochs: 2
-  steps_per_epoch: 1000

@@ -16,16 +16,16 @@ from grae3dmot.tracking.models import SHIPPED
 
 @pytest.fixture
 def saved(tmp_path):
-    random_weights(width=32).save(path := tmp_path / "w.safetensors")
+    random_weights("default", width=32).save(path := tmp_path / "w.safetensors")
     return path
 
 
 def test_a_file_carries_its_settings_classes_and_version(saved):
-    loaded, wanted = Weights.load(saved), random_weights(width=32)
+    loaded, wanted = Weights.load(saved), random_weights("default", width=32)
     assert loaded.card == wanted.card
     torch.testing.assert_close(loaded.network.state_dict(), wanted.network.state_dict())
     with safetensors.safe_open(saved, "np") as file:
-        assert json.loads(file.metadata()["grae3dmot"])["format_version"] == 1
+        assert json.loads(file.metadata()["grae3dmot"])["format_version"] == 2
 
 
 @pytest.mark.parametrize(
@@ -34,11 +34,11 @@ def test_a_file_carries_its_settings_classes_and_version(saved):
         (lambda path, arrays, card: path.write_bytes(path.read_bytes()[:-9]), "corrupt"),
         (lambda path, arrays, card: torch.save({"a": 1}, path), "not a grae3dmot weights file"),
         (
-            lambda path, arrays, card: save_arrays(path, "weights", 2, arrays, card),
-            "version 2.*upgrade",
+            lambda path, arrays, card: save_arrays(path, "weights", 3, arrays, card),
+            "version 3.*upgrade",
         ),
         (lambda path, arrays, card: save_arrays(path, "scene", 1, arrays, card), "is a scene file"),
-        (lambda path, arrays, card: save_arrays(path, "weights", 1, {}, card), "don't fit"),
+        (lambda path, arrays, card: save_arrays(path, "weights", 1, arrays, card), "don't fit"),
         (
             lambda path, arrays, card: path.write_bytes(path.read_bytes()[:-4] + b"\0\0\x80\x3e"),
             "checksum",
@@ -46,7 +46,7 @@ def test_a_file_carries_its_settings_classes_and_version(saved):
     ],
 )
 def test_damaged_and_newer_files_are_named(saved, damage, cause):
-    arrays, header = load_arrays(saved, "weights", 1)
+    arrays, header = load_arrays(saved, "weights", 2)
     damage(saved, arrays, {key: header[key] for key in ("card", "checksum")})
     with pytest.raises(GraeError, match=f"w.safetensors: .*{cause}"):
         Tracker(saved)

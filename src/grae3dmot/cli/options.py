@@ -1,6 +1,7 @@
 """Options that several commands share, and what they turn into."""
 
 import re
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -95,7 +96,8 @@ def model_source(name: str) -> Iterator[str | Path]:
 
 
 def progress(items: Iterable[T], what: str, unit: str = " scenes") -> Iterable[T]:
-    """A bar on standard error, once the work has taken two seconds."""
+    """A bar on standard error, once the work has taken a moment. A log gets it less often."""
     from tqdm import tqdm
 
-    return tqdm(items, what, unit=unit, delay=2, mininterval=1, leave=False)
+    delay, interval = (2, 1) if sys.stderr.isatty() else (20, 20)
+    return tqdm(items, what, unit=unit, delay=delay, mininterval=interval, leave=False)

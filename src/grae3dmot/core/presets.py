@@ -13,6 +13,7 @@ class Preset:
 
 
 PAPER_RULES = TrackerSettings(
+    check_velocities=False,
     motion="displacement",
     distance_weight=0.5,
     high_score=0.24,
@@ -22,6 +23,7 @@ PAPER_RULES = TrackerSettings(
     birth_score=0.12,
     max_track_age=12,
     end_confidence=0.0,
+    duplicate_share=0.0,
     detector_share=1.0,
     smooth_boxes=False,
     output_misses=1,

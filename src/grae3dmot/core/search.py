@@ -62,6 +62,16 @@ def pairs_within(
     return found["i"], found["j"], found["v"]
 
 
+def close_pairs(
+    xy: np.ndarray, groups: np.ndarray, radius: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair of different rows both ways round, with its distance, in no order."""
+    i, j = _tree(xy, groups).query_pairs(radius, output_type="ndarray").T
+    centres = as_complex(xy)
+    distance = abs(centres[i] - centres[j])
+    return np.concatenate([i, j]), np.concatenate([j, i]), np.concatenate([distance, distance])
+
+
 def touching(
     a: np.ndarray, a_groups: np.ndarray, b: np.ndarray, b_groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -101,6 +101,7 @@ class ModelSettings(Settings):
 class TrackerSettings(Settings):
     min_score: Share = 0.1
     nms_iou: Share = 0.1
+    check_velocities: bool = True  # detected ones are left out while they predict motion badly
     motion: Literal["kalman", "displacement"] = "kalman"
     distance_weight: Share = 0.0  # of exp(-distance) in the affinity
     high_score: Share = 0.0  # detections above it are assigned first
@@ -111,6 +112,7 @@ class TrackerSettings(Settings):
     max_track_age: Natural = 0  # λ, frames unmatched; 0 leaves it to max_track_age_s
     max_track_age_s: Positive = 6.0
     end_confidence: Share = 0.005  # a missed track below this ends
+    duplicate_share: Share = 0.2  # of a close track's confidence, below which one is its duplicate
     detector_share: Share = 0.0  # of the output score; the rest is the learned confidence
     hint_weight: Share = 0.5  # of the deep features' share in the confidence, which overfits first
     smooth_boxes: bool = True

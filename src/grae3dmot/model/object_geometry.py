@@ -8,14 +8,15 @@ import numpy as np
 
 from grae3dmot.core import state
 from grae3dmot.core.geometry import as_complex, as_xy
-from grae3dmot.core.search import pairs_within
+from grae3dmot.core.search import close_pairs
 from grae3dmot.core.state import Frame, Pairs, Tracks, Update, score_logit
 
 NODE_WIDTH = 11  # plus the classes
 EDGE_WIDTH = 14  # plus the classes
 PAIR_WIDTH = 43
-TRACK_WIDTH = 51  # plus the classes
+TRACK_WIDTH = 54  # plus the classes
 CONTEXT_WIDTH = 19
+_AROUND_M = 10.0
 
 
 def one_hot(kinds: np.ndarray, class_count: int) -> np.ndarray:
@@ -101,8 +102,9 @@ def pairs(frame: Frame, tracks: Tracks, candidates: Pairs) -> np.ndarray:
 
 def tracks_after(
     frame: Frame, tracks: Tracks, update: Update, class_count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The track head's input, and how far each detected velocity is from the filter's.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The track head's input, how far each detected velocity is from the filter's, and the unit
+    ray from the ego in each track's frame.
 
     The confidence may read only the columns from CONTEXT_WIDTH on. Given exact sizes, bearings or
     figures of the whole stream, it learns the training drives' own objects by heart.
@@ -137,7 +139,7 @@ def tracks_after(
         *ranges,
         *_rivals(tracks),
     )
-    return np.hstack([columns, one_hot(tracks.kinds, class_count)]), surprise
+    return np.hstack([columns, one_hot(tracks.kinds, class_count)]), surprise, aspect
 
 
 def _context(tracks: Tracks) -> tuple[np.ndarray, ...]:
@@ -173,14 +175,20 @@ def _record(tracks: Tracks, unturn: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _rivals(tracks: Tracks) -> tuple[np.ndarray, ...]:
-    """The strongest other track in the same place: of its own class, then of another."""
-    places = as_xy(tracks.centres)
-    own, other, distance = pairs_within(places, tracks.streams, places, tracks.streams, 3.0)
-    closeness = np.exp(-((distance / (0.5 + 0.25 * tracks.sizes[own, 0])) ** 2)) * (own != other)
-    slot = (tracks.classes[own] != tracks.classes[other]) * len(tracks) + own
-    strongest = np.zeros(2 * len(tracks))
+    """Other tracks, of its own class and then of others: the strongest in the same place, and the
+    summed confidence close by. Last, that of its own class further around."""
+    places, count = as_xy(tracks.centres), len(tracks)
+    own, other, distance = close_pairs(places, tracks.streams, _AROUND_M)
+    length, foreign = tracks.sizes[own, 0], tracks.classes[own] != tracks.classes[other]
+    slot = foreign * count + own
+    closeness = np.exp(-((distance / (0.5 + 0.25 * length)) ** 2)) * (distance <= 3)
+    strongest = np.zeros(2 * count)
     np.maximum.at(strongest, slot, closeness * tracks.history[other, state.SLOW_SCORE])
-    return tuple(strongest.reshape(2, -1) * 3)
+    weight = (tracks.confidence * np.where(tracks.misses > 0, 1, 2))[other]
+    weight *= 1 - (distance / _AROUND_M) ** 2
+    close = np.bincount(slot, weight * np.exp(-((distance / (1 + length)) ** 2)), 2 * count)
+    around = np.bincount(own, weight * ~foreign, count)
+    return *strongest.reshape(2, -1) * 3, *np.log1p(close).reshape(2, -1), np.log1p(around)
 
 
 def _from_ego(centres: np.ndarray, ego: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -37,7 +37,7 @@ class TrackHead(nn.Module):
         self.record = nn.Linear(record_width, width)
         self.evidence = nn.Linear(2 * width + width // 2, width, bias=False)
         self.hidden = nn.Linear(width, width)
-        self.output = nn.Linear(width, 14)
+        self.output = nn.Linear(width, 16)
         # Training starts from the plain filter.
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
@@ -47,7 +47,7 @@ class TrackHead(nn.Module):
         own_record = record[:, CONTEXT_WIDTH:]
         x = (self.record(record) + self.evidence(evidence)).relu_()
         out = self.output(x + self.hidden(x).relu_()).float()
-        gains = out[:, 2:].unflatten(1, (6, 2))
+        gains = out[:, 2:].unflatten(1, (7, 2))
         terms = gains[:, :4].tanh() * basis[:, :4]
         push = terms[:, 2] + terms[:, 3]
         trust = gains[:, 4].sigmoid() * (basis[:, 4] != 0)
@@ -55,7 +55,7 @@ class TrackHead(nn.Module):
             own_record,
             self.confidence(own_record).float(),
             out[:, 0],
-            terms[:, 0] + terms[:, 1],
+            terms[:, 0] + terms[:, 1] + gains[:, 6].tanh() * basis[:, 6],
             push + trust * (basis[:, 4] - push),
             -gains[:, 5].sigmoid() * basis[:, 5],
             out[:, 1].sigmoid(),
@@ -63,9 +63,9 @@ class TrackHead(nn.Module):
 
 
 def correction_basis(
-    frame: Frame, tracks: Tracks, update: Update, velocity_surprise: np.ndarray
+    frame: Frame, tracks: Tracks, update: Update, velocity_surprise: np.ndarray, aspect: np.ndarray
 ) -> np.ndarray:
-    """(M, 6, 2) what the head may scale and add: vectors in each track's frame, then z and yaw.
+    """(M, 7, 2) what the head may scale and add: vectors in each track's frame, and z and yaw.
 
     Scaling measured vectors, instead of predicting offsets, keeps one detector's biases out of
     the weights and keeps the filter stable at any frame rate.
@@ -79,4 +79,7 @@ def correction_basis(
         velocity_surprise,
     ]
     turned = as_xy(np.array(vectors).T * np.exp(-1j * tracks.geometry[:, 6:]))
-    return np.concatenate([turned, update.jump[:, None]], axis=1)
+    # A sensor sees a box's near faces, so a box that is detected too short has its centre too near.
+    lacking = (tracks.sizes[:, :2] - tracks.geometry[:, 3:5]) * (update.detections >= 0)[:, None]
+    hidden = lacking * np.tanh(3 * as_xy(aspect)) / 2
+    return np.concatenate([turned, update.jump[:, None], hidden[:, None]], axis=1)

@@ -9,11 +9,13 @@ from grae3dmot.core import state
 from grae3dmot.core.assignment import best_matching
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.geometry import Z_AND_YAW, as_complex, as_xy, wrap, z_and_yaw_gap
+from grae3dmot.core.search import close_pairs
 from grae3dmot.core.settings import TrackerSettings
 from grae3dmot.core.state import Frame, Pairs, Tracks, Update
 from grae3dmot.tracking import motion
 
 _FADE_S = np.array([0.7, 3.0, 3.0])  # of FAST_SCORE, SLOW_SCORE and PRESENCE
+_DUPLICATE_M = 2.0
 
 
 @dataclass
@@ -85,6 +87,7 @@ class Engine:
             (tracks.misses <= settings.output_misses)
             & ((tracks.misses <= settings.grace_misses) | likely)
             & (scores >= settings.min_output_score)
+            & ~_duplicates(tracks, settings.duplicate_share)
         )
         geometry = tracks.geometry[rows]
         moved = missed[rows] | settings.smooth_boxes
@@ -191,6 +194,20 @@ class Engine:
             motion.correct_velocity(tracks, rows, detected[rows])
         else:
             tracks.velocities[rows] = detected[rows]
+
+
+def _duplicates(tracks: Tracks, share: float) -> np.ndarray:
+    """Which tracks stand beside a far likelier one of their class.
+
+    Second boxes on a person or a bicycle are too small to overlap the first, so NMS keeps them.
+    """
+    found = np.zeros(len(tracks), bool)
+    if share:
+        groups = tracks.streams * (tracks.classes.max(initial=0) + 1) + tracks.classes
+        own, other, distance = close_pairs(as_xy(tracks.centres), groups, 2 * _DUPLICATE_M)
+        bar = share * tracks.confidence[other] * np.exp(-((distance / _DUPLICATE_M) ** 2))
+        found[own[tracks.confidence[own] < bar]] = True
+    return found
 
 
 def _remember(

@@ -22,6 +22,7 @@ from grae3dmot.tracking.baselines import SCORERS
 from grae3dmot.tracking.engine import Engine, Scorer
 from grae3dmot.tracking.inputs import check_step, read_frame, read_pose
 from grae3dmot.tracking.models import class_kind, find_weights
+from grae3dmot.tracking.velocity_check import VelocityCheck
 
 if TYPE_CHECKING:
     from grae3dmot.model.weights import Weights
@@ -102,6 +103,7 @@ class Tracker:
         self._timestamp: float | None = None
         self._steps = 0
         self._has_velocity = False
+        self._velocity_check = VelocityCheck()
         self._classes: dict[Any, int] = {}
         self._kinds = np.zeros(0, np.int64)
 
@@ -166,6 +168,13 @@ class Tracker:
         if not self._has_velocity and len(boxes):
             boxes.velocities[:] = math.nan
             self._say("the detections carry no velocity, so it is estimated from each track")
+        elif self.settings.check_velocities and not self._velocity_check.passes(boxes, step_s):
+            boxes.velocities[:] = math.nan
+            if self._velocity_check.clearly_fails:
+                self._say(
+                    "the detections' velocities don't predict their motion, so they are left out. "
+                    "They should be in m/s over the ground, on the boxes' own axes"
+                )
         frame = Frame(boxes, self._kinds[boxes.classes], np.array([step_s]), ego)
         with self._inference():
             return self._engine.output(frame, self._engine.advance(frame))

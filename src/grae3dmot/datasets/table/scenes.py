@@ -121,7 +121,7 @@ def _read(path: Path, source: Source, role: str) -> _Table:
         _refuse(sheet, sequence == names.index(""), "the sequence is blank")
     spelled: dict[str, str] = {}
     for index, name in enumerate(names):
-        if (other := spelled.setdefault(fold(name), name)) != name:
+        if (other := spelled.setdefault(fold(name).rstrip("."), name)) != name:
             cause = f"sequence {name!r} is almost {other!r}; spell them alike, or rename one"
             _refuse(sheet, sequence == index, cause)
     table = _Table(sheet, classes, id_names, {}, {})
