@@ -241,7 +241,8 @@ def test_training_scenes_are_known_by_their_boxes_and_not_by_their_names(grae, t
         assert ("trained_on" in scores) == seen
 
 
-def test_sequence_names_that_differ_only_in_case_are_ambiguous(track):
-    rows = [f"{'Drive' if index == 3 else 'drive'},{row}" for index, row in enumerate(ROWS)]
-    with pytest.raises(CommandFailed, match="line 5: sequence 'Drive' is almost 'drive'"):
+@pytest.mark.parametrize("slip", ["Drive", "drive."])
+def test_sequence_names_that_differ_only_by_a_slip_are_ambiguous(track, slip):
+    rows = [f"{slip if index == 3 else 'drive'},{row}" for index, row in enumerate(ROWS)]
+    with pytest.raises(CommandFailed, match=f"line 5: sequence '{slip}' is almost 'drive'"):
         track("\n".join([f"sequence,{HEADER}", *rows]))

@@ -129,8 +129,9 @@ class Association(nn.Module):
             summed = F.linear(messages, self.message.second.weight) + bias_sum
             out.features = self.head(relations + summed)
             out.logits.append(torch.cat(logits))
-            if self.attends:
+            if attention:
                 out.attention.append(torch.cat(attention))
+            if self.attends and round_ + 1 < len(self.blocks):
                 temperatures.append(self.temperature(out.features))
         if keep_pairs:
             out.pair_features = torch.cat([c.z for c in chunks if c.z is not None])
@@ -162,7 +163,7 @@ class Association(nn.Module):
 
 
 def _chunks(pairs: Pairs, size: int, device: torch.device) -> list[_Chunk]:
-    starts = np.unique(np.searchsorted(pairs.tracks, pairs.tracks[::size])).tolist() or [0]
+    starts = sorted({0, *pairs.tracks.searchsorted(pairs.tracks[::size]).tolist()})
     chunks = []
     for start, stop in zip(starts, [*starts[1:], len(pairs)], strict=True):
         first = int(pairs.tracks[start]) if stop else 0

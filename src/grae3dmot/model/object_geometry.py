@@ -21,7 +21,7 @@ _AROUND_M = 10.0
 
 def one_hot(kinds: np.ndarray, class_count: int) -> np.ndarray:
     """All zeros for a class that the network doesn't know."""
-    return np.eye(class_count + 1, class_count, dtype=np.float32)[kinds]
+    return kinds[:, None] == np.arange(class_count)
 
 
 def nodes(frame: Frame, class_count: int) -> np.ndarray:
@@ -62,7 +62,7 @@ def edges(frame: Frame, table: np.ndarray, class_count: int) -> np.ndarray:
         boxes.classes[table] == boxes.classes[:, None],
         table == np.arange(len(table))[:, None],
     )
-    classes = one_hot(frame.kinds, class_count)
+    classes = one_hot(frame.kinds, class_count).astype(np.float32)
     return np.concatenate([columns, classes[table] - classes[:, None]], axis=-1)
 
 
@@ -210,8 +210,10 @@ def _behind_nearest(
 
 
 def _squash(vectors: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
-    return np.arcsinh(vectors.real / scale) / 2, np.arcsinh(vectors.imag / scale) / 2
+    squashed = np.arcsinh(as_xy(vectors) / scale) / 2
+    return squashed[..., 0], squashed[..., 1]
 
 
 def _stack(*columns: np.ndarray) -> np.ndarray:
-    return np.moveaxis(np.array(columns, np.float32), 0, -1)
+    stacked = np.array(columns, np.float32)
+    return stacked.transpose(*range(1, stacked.ndim), 0)

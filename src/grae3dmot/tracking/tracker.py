@@ -168,7 +168,7 @@ class Tracker:
         if not self._has_velocity and len(boxes):
             boxes.velocities[:] = math.nan
             self._say("the detections carry no velocity, so it is estimated from each track")
-        elif self.settings.check_velocities and not self._velocity_check.passes(boxes, step_s):
+        if self.settings.check_velocities and not self._velocity_check.passes(boxes, step_s):
             boxes.velocities[:] = math.nan
             if self._velocity_check.clearly_fails:
                 self._say(

@@ -28,14 +28,17 @@ class VelocityCheck:
 
     def passes(self, boxes: Boxes, step_s: float) -> bool:
         """Take in a frame, and say whether the velocities so far do no worse than none."""
-        moving = boxes[np.hypot(*boxes.velocities.T) > _MOVING_MPS]
-        if len(moving) and len(self.last):
+        rows = np.flatnonzero(np.hypot(*boxes.velocities.T) > _MOVING_MPS)
+        self.gain_m *= math.exp(-step_s / _FADE_S)
+        if len(rows) and len(self.last):
+            moving = boxes[rows]
             places = np.vstack([moving.xy, moving.xy - moving.velocities * step_s])
             classes = np.tile(moving.classes, 2)
             found = nearest(places, classes, self.last.xy, self.last.classes, 1, _REACH_M)[:, 0]
             misses = np.where(found < 0, _REACH_M, np.hypot(*(places - self.last.xy[found]).T))
             standing, moved = misses.reshape(2, -1)
-            self.gain_m *= math.exp(-step_s / _FADE_S)
-            self.gain_m += float(moving.scores**2 @ (standing - moved))
+            # Where everything moves fast, standing and wrong velocities both miss. That is no draw.
+            moved += 0.1 * (moved == _REACH_M)
+            self.gain_m += float(moving.scores**3 @ (standing - moved))
         self.last = boxes
         return self.gain_m >= 0
