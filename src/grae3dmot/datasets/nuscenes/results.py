@@ -71,8 +71,10 @@ def _detections(path: Path, file: _File, scene: Scene, source: Source) -> Boxes:
         row = names.index(name)
         if not name and records[row].tracking_name is not None:
             raise GraeError(f"{place(row)}: this file holds tracks, not detections")
+        if not name:
+            raise GraeError(f"{place(row)}: no detection_name")
         raise GraeError(
-            f"{place(row)}: detection_name '{name}' is not a nuScenes class; "
+            f"{place(row)}: detection_name {name!r} is not a nuScenes class; "
             "map it with --class-map"
         )
     boxes = Boxes.of(
