@@ -62,7 +62,7 @@ def info(
 ) -> None:
     """Describe a preset, or trained weights."""
     from grae3dmot.core import presets
-    from grae3dmot.core.files import to_json
+    from grae3dmot.core.files import load_header, to_json
     from grae3dmot.model.network import Network
     from grae3dmot.model.weights import FORMAT_VERSION, Weights
     from grae3dmot.reporting.runs import flatten
@@ -75,8 +75,9 @@ def info(
         about = {"parameters": 0, "tracker": presets.BASELINES[model].model_dump()}
     elif preset is None:
         with o.model_source(model or "default") as found:
-            weights = Weights.load(find_weights(found))
-        about = {"parameters": weights.network.parameter_count, "format_version": FORMAT_VERSION}
+            weights = Weights.load(path := find_weights(found))
+            version = load_header(path, "weights", FORMAT_VERSION)["format_version"]
+        about = {"parameters": weights.network.parameter_count, "format_version": version}
         about |= weights.card.model_dump()
     else:
         chosen = presets.preset(preset)
