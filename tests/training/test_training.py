@@ -21,6 +21,7 @@ from grae3dmot.training.cache import (
 )
 from grae3dmot.training.clips import ClipStreams
 from grae3dmot.training.fit import Training
+from grae3dmot.training.module import TrackingModule
 
 PLAIN = dict.fromkeys(AugmentSettings.model_fields, 0.0)
 
@@ -131,8 +132,13 @@ def test_other_data_has_another_fingerprint(cache, tmp_path):
     )
 
 
-def test_the_best_epoch_by_the_real_metric_is_kept(cache, tmp_path):
-    module = train(cache, tmp_path, epochs=4, learning_rate=0.05, schedule="constant")
+def test_the_best_epoch_by_the_real_metric_is_kept(cache, tmp_path, monkeypatch):
+    def spoil_the_last_epoch(module):
+        if module.current_epoch == 2:
+            module.network.association.logit.second.bias.data -= 100  # nothing is matched
+
+    monkeypatch.setattr(TrackingModule, "on_validation_start", spoil_the_last_epoch)
+    module = train(cache, tmp_path)
     scores = [record["val_amota"] for record in module.curves if "val_amota" in record]
     scenes = [load_scene(cache, entry) for entry in module.data.validation]
     tracker = Tracker(Weights(module.network, module.card), **PROFILES["nuscenes"].rules)
