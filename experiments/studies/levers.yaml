@@ -11,7 +11,6 @@ rows:
   detector's score alone: {track.detector_share: 1}
   learned confidence alone: {track.detector_share: 0}
   detector's boxes: {track.smooth_boxes: false}
-  duplicates output: {track.duplicate_share: 0}
   only likely missed tracks output: {track.grace_misses: 0}
   missed tracks output once: {track.output_misses: 1}
   missed tracks never output: {track.output_misses: 0}
