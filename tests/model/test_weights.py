@@ -39,6 +39,7 @@ def test_a_file_carries_its_settings_classes_and_version(saved):
         ),
         (lambda path, arrays, card: save_arrays(path, "scene", 1, arrays, card), "is a scene file"),
         (lambda path, arrays, card: save_arrays(path, "weights", 1, arrays, card), "don't fit"),
+        (lambda path, arrays, card: save_arrays(path, "weights", 1, {}, card), "corrupt"),
         (
             lambda path, arrays, card: path.write_bytes(path.read_bytes()[:-4] + b"\0\0\x80\x3e"),
             "checksum",

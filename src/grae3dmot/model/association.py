@@ -129,10 +129,10 @@ class Association(nn.Module):
             summed = F.linear(messages, self.message.second.weight) + bias_sum
             out.features = self.head(relations + summed)
             out.logits.append(torch.cat(logits))
-            if attention:
+            if self.attends:
                 out.attention.append(torch.cat(attention))
-            if self.attends and round_ + 1 < len(self.blocks):
-                temperatures.append(self.temperature(out.features))
+                if round_ + 1 < len(self.blocks):
+                    temperatures.append(self.temperature(out.features))
         if keep_pairs:
             out.pair_features = torch.cat([c.z for c in chunks if c.z is not None])
         return out

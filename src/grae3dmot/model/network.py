@@ -99,7 +99,9 @@ class Network(nn.Module):
         if self.track_head is None or associated.pair_features is None:
             return None
         tensor, features = self.tensor, associated.features
-        record, *vectors = object_geometry.tracks_after(frame, tracks, update, self.class_count)
+        record, surprise, aspect = object_geometry.tracks_after(
+            frame, tracks, update, self.class_count
+        )
         unmatched = np.flatnonzero(update.detections[pairs.tracks] != pairs.detections)
         passed_over = self.association.segments.sum(
             self.track_head.passed_over(
@@ -114,5 +116,5 @@ class Network(nn.Module):
             padded.index_select(0, tensor(update.detections + 1)),
             passed_over,
         ]
-        basis = correction_basis(frame, tracks, update, *vectors)
+        basis = correction_basis(frame, tracks, update, surprise, aspect)
         return self.track_head(tensor(record), torch.cat(evidence, dim=1), tensor(basis))
