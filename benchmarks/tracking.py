@@ -22,11 +22,9 @@ from plain_paper import PlainScorer
 
 def frame_sizes(weights: Weights, scenes: list[Scene]) -> tuple[float, float, float]:
     """The paper tracker's mean boxes and tracks, and its logits' largest gap to the plain ones."""
-    plain, associate, rows = (
-        PlainScorer(weights.network.state_dict()).network,
-        weights.network.associate,
-        [],
-    )
+    tracker, plain = Tracker(weights), PlainScorer(weights.network.state_dict()).network
+    network = tracker._engine.scorer.network
+    associate, rows = network.associate, []
 
     def spy(frame, tracks, pairs):  # noqa: ANN001, ANN202
         result = associate(frame, tracks, pairs)
@@ -36,9 +34,8 @@ def frame_sizes(weights: Weights, scenes: list[Scene]) -> tuple[float, float, fl
         rows.append((len(frame.detections), len(tracks), gap))
         return result
 
-    weights.network.associate = spy
-    latencies(Tracker(weights), scenes)
-    del weights.network.associate
+    network.associate = spy
+    latencies(tracker, scenes)
     return *np.mean(rows, axis=0)[:2], np.max(rows, axis=0)[2]
 
 

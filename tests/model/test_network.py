@@ -7,7 +7,7 @@ from support import random_weights, scene_of
 from grae3dmot import Tracker
 from grae3dmot.core.presets import PRESETS
 from grae3dmot.model import association, layers
-from grae3dmot.model.network import Network
+from grae3dmot.model.network import Network, Prepared
 from grae3dmot.model.segments import Segments, segment_ops
 
 
@@ -20,7 +20,9 @@ def test_paper_parameter_counts(width, count):
 
 def rollout(weights, frames=4):
     """(frame, tracks, pairs, result) for each call that a real run makes."""
-    calls, associate = [], weights.network.associate
+    tracker = Tracker(weights)
+    network = tracker._engine.scorer.network
+    calls, associate = [], network.associate
 
     def spy(frame, tracks, pairs):
         calls.append(
@@ -28,9 +30,8 @@ def rollout(weights, frames=4):
         )
         return calls[-1][-1]
 
-    weights.network.associate = spy
-    Tracker(weights).track_scene(scene_of(frames=frames))
-    del weights.network.associate
+    network.associate = spy
+    tracker.track_scene(scene_of(frames=frames))
     return calls
 
 
@@ -47,7 +48,7 @@ def assert_equals_transcription(weights):
         for ours, theirs in zip(result.logits, logits, strict=True):
             torch.testing.assert_close(ours, theirs.flatten(), atol=1e-4, rtol=0)
         for ours, theirs in zip(result.attention, attention, strict=bool(len(tracks))):
-            torch.testing.assert_close(ours, theirs.flatten(), atol=1e-4, rtol=0)
+            torch.testing.assert_close(ours.mean(1), theirs.flatten(), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +90,7 @@ def test_gradients_equal_those_of_the_plain_equations():
     weights = random_weights(width=32)
     frame, tracks, pairs, _ = rollout(weights)[-1]
     parameters = dict(weights.network.named_parameters())
-    ours = weights.network.associate(frame, tracks, pairs).logits[-1].square().mean()
+    ours = Prepared(weights.network).associate(frame, tracks, pairs).logits[-1].square().mean()
     theirs = PlainPaper(parameters)(frame, tracks)[0][-1].square().mean()
     found, wanted = (
         torch.autograd.grad(loss, list(parameters.values()), materialize_grads=True)

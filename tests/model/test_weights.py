@@ -60,8 +60,9 @@ def test_shipped_weights_are_small_and_know_their_training_scenes():
     assert seen < set(official_scenes("val"))
 
 
-def test_format_1_still_opens_and_gives_the_same_tracks():
-    folder = REPOSITORY / "tests/model/format_1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_released_formats_still_open_and_give_the_same_tracks(version):
+    folder = REPOSITORY / f"tests/model/format_{version}"
     wanted = json.loads((folder / "tracks.json").read_text())
     tracker = Tracker(folder / "weights.safetensors")
     for frame in wanted:
@@ -70,6 +71,8 @@ def test_format_1_still_opens_and_gives_the_same_tracks():
         )
         assert found.ids.tolist() == frame["ids"]
         np.testing.assert_allclose(found.scores, frame["confidence"], atol=1e-4)
+        if version > 1:
+            np.testing.assert_allclose(found.boxes, frame["tracks"], atol=1e-4)
 
 
 def test_adopting_other_classes_changes_no_track():

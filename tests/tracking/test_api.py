@@ -1,3 +1,4 @@
+import pickle
 import re
 import subprocess
 import sys
@@ -34,6 +35,15 @@ def test_instances_share_no_state_and_reset_forgets_everything():
     first = feed(a, scene)
     for results in (feed(b, scene), feed(a, scene)):
         np.testing.assert_equal([vars(r) for r in results], [vars(r) for r in first])
+
+
+def test_a_tracker_sent_to_another_process_goes_on_where_it_was():
+    tracker = Tracker()
+    tracker.update(**GOOD)
+    copy = pickle.loads(pickle.dumps(tracker))
+    ours, theirs = (t.update([car(1)], [0.8], ["car"], 2.0) for t in (tracker, copy))
+    assert theirs.ids.tolist() == [0]
+    np.testing.assert_equal(vars(ours), vars(theirs))
 
 
 def test_the_callers_arrays_are_neither_changed_nor_kept():

@@ -8,6 +8,7 @@ Z_AND_YAW = [2, 6]
 _CORNER_X = np.array([0.5, -0.5, -0.5, 0.5])
 _CORNER_Y = np.array([0.5, 0.5, -0.5, -0.5])
 _NEXT_CORNER = np.array([1, 2, 3, 0])
+_SIDES = np.array([-1.0, 1.0])[:, None, None]
 
 
 def z_and_yaw_gap(geometry: np.ndarray, other: np.ndarray, lag: np.ndarray | float) -> np.ndarray:
@@ -24,7 +25,7 @@ def wrap(angle: np.ndarray, period: float = 2 * np.pi) -> np.ndarray:
 
 def as_complex(xy: np.ndarray) -> np.ndarray:
     """Ground-plane vectors as x + iy, so that a rotation is a product."""
-    return xy[..., 0] + 1j * xy[..., 1]
+    return np.array(xy[..., :2], np.float64, order="C").view(np.complex128)[..., 0]
 
 
 def as_xy(vectors: np.ndarray) -> np.ndarray:
@@ -93,18 +94,19 @@ def overlap_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     Clamping a's outline into b's rectangle leaves a path that encloses exactly the overlap. That
     has no special cases, so it holds for equal and touching boxes too.
     """
-    start = (footprint(a) - as_complex(b)[:, None]) * np.exp(-1j * b[:, 6:7])
-    step = (start[:, _NEXT_CORNER] - start)[..., None]
-    start = start[..., None]
-    half_x, half_y = b[:, 3, None, None] / 2, b[:, 4, None, None] / 2
-    sides = np.array([-1.0, 1.0])
-    bends = np.zeros((len(a), 4, 5))
-    np.divide(sides * half_x - start.real, step.real, out=bends[..., 1:3], where=step.real != 0)
-    np.divide(sides * half_y - start.imag, step.imag, out=bends[..., 3:5], where=step.imag != 0)
-    path = start + step * np.sort(bends.clip(0, 1))
-    x = path.real.clip(-half_x, half_x).reshape(-1, 20)
-    y = path.imag.clip(-half_y, half_y).reshape(-1, 20)
-    return abs((x * (np.roll(y, -1, 1) - np.roll(y, 1, 1))).sum(1)) / 2
+    # Rows come last, since numpy is slow along short axes.
+    start = (footprint(a).T - as_complex(b)) * np.exp(-1j * b[:, 6])
+    step = start[_NEXT_CORNER] - start
+    half_x, half_y = b[:, 3] / 2, b[:, 4] / 2
+    bends = np.zeros((5, *start.shape))
+    np.divide(_SIDES * half_x - start.real, step.real, out=bends[1:3], where=step.real != 0)
+    np.divide(_SIDES * half_y - start.imag, step.imag, out=bends[3:5], where=step.imag != 0)
+    path = start + step * np.sort(bends.clip(0, 1), axis=0)
+    path = path.transpose(1, 0, 2).reshape(20, -1)
+    x = np.minimum(np.maximum(path.real, -half_x), half_x)
+    y = np.minimum(np.maximum(path.imag, -half_y), half_y)
+    twice = (x[:-1] * y[1:] - x[1:] * y[:-1]).sum(0) + x[-1] * y[0] - x[0] * y[-1]
+    return abs(twice) / 2
 
 
 def ground_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:

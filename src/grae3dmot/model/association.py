@@ -5,12 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from grae3dmot.core.settings import ModelSettings
 from grae3dmot.core.state import Pairs
-from grae3dmot.model.layers import MLP, AttentionBlock, DistanceFusion, chunk_rows, head
+from grae3dmot.model.layers import (
+    MLP,
+    AttentionBlock,
+    DistanceFusion,
+    Head,
+    affine,
+    chunk_rows,
+    joined,
+    side_by_side,
+)
 from grae3dmot.model.segments import Segments
 
 # Beyond this many numbers, a chunk's earlier rounds are computed again instead of being kept.
@@ -20,9 +28,9 @@ KEPT_NUMBERS = 2**27
 @dataclass
 class Associated:
     logits: list[Tensor]  # (E,) per round
-    attention: list[Tensor]  # (E,) per round, averaged over heads; empty without track features
+    attention: list[Tensor]  # (E, H) per round; empty without track features
     features: Tensor  # (N, C) m_i
-    pair_features: Tensor | None  # (E, C) the last round's z_ij, if asked for
+    merged: Tensor | None  # (E, C) the last round's z_ij ahead of `merge.second`, if asked for
 
 
 @dataclass
@@ -34,9 +42,7 @@ class _Chunk:
     track: Tensor  # (E,) counted from the chunk's first track
     detection: Tensor
     degree: int  # pairs per track when that is the same for all, or else 0
-    z: Tensor | None = None
-    context: Tensor | None = None  # t_ij's share of the merging MLP, the same in every round
-    logits: Tensor | None = None
+    state: tuple[Tensor, Tensor, Tensor] | None = None  # t_ij's share of the merge, merged, logits
 
 
 class SpatiotemporalEncoder(nn.Module):
@@ -49,12 +55,12 @@ class SpatiotemporalEncoder(nn.Module):
         self.query = nn.Linear(width, width)
 
     def prepare(self) -> Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]:
-        """The function (edges, distances, r_i per pair) → t_ij, z_ij."""
-        fuse = self.fusion.after(self.edge)
+        """The function (edges, roots of distances, r_i per pair) → t_ij, z_ij."""
+        fuse, query = self.fusion.prepare(self.edge), affine(self.query)
 
-        def encode(edges: Tensor, distance: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
-            t = fuse(edges, distance.sqrt())
-            return t, self.query(relations + t)
+        def encode(edges: Tensor, root: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
+            t = fuse(edges, root)
+            return t, query(relations.add_(t))
 
         return encode
 
@@ -71,95 +77,115 @@ class Association(nn.Module):
         self.merge = MLP(2 * width, width, width)
         self.logit = MLP(width, width // 2, 1, use_xavier=False)
         self.message = MLP(width, width // 4, width)
-        self.head = head(width)
+        self.head = Head(width)
         if self.attends:
             self.temperature = nn.Linear(width, settings.heads)
-        self.segments = Segments()
 
-    def forward(
-        self,
-        relations: Tensor,
-        track_features: Tensor,
-        pairs: Pairs,
-        edges: Tensor,
-        distance: Tensor,
-        keep_pairs: bool,
-    ) -> Associated:
-        """From r_i (N, C), h_j (M, C), and the edges (E, *) and distances (E,) of `pairs`."""
-        count, width = relations.shape
-        chunks = _chunks(pairs, chunk_rows(width, relations.device), relations.device)
-        encode = self.encoder.prepare()
-        own, shared = self.merge.first.weight.chunk(2, dim=1)
-        temperatures: list[Tensor] = []
+    def prepare(
+        self, segments: Segments, keep_pairs: bool
+    ) -> Callable[[Tensor, Tensor, Pairs, Tensor, Tensor], Associated]:
+        encode, head = self.encoder.prepare(), self.head.prepare()
+        blocks = [block for block in self.blocks if isinstance(block, AttentionBlock)]
+        finishes = [block.prepare() for block in blocks]
+        attentions = [_Attention(block, segments) for block in blocks if self.attends]
+        temperature = affine(self.temperature) if self.attends else None
+        merge, to_z = affine(self.merge.first), affine(self.merge.second)
+        own, shared = merge.weight.chunk(2)
+        to_context = merge._replace(weight=shared)
+        # Both MLPs read the merge's hidden layer, so the last round needs no z_ij.
+        read = to_z.then(side_by_side(affine(self.logit.first), affine(self.message.first)))
+        logit, message = affine(self.logit.second), affine(self.message.second)
+        hidden_widths = [len(logit.weight), len(message.weight)]
 
-        def run(chunk: _Chunk, round_: int) -> Tensor | None:
-            if chunk.z is None or chunk.context is None:
-                per_pair = relations.index_select(0, chunk.detection)
-                t, chunk.z = encode(edges[chunk.pairs], distance[chunk.pairs], per_pair)
-                chunk.context, chunk.logits = F.linear(t, shared, self.merge.first.bias), None
-            block, attended, weights = self.blocks[round_], None, None
-            if self.attends:
-                bias = None
-                if chunk.logits is not None:
-                    bias = temperatures[round_ - 1].index_select(0, chunk.detection) * chunk.logits
-                attended, weights = self._attend(block, chunk, track_features[chunk.tracks], bias)
-            merged = torch.addmm(chunk.context, block(chunk.z, attended), own.T)
-            chunk.z = self.merge.second(merged.relu_())
-            chunk.logits = self.logit(chunk.z)
-            return weights
+        def associate(
+            relations: Tensor, track_features: Tensor, pairs: Pairs, edges: Tensor, root: Tensor
+        ) -> Associated:
+            """From r_i (N, C), h_j (M, C), and the edges (E, *) and roots of distances (E,)."""
+            count, width = relations.shape
+            chunks = _chunks(pairs, chunk_rows(width, relations.device), relations.device)
+            temperatures: list[Tensor] = []
 
-        out = Associated([], [], relations, None)
-        partners = np.bincount(pairs.detections, minlength=count)[:, None]
-        bias_sum = relations.new_tensor(partners) * self.message.second.bias
-        for round_ in range(len(self.blocks)):
-            logits, attention = [], []
-            messages = relations.new_zeros(count, self.message.first.out_features)
-            for chunk in chunks:
-                for earlier in range(round_ if chunk.z is None else 0):
-                    run(chunk, earlier)
-                if (weights := run(chunk, round_)) is not None:
-                    attention.append(weights.mean(1))
-                assert chunk.z is not None and chunk.logits is not None
-                logits.append(chunk.logits[:, 0])
-                hidden = self.message.hidden(chunk.z)
-                messages = messages + self.segments.sum(hidden, chunk.detection, count)
-                if chunk.pairs.stop * width * 2 > KEPT_NUMBERS and not keep_pairs:
-                    chunk.z = chunk.context = None
-            # The message's last layer is linear, so it runs once on the sum.
-            summed = F.linear(messages, self.message.second.weight) + bias_sum
-            out.features = self.head(relations + summed)
-            out.logits.append(torch.cat(logits))
-            if self.attends:
-                out.attention.append(torch.cat(attention))
-                if round_ + 1 < len(self.blocks):
-                    temperatures.append(self.temperature(out.features))
-        if keep_pairs:
-            out.pair_features = torch.cat([c.z for c in chunks if c.z is not None])
-        return out
+            def run(chunk: _Chunk, round_: int) -> tuple[Tensor, Tensor | None, Tensor]:
+                """The pairs' logits, attention, and messages ahead of their last layer."""
+                attended = weights = bias = None
+                if chunk.state is None:
+                    per_pair = relations.index_select(0, chunk.detection)
+                    t, z = encode(edges[chunk.pairs], root[chunk.pairs], per_pair)
+                    context = to_context(t)
+                else:
+                    context, merged, logits = chunk.state
+                    z = to_z(merged)
+                    if attentions:
+                        bias = temperatures[round_ - 1].index_select(0, chunk.detection) * logits
+                if attentions:
+                    features = track_features[chunk.tracks]
+                    attended, weights = attentions[round_](chunk, z, features, bias)
+                merged = torch.addmm(context, finishes[round_](z, attended), own).relu_()
+                for_logit, for_message = read(merged).relu_().split_with_sizes(hidden_widths, 1)
+                logits = logit(for_logit)
+                chunk.state = context, merged, logits
+                return logits.view(-1), weights, for_message
 
-    def _attend(
-        self, block: nn.Module, chunk: _Chunk, features: Tensor, bias: Tensor | None
+            out = Associated([], [], relations, None)
+            partners = relations.new_tensor(np.bincount(pairs.detections, minlength=count)[:, None])
+            base = torch.addcmul(relations, partners, message.bias)
+            for round_ in range(len(blocks)):
+                logits, attention, messages = [], [], []
+                for chunk in chunks:
+                    for earlier in range(round_ if chunk.state is None else 0):
+                        run(chunk, earlier)
+                    found, weights, hidden = run(chunk, round_)
+                    logits.append(found)
+                    attention += [] if weights is None else [weights]
+                    messages.append(segments.sum(hidden, chunk.detection, count))
+                    if chunk.pairs.stop * width * 2 > KEPT_NUMBERS and not keep_pairs:
+                        chunk.state = None
+                # The message's last layer is linear, so it runs once on the sum.
+                summed = sum(messages[1:], messages[0])
+                out.features = head(torch.addmm(base, summed, message.weight))
+                out.logits.append(joined(logits))
+                if temperature is not None:
+                    out.attention.append(joined(attention))
+                    if round_ + 1 < len(blocks):
+                        temperatures.append(temperature(out.features))
+            if keep_pairs:
+                out.merged = joined([chunk.state[1] for chunk in chunks if chunk.state])
+            return out
+
+        return associate
+
+
+class _Attention:
+    """Each track's detections compete for its one key."""
+
+    def __init__(self, block: AttentionBlock, segments: Segments) -> None:
+        self.heads, self.segments = block.heads, segments
+        self.query, self.output = affine(block.query), affine(block.output)
+        self.key_and_value = side_by_side(affine(block.key).times(block.scale), affine(block.value))
+
+    def __call__(
+        self, chunk: _Chunk, z: Tensor, features: Tensor, bias: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """Each track's detections compete for its one key: the output (E, C) and weights (E, H)."""
-        assert isinstance(block, AttentionBlock) and chunk.z is not None
-        split = (block.heads, features.shape[1] // block.heads)
-        key = (block.key(features) * block.scale).unflatten(1, split)
-        value = block.value(features).unflatten(1, split)
-        if chunk.degree > block.heads:
+        """The output (E, C) and the weights (E, H)."""
+        width = z.shape[1]
+        split = (self.heads, width // self.heads)
+        both = self.key_and_value(features).view(-1, 2, *split)
+        if chunk.degree > self.heads:
             # With many pairs a track, fold the query and output layers into its key and value.
             # The query's bias is the same for all of a track's pairs, so the softmax drops it.
-            key = torch.einsum("mhd,hdc->mch", key, block.query.weight.unflatten(0, split))
-            value = torch.einsum("mhd,chd->mhc", value, block.output.weight.unflatten(1, split))
-            scores = chunk.z.unflatten(0, (-1, chunk.degree)) @ key
-            weights = (scores if bias is None else scores - bias.view_as(scores)).softmax(1)
-            attended = torch.baddbmm(block.output.bias, weights, value)
-            return attended.flatten(0, 1), weights.flatten(0, 1)
-        query = block.query(chunk.z).unflatten(1, split)
-        scores = (query * key.index_select(0, chunk.track)).sum(2)
+            key = torch.einsum("mhd,chd->mhc", both[:, 0], self.query.weight.unflatten(1, split))
+            value = torch.einsum("mhd,hdc->mhc", both[:, 1], self.output.weight.unflatten(0, split))
+            scores = key @ z.view(-1, chunk.degree, width).mT
+            if bias is not None:
+                scores = scores - bias.view(-1, chunk.degree, self.heads).mT
+            weights = scores.softmax(2).mT
+            attended = torch.baddbmm(self.output.bias, weights, value)
+            return attended.view(-1, width), weights.flatten(0, 1)
+        key, value = both.index_select(0, chunk.track).unbind(1)
+        scores = (self.query(z).view(-1, *split) * key).sum(2)
         scores = scores if bias is None else scores - bias
         weights = self.segments.softmax(scores, chunk.track, len(features))
-        attended = weights[..., None] * value.index_select(0, chunk.track)
-        return block.output(attended.flatten(1)), weights
+        return self.output((weights[..., None] * value).view(-1, width)), weights
 
 
 def _chunks(pairs: Pairs, size: int, device: torch.device) -> list[_Chunk]:
@@ -173,8 +199,8 @@ def _chunks(pairs: Pairs, size: int, device: torch.device) -> list[_Chunk]:
             _Chunk(
                 slice(start, stop),
                 slice(first, first + len(degrees)),
-                torch.as_tensor(track, device=device),
-                torch.as_tensor(pairs.detections[start:stop], device=device),
+                torch.from_numpy(track).to(device),
+                torch.from_numpy(pairs.detections[start:stop]).to(device),
                 int(degrees[0]) if stop and (degrees == degrees[0]).all() else 0,
             )
         )

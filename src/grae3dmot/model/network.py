@@ -1,5 +1,7 @@
 """The GRAE network. The paper's, the default and every ablation are settings of it."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,6 +11,7 @@ from grae3dmot.core.state import Frame, Pairs, Tracks, Update
 from grae3dmot.model import map_geometry, object_geometry
 from grae3dmot.model.association import Associated, Association
 from grae3dmot.model.graphs import spatial_graph
+from grae3dmot.model.layers import affine
 from grae3dmot.model.segments import segment_ops
 from grae3dmot.model.spatial import SpatialEncoder
 from grae3dmot.model.track_head import Judged, TrackHead, correction_basis
@@ -35,8 +38,9 @@ class Network(nn.Module):
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
-    def use_segment_ops(self, name: SegmentOps) -> None:
-        self.association.segments = segment_ops(name)
+    @property
+    def device(self) -> torch.device:
+        return self.spatial.pooled.weight.device
 
     def adopt(self, other: "Network", kinds: list[int]) -> None:
         """Take the weights of a network for other classes; `kinds` gives its index of each of ours.
@@ -62,28 +66,48 @@ class Network(nn.Module):
             )
         self.load_state_dict(state)
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        """On the network's device, with real numbers in single precision."""
-        array = np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else None)
-        return torch.from_numpy(array).to(self.spatial.pooled.weight.device)
+
+def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
+    """With real numbers in single precision."""
+    array = np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else None)
+    return torch.from_numpy(array).to(device)
+
+
+class Prepared:
+    """A network's present weights, ready to run on frames."""
+
+    def __init__(self, network: Network, ops: SegmentOps = "torch") -> None:
+        self.settings, self.class_count = network.settings, network.class_count
+        self._source = network, ops
+        self._tensor = partial(to_tensor, device=network.device)
+        self._segments, head = segment_ops(ops), network.track_head
+        self._spatial = network.spatial.prepare()
+        self._association = network.association.prepare(self._segments, head is not None)
+        if head is not None:
+            self._head = head.prepare()
+            to_z = affine(network.association.merge.second)
+            self._passed_over = to_z.then(affine(head.passed_over))
+
+    def __reduce__(self) -> tuple[type["Prepared"], tuple[Network, SegmentOps]]:
+        """Functions cannot be sent to another process, so a copy prepares its own."""
+        return Prepared, self._source
 
     def associate(self, frame: Frame, tracks: Tracks, pairs: Pairs) -> Associated:
-        geometry, tensor = _GEOMETRIES[self.settings.geometry], self.tensor
+        geometry, tensor = _GEOMETRIES[self.settings.geometry], self._tensor
         table, distance, mask = spatial_graph(frame, self.settings)
-        relations = self.spatial(
+        relations = self._spatial(
             tensor(geometry.nodes(frame, self.class_count)),
             tensor(geometry.edges(frame, table, self.class_count)),
             tensor(table),
-            tensor(distance),
-            tensor(mask),
+            tensor(np.sqrt(distance)),
+            None if mask.all() else tensor(mask),
         )
-        out: Associated = self.association(
+        out = self._association(
             relations,
             tensor(tracks.features),
             pairs,
             tensor(geometry.pairs(frame, tracks, pairs)),
-            tensor(abs(frame.centres[pairs.detections] - tracks.centres[pairs.tracks])),
-            keep_pairs=self.track_head is not None,
+            tensor(np.sqrt(abs(frame.centres[pairs.detections] - tracks.centres[pairs.tracks]))),
         )
         if not self.settings.candidates:
             # The paper's rule for a first frame. A gated graph needs none: there a detection
@@ -96,25 +120,19 @@ class Network(nn.Module):
         self, frame: Frame, tracks: Tracks, update: Update, pairs: Pairs, associated: Associated
     ) -> Judged | None:
         """Run the track head on tracks that this frame has updated."""
-        if self.track_head is None or associated.pair_features is None:
+        if associated.merged is None:
             return None
-        tensor, features = self.tensor, associated.features
+        tensor, features = self._tensor, associated.features
         record, surprise, aspect = object_geometry.tracks_after(
             frame, tracks, update, self.class_count
         )
         unmatched = np.flatnonzero(update.detections[pairs.tracks] != pairs.detections)
-        passed_over = self.association.segments.sum(
-            self.track_head.passed_over(
-                associated.pair_features.index_select(0, tensor(unmatched))
-            ).relu_(),
-            tensor(pairs.tracks[unmatched]),
-            len(tracks),
-        )
-        padded = torch.cat([features.new_zeros(1, features.shape[1]), features])
-        evidence = [
+        passed_over = self._passed_over(associated.merged.index_select(0, tensor(unmatched)))
+        padded = torch.constant_pad_nd(features, (0, 0, 1, 0))
+        inputs = [
+            tensor(record),
             tensor(tracks.features * np.float32(self.settings.track_feature)),
             padded.index_select(0, tensor(update.detections + 1)),
-            passed_over,
+            self._segments.sum(passed_over.relu_(), tensor(pairs.tracks[unmatched]), len(tracks)),
         ]
-        basis = correction_basis(frame, tracks, update, surprise, aspect)
-        return self.track_head(tensor(record), torch.cat(evidence, dim=1), tensor(basis))
+        return self._head(inputs, tensor(correction_basis(frame, tracks, update, surprise, aspect)))

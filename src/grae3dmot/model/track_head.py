@@ -1,13 +1,15 @@
 """After assignment: each track's confidence, and corrections to its motion filter."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from grae3dmot.core.geometry import as_xy
 from grae3dmot.core.state import Frame, Tracks, Update
-from grae3dmot.model.layers import MLP
+from grae3dmot.model.layers import MLP, Affine, Function, affine
 from grae3dmot.model.object_geometry import CONTEXT_WIDTH
 
 _CONFIDENCE_WIDTH = 32
@@ -31,7 +33,6 @@ class TrackHead(nn.Module):
             nn.Linear(record_width - CONTEXT_WIDTH, _CONFIDENCE_WIDTH),
             nn.ReLU(),
             MLP(_CONFIDENCE_WIDTH, _CONFIDENCE_WIDTH, 1, use_xavier=False),
-            nn.Flatten(0),
         )
         self.passed_over = nn.Linear(width, width // 2)
         self.record = nn.Linear(record_width, width)
@@ -42,24 +43,37 @@ class TrackHead(nn.Module):
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
-    def forward(self, record: Tensor, evidence: Tensor, basis: Tensor) -> Judged:
-        """From (M, *) records; h_j, m_i and unmatched pairs side by side; `correction_basis`."""
-        own_record = record[:, CONTEXT_WIDTH:]
-        x = (self.record(record) + self.evidence(evidence)).relu_()
-        out = self.output(x + self.hidden(x).relu_()).float()
-        gains = out[:, 2:].unflatten(1, (7, 2))
-        terms = gains[:, :4].tanh() * basis[:, :4]
-        push = terms[:, 2] + terms[:, 3]
-        trust = gains[:, 4].sigmoid() * (basis[:, 4] != 0)
-        return Judged(
-            own_record,
-            self.confidence(own_record).float(),
-            out[:, 0],
-            terms[:, 0] + terms[:, 1] + gains[:, 6].tanh() * basis[:, 6],
-            push + trust * (basis[:, 4] - push),
-            -gains[:, 5].sigmoid() * basis[:, 5],
-            out[:, 1].sigmoid(),
-        )
+    def prepare_confidence(self) -> Function:
+        first, _, mlp = self.confidence
+        assert isinstance(first, nn.Linear) and isinstance(mlp, MLP)
+        before, after = affine(first), mlp.prepare()
+        return lambda own_record: after(before(own_record).relu_()).view(-1).float()
+
+    def prepare(self) -> Callable[[list[Tensor], Tensor], Judged]:
+        confidence = self.prepare_confidence()
+        hidden, output = affine(self.hidden), affine(self.output)
+        read = Affine(torch.cat([self.record.weight.T, self.evidence.weight.T]), self.record.bias)
+
+        def judge(inputs: list[Tensor], basis: Tensor) -> Judged:
+            """From (M, *) records, h_j, m_i and unmatched pairs; and `correction_basis`."""
+            own_record = inputs[0][:, CONTEXT_WIDTH:]
+            x = read(torch.cat(inputs, dim=1)).relu_()
+            out = output(x + hidden(x).relu_()).float()
+            # Columns come in twos: the hint and the size's weight, then a gain for each basis.
+            gains, shares = out.tanh().view(-1, 8, 2), out.sigmoid().view(-1, 8, 2)
+            terms = (gains[:, 1:] * basis).unbind(1)
+            push, surprise = terms[2] + terms[3], basis[:, 4]
+            return Judged(
+                own_record,
+                confidence(own_record),
+                out[:, 0],
+                terms[0] + terms[1] + terms[6],
+                torch.lerp(push, surprise, shares[:, 5] * (surprise != 0)),
+                -shares[:, 6] * basis[:, 5],
+                shares[:, 0, 1],
+            )
+
+        return judge
 
 
 def correction_basis(

@@ -11,7 +11,7 @@ from grae3dmot.core.settings import TrackerSettings
 from grae3dmot.core.state import Frame, Tracks, Update
 from grae3dmot.model.association import Associated
 from grae3dmot.model.graphs import candidate_pairs
-from grae3dmot.model.network import Network
+from grae3dmot.model.network import Prepared
 from grae3dmot.model.track_head import Judged
 from grae3dmot.tracking.engine import Scored
 
@@ -25,10 +25,10 @@ class Outputs:
 
 
 class LearnedScorer:
-    def __init__(self, network: Network, settings: TrackerSettings) -> None:
+    def __init__(self, network: Prepared, settings: TrackerSettings) -> None:
         self.network, self.settings = network, settings
         self.feature_width = network.settings.width
-        self.refines = network.track_head is not None
+        self.refines = network.settings.track_head
 
     def score(self, frame: Frame, tracks: Tracks) -> Scored:
         pairs = candidate_pairs(frame, tracks, self.network.settings)

@@ -79,6 +79,7 @@ class Tracker:
     ) -> Scorer:
         import torch  # the baselines start without it
 
+        from grae3dmot.model.network import Prepared
         from grae3dmot.model.weights import Weights
         from grae3dmot.tracking.learned import LearnedScorer
 
@@ -86,7 +87,7 @@ class Tracker:
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         try:
-            weights.network.to(device).use_segment_ops(ops)
+            weights.network.to(device)
         except (RuntimeError, AssertionError) as error:
             raise GraeError(f"device '{device}' cannot be used: {error}") from None
         self.settings = weights.card.tracker.changed(rules)
@@ -95,7 +96,8 @@ class Tracker:
             frozenset(weights.card.trained_on),
         )
         self._inference = torch.inference_mode
-        return LearnedScorer(weights.network, self.settings)
+        with torch.inference_mode():
+            return LearnedScorer(Prepared(weights.network, ops), self.settings)
 
     def reset(self) -> None:
         """Forget all tracks, before another sequence."""

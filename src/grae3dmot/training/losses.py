@@ -12,7 +12,7 @@ from grae3dmot.core.identities import HIT_DISTANCE_M
 from grae3dmot.core.search import pairs_within
 from grae3dmot.core.settings import TrainSettings
 from grae3dmot.core.state import Tracks
-from grae3dmot.model.network import Network
+from grae3dmot.model.network import Network, to_tensor
 from grae3dmot.model.track_head import Judged
 from grae3dmot.tracking.engine import Step
 from grae3dmot.training.clips import Batch
@@ -37,11 +37,14 @@ def attention_loss(weights: Tensor, positive: Tensor) -> Tensor:
 
 class Losses:
     def __init__(self, network: Network, settings: TrainSettings, label_counts: list[int]) -> None:
-        self.tensor, self.head, self.settings = network.tensor, network.track_head, settings
+        self.network, self.settings = network, settings
         self.replay = Replay()
         self.class_weights = np.maximum(label_counts, 0.01 * max(label_counts) + 1) ** (
             -settings.class_balance
         )
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return to_tensor(array, self.network.device)
 
     def __call__(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         losses = {"association": self._association(batch, step)}
@@ -67,7 +70,8 @@ class Losses:
                 focal_loss(logits, positive, self.settings.focal_gamma), weights
             )
         for attention in associated.attention if self.settings.attention_loss else ():
-            loss = loss + self.settings.attention_loss * attention_loss(attention, positive)
+            error = attention_loss(attention.mean(1), positive)
+            loss = loss + self.settings.attention_loss * error
         return loss
 
     def _confidence(self, labels: Boxes, tracks: Tracks, judged: Judged) -> Tensor:
@@ -88,8 +92,9 @@ class Losses:
         outcome = self.tensor(np.column_stack([right, weights / self.class_weights.max()]))
         self.replay.add(torch.cat([judged.own_record, outcome], dim=1))
         rows = self.replay.sample(self.settings.replay_samples)
-        assert self.head is not None
-        errors = focal_loss(self.head.confidence(rows[:, :-2]), rows[:, -2], 0)
+        assert self.network.track_head is not None
+        confidence = self.network.track_head.prepare_confidence()
+        errors = focal_loss(confidence(rows[:, :-2]), rows[:, -2], 0)
         return 4 * (hinted + (errors * rows[:, -1]).sum() / rows[:, -1].sum().clamp_min(1e-6))
 
     def _motion(self, labels: Boxes, step: Step, judged: Judged) -> Tensor:

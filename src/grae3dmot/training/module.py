@@ -14,6 +14,7 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.settings import ComputeSettings, TrainSettings
 from grae3dmot.datasets.profiles import PROFILES
+from grae3dmot.model.network import Prepared
 from grae3dmot.model.weights import Weights
 from grae3dmot.tracking.engine import Engine
 from grae3dmot.tracking.learned import LearnedScorer
@@ -40,9 +41,8 @@ class TrackingModule(L.LightningModule):
         super().__init__()
         self.network, self.card = weights.network.train(), weights.card
         self.settings, self.compute, self.data = settings, compute, data
-        self.network.use_segment_ops(compute.segment_ops)
-        scorer = LearnedScorer(self.network, settings.rollout)
-        self.engine = Engine(scorer, settings.rollout)
+        self.scorer = LearnedScorer(Prepared(self.network, compute.segment_ops), settings.rollout)
+        self.engine = Engine(self.scorer, settings.rollout)
         self.losses = Losses(self.network, settings, data.index.label_counts)
         self.curves: list[Record] = []
         self.best_score, self.best_state = -math.inf, dict[str, Tensor]()
@@ -74,6 +74,7 @@ class TrackingModule(L.LightningModule):
         self.engine.reset()
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
+        self.scorer.network = Prepared(self.network, self.compute.segment_ops)
         self.engine.end_streams(batch.restarted)
         losses = self.losses(batch, self.engine.advance(batch.frame))
         loss = torch.stack([part.float() for part in losses.values()]).sum()
