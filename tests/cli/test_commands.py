@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import REPOSITORY, CommandFailed
+from support import REPOSITORY, CommandFailed, random_weights
 
 from grae3dmot.cli import params
 from grae3dmot.datasets.simulator.mini import write_example
@@ -80,6 +80,16 @@ def test_bad_parameters_are_named(grae, project, section, change, message):
 )
 def test_every_experiment_is_valid(path):
     assert params.load(path).data
+
+
+def test_weights_to_fine_tune_bring_their_own_network(project):
+    random_weights("default", width=32, rounds=3, dropout=0.5).save(project / "w.safetensors")
+    values = params.read_yaml(project / "params.yaml")
+    values["train"]["init"] = "w.safetensors"
+    model = params.resolve(values, "params.yaml").model
+    assert (model.width, model.rounds, model.dropout) == (32, 3, 0)
+    values["model"]["width"] = 16
+    assert params.resolve(values, "params.yaml").model.width == 16
 
 
 def test_use_links_real_data_refuses_missing_data_and_can_go_back(grae, project, mini):

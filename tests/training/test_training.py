@@ -148,6 +148,11 @@ def test_the_best_epoch_by_the_real_metric_is_kept(cache, tmp_path, monkeypatch)
     ).main_score == max(scores)
 
 
+def test_fine_tuning_another_network_names_the_settings_to_change(cache, tmp_path):
+    with pytest.raises(GraeError, match=r"other model settings; set model\.width: 64$"):
+        train(cache, tmp_path, init="default")
+
+
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_mixed_precision_trains(cache, tmp_path, preset):
     module = train(cache, tmp_path, preset, {"precision": "bf16-mixed"}, epochs=1)

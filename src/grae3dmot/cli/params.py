@@ -102,13 +102,23 @@ def read_yaml(path: Path, kind: str = "safe") -> Any:
 
 
 def resolve(values: dict[str, Any], place: str, name: str | None = None) -> Parameters:
-    """Fill each null in `model`, `train` and `track` from the preset and from data set `name`."""
+    """Fill each null in `model`, `train` and `track` from the preset and from data set `name`.
+
+    A weights file to fine-tune brings its own network.
+    """
     preset = PRESETS.get(str(values.get("preset")), PRESETS["default"])
     rules = preset.train.rollout.model_dump()
     if name is not None:
         rules |= PROFILES[resolve(values, place).dataset(name).format].rules
     base = {"model": preset.model.model_dump(), "train": preset.train.model_dump(), "track": rules}
-    return parse(Parameters, merge(base, values), place)
+    parameters = parse(Parameters, merge(base, values), place)
+    if Path(parameters.train.init).is_file():
+        from grae3dmot.model.weights import Weights
+
+        start = Weights.load(Path(parameters.train.init))
+        base["model"] |= start.card.model.model_dump(exclude={"dropout"})
+        parameters = parse(Parameters, merge(base, values), place)
+    return parameters
 
 
 def load(path: Path, name: str | None = None) -> Parameters:

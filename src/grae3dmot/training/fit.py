@@ -107,8 +107,16 @@ class Training:
         network = Network(self.model, len(classes))
         if self.settings.init:
             start = Weights.load(find_weights(self.settings.init))
-            if start.card.model.changed({"dropout": self.model.dropout}) != self.model:
-                raise GraeError(f"train.init: '{self.settings.init}' has other model settings")
+            needed = [
+                f"model.{name}: {value}"
+                for name, value in start.card.model
+                if name != "dropout" and value != getattr(self.model, name)
+            ]
+            if needed:
+                raise GraeError(
+                    f"train.init: '{self.settings.init}' has other model settings; "
+                    f"set {', '.join(needed)}"
+                )
             network.adopt(start.network, [class_kind(name, start.card.classes) for name in classes])
             seen = sorted({*seen, *start.card.trained_on})
         card = Card(
