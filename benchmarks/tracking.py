@@ -12,6 +12,7 @@ import torch
 from grae3dmot import Tracker
 from grae3dmot.core.scene import Scene
 from grae3dmot.datasets import nuscenes
+from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.source import Source
 from grae3dmot.model.weights import Weights
 from grae3dmot.tracking.benchmark import latencies
@@ -44,6 +45,7 @@ def main(paper: str, root: str, split: str, detections: str) -> None:
     scenes = list(nuscenes.read_scenes(Source(Path(root), split, Path(detections)), False))[::4]
     weights = Weights.load(Path(paper))
     trackers = {"plain paper": Tracker(weights), "paper": Tracker(weights)}
+    trackers["default, nuScenes' rules"] = Tracker(**PROFILES["nuscenes"].rules)
     trackers |= {name: Tracker(name) for name in ("default", "kalman", "greedy")}
     trackers["plain paper"]._engine.scorer = PlainScorer(weights.network.state_dict())
     seconds: dict[str, list[float]] = {name: [] for name in trackers}
@@ -56,7 +58,7 @@ def main(paper: str, root: str, split: str, detections: str) -> None:
     for name, own in seconds.items():
         ratio = sum(seconds["plain paper"]) / sum(own)
         print(
-            f"{name:12} {len(own) / sum(own):7.1f} frames/s  {ratio:6.1f}x the plain transcription"
+            f"{name:24} {len(own) / sum(own):7.1f} frames/s  {ratio:6.1f}x the plain transcription"
         )
 
 

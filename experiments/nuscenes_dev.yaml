@@ -10,6 +10,7 @@ data:
     train_split: dev_train
     eval_split: dev_val
 train:
+  epochs: 10
   validation_folds: 0
 ablations:
   seeds: [0, 1, 2]

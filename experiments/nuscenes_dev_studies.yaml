@@ -1,4 +1,4 @@
-# The ablation tables' settings: nuscenes_dev.yaml with one seed.
+# The ablation tables' settings: nuscenes_dev.yaml with one seed and half the steps.
 data:
   nuscenes_dev:
     format: nuscenes

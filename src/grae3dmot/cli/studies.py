@@ -134,7 +134,6 @@ def _cost(parameters: "Parameters", spec: "Row") -> dict[str, float]:
     from grae3dmot.tracking.benchmark import latencies
 
     weights, compute = Weights.load(Path(spec.tracker, WEIGHTS_FILE)), parameters.compute
-    weights.network.requires_grad_(False)  # the counter's hooks fail on trainable weights
     dataset = parameters.dataset(spec.data).format
     tracker = make_tracker(
         dataset, weights, parameters.rules, compute.threads, device=compute.device

@@ -117,8 +117,12 @@ def benchmark(
         source = o.make_source(root, split, None, poses, detections)
         scenes = list(load_format(dataset).read_scenes(source, False))
     setups = [("cpu", 1), ("cpu", 2), *([("cuda", 1)] if torch.cuda.is_available() else [])]
-    with o.model_source(model or PROFILES[dataset].model) as found:
-        rows = [measure(found, scenes, *setup) for setup in o.progress(setups, "timing", " runs")]
+    profile = PROFILES[dataset]
+    with o.model_source(model or profile.model) as found:
+        rows = [
+            measure(found, scenes, *setup, **profile.rules)
+            for setup in o.progress(setups, "timing", " runs")
+        ]
     frames = sum(map(len, scenes))
     boxes = sum(len(scene.detections) for scene in scenes) / frames
     about = {"data": str(detections or "simulated"), "frames": frames, "boxes_per_frame": boxes}

@@ -39,7 +39,6 @@ PRESETS = {
             rounds=3,
             neighbours=0,
             candidates=0,
-            other_class_candidates=0,
             track_head=False,
             dropout=0.1,
         ),

@@ -81,12 +81,12 @@ class ModelSettings(Settings):
     geometry: Literal["object", "map"] = "object"  # the frame that features are measured in
     width: Annotated[int, Field(ge=8, le=1024)] = 64  # C
     heads: Annotated[int, Field(ge=1, le=64)] = 4
-    rounds: Annotated[int, Field(ge=1, le=8)] = 2
+    rounds: Annotated[int, Field(ge=1, le=8)] = 1
     edge: Literal["g_i", "f_i", "f_j-f_i", "g_j-g_i"] = "g_j-g_i"
     spatial_radius: Positive = math.inf  # d_S, metres
     neighbours: Natural = 5  # per detection, itself included; 0 for all
     candidates: Natural = 5  # gated detections of its class per track; 0 for every pair
-    other_class_candidates: Natural = 2
+    other_class_candidates: Natural = 0
     track_feature: bool = True
     track_head: bool = True  # learned confidence and filter gains
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0

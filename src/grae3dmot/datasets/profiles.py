@@ -15,10 +15,16 @@ class Profile:
 
 
 PROFILES = {
-    # AMOTA sweeps the score threshold, so unlikely boxes are worth writing too. The usual
-    # detectors' scores are probabilities that also tell how well a box is placed.
+    # AMOTA sweeps the score threshold, so unlikely tracks are worth keeping and writing too. The
+    # usual detectors' scores are probabilities that also tell how well a box is placed.
     "nuscenes": Profile(
-        (".json",), rules={"min_missed_confidence": 0.2, "grace_misses": 6, "detector_share": 0.65}
+        (".json",),
+        rules={
+            "end_confidence": 0.0,
+            "min_missed_confidence": 0.2,
+            "grace_misses": 6,
+            "detector_share": 0.65,
+        },
     ),
     "waymo": Profile((".bin", ".pkl")),
     # HOTA ignores scores, so only likely boxes are written.

@@ -46,11 +46,13 @@ def peak_memory_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def _measure(model: str | Path, scenes: list[Scene], device: str, threads: int) -> dict[str, Any]:
+def _measure(
+    model: str | Path, scenes: list[Scene], device: str, threads: int, **rules: Any
+) -> dict[str, Any]:
     import torch
 
     torch.set_num_threads(threads)
-    tracker = Tracker(model, device=device)
+    tracker = Tracker(model, device=device, **rules)
     latencies(tracker, scenes[:1])
     seconds = latencies(tracker, scenes)
     return {
@@ -63,7 +65,9 @@ def _measure(model: str | Path, scenes: list[Scene], device: str, threads: int) 
     } | ({"peak_gpu_mb": torch.cuda.max_memory_allocated() / 2**20} if device == "cuda" else {})
 
 
-def measure(model: str | Path, scenes: list[Scene], device: str, threads: int) -> dict[str, Any]:
+def measure(
+    model: str | Path, scenes: list[Scene], device: str, threads: int, **rules: Any
+) -> dict[str, Any]:
     """In a fresh process, so that the peak memory is this run's own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measure, model, scenes, device, threads).result()
+        return pool.submit(_measure, model, scenes, device, threads, **rules).result()
