@@ -3,7 +3,7 @@
 python benchmarks/cross_validation.py CACHE [CHANGES]
 
 CACHE is a pipeline's outputs/NAME/cache. CHANGES is YAML with any of the sections model, train and
-track, as in '{model: {rounds: 1}}'. Each detector's two held-out halves are scored together.
+track, as in '{model: {rounds: 2}}'. Each detector's two held-out halves are scored together.
 """
 
 import sys
@@ -21,7 +21,7 @@ from grae3dmot.training.cache import Index, load_scene
 from grae3dmot.training.fit import Training
 
 # One epoch, so that the held-out half chooses no checkpoint.
-RECIPE = TrainSettings(epochs=1, steps_per_epoch=2500, validation_folds=2, validation_scenes=1)
+RECIPE = TrainSettings(epochs=1, steps_per_epoch=7500, validation_folds=2, validation_scenes=1)
 
 
 def main(cache: str, changes: str = "{}") -> None:

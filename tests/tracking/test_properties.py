@@ -100,7 +100,7 @@ def test_one_object_keeps_one_id_through_a_gap_at_any_rate(model, rate_hz, name)
 @pytest.mark.parametrize("rate_hz", [2, 10, 20])
 def test_the_default_beats_both_baselines_on_simulated_scenes(rate_hz):
     scenes = []
-    for seed in range(4):
+    for seed in range(16):  # in a few scenes, one object of a rare class decides the score
         rng = np.random.default_rng(seed)
         scenes.append(simulate(str(seed), rng, NUSCENES_KINDS, 60, rate_hz, objects=40))
         detect(scenes[-1], rng, NUSCENES_KINDS)
