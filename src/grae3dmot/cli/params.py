@@ -108,17 +108,16 @@ def resolve(values: dict[str, Any], place: str, name: str | None = None) -> Para
     """
     preset = PRESETS.get(str(values.get("preset")), PRESETS["default"])
     rules = preset.train.rollout.model_dump()
-    if name is not None:
-        rules |= PROFILES[resolve(values, place).dataset(name).format].rules
     base = {"model": preset.model.model_dump(), "train": preset.train.model_dump(), "track": rules}
-    parameters = parse(Parameters, merge(base, values), place)
-    if Path(parameters.train.init).is_file():
+    given = parse(Parameters, merge(base, values), place)
+    if name is not None:
+        base["track"] |= PROFILES[given.dataset(name).format].rules
+    if Path(given.train.init).is_file():
         from grae3dmot.model.weights import Weights
 
-        start = Weights.load(Path(parameters.train.init))
+        start = Weights.load(Path(given.train.init))
         base["model"] |= start.card.model.model_dump(exclude={"dropout"})
-        parameters = parse(Parameters, merge(base, values), place)
-    return parameters
+    return parse(Parameters, merge(base, values), place)
 
 
 def load(path: Path, name: str | None = None) -> Parameters:
