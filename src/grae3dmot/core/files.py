@@ -2,10 +2,13 @@
 
 import codecs
 import json
+import os
 import re
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,17 +31,142 @@ _NOT_FINITE = (
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` only if the block ends without an error."""
-    if path.is_dir():
+    """Yield a scratch path that replaces `path` only if the block ends without an error.
+
+    The file keeps its permissions, and a link keeps pointing at it. A pipe is written to.
+    """
+    if is_stream(path):
+        with _scratch_folder(None) as folder:
+            yield folder / path.name
+            _pour(folder / path.name, path)
+        return
+    target = real_path(path)
+    if target.is_dir():
         raise GraeError(f"{path}: is a folder; name a file to write")
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    check_writable(path)
+    with _scratch_folder(target.parent) as folder:
+        yield (scratch := folder / path.name)
+        _copy_permissions(target, scratch)
+        scratch.replace(target)
+
+
+@contextmanager
+def atomic_folder(path: Path, keep: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
+    """Yield a scratch folder that replaces `path` whole if the block ends without an error.
+
+    Of the old folder's entries, only those that `keep` accepts stay. Permissions are kept.
+    """
+    target = real_path(path)
+    if target.exists() and not target.is_dir():
+        raise GraeError(f"{path}: is a file; name a folder to write")
+    check_writable(path)
+    # Such a folder cannot be renamed, or would be pulled from under the user's shell.
+    fixed = target.is_dir() and (
+        target.is_mount()
+        or Path.cwd().is_relative_to(target)
+        or not os.access(target.parent, os.W_OK)
+    )
+    with _scratch_folder(target if fixed else target.parent) as folder:
+        new, old = folder / "new", folder / "old"
+        new.mkdir()
+        yield new
+        present = [e for e in target.iterdir() if e != folder] if target.exists() else []
+        leaving = [e for e in present if os.path.lexists(new / e.name) or not keep(e)]
+        for entry in leaving:
+            check_writable(entry)
+        for entry in (new, *new.rglob("*")):
+            _copy_permissions(target / entry.relative_to(new), entry)
+        if fixed or len(leaving) < len(present):
+            # Everything old leaves before anything new arrives, so the two never mix.
+            old.mkdir()
+            moves = [(entry, old / entry.name) for entry in leaving]
+            _move_all(moves + [(entry, target / entry.name) for entry in new.iterdir()])
+        else:
+            _move_all([(target, old), (new, target)] if target.exists() else [(new, target)])
+
+
+def real_path(path: Path) -> Path:
+    """Without links and `..`, even after a folder that does not exist."""
+    return Path(os.path.realpath(path))
+
+
+def is_stream(path: Path) -> bool:
+    """Whether `path` is a pipe, a device or an open descriptor such as /dev/stdout."""
+    target = real_path(path)
+    return _descriptor(path) is not None or (
+        target.exists() and not (target.is_file() or target.is_dir())
+    )
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a read-only file or folder, and a new one that has no place to go."""
+    target = real_path(path)
+    nearest = next(place for place in (target, *target.parents) if os.path.lexists(place))
+    if nearest != target and not nearest.is_dir():
+        raise GraeError(f"{path}: cannot be written, since {nearest} is not a folder")
+    for place in (nearest, nearest.parent) if nearest.is_file() else (nearest,):
+        # The mode counts too, since root may write anywhere.
+        if not (place.stat().st_mode & stat.S_IWUSR and os.access(place, os.W_OK)):
+            cause = "is read-only" if place == target else f"lies in the read-only folder {place}"
+            raise GraeError(f"{path}: {cause}; make it writable or choose another name")
+
+
+@contextmanager
+def _scratch_folder(parent: Path | None) -> Iterator[Path]:
+    """Only its owner can enter it, so a private file is never readable while it is written."""
+    if parent is not None:
+        parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".grae-", dir=parent) as folder:
+        yield Path(folder)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    if not old.exists() or old.is_dir() != new.is_dir():
+        return
+    status = old.stat()
+    if hasattr(os, "chown"):
+        for owner in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):  # only root may give a file away
+                os.chown(new, *owner)
+    with suppress(PermissionError):  # some file systems have no permissions
+        shutil.copystat(old, new)  # the mode, and on Linux the access lists
+    os.utime(new)
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """Rename all of them or, after an error or an interrupt, none."""
+    done: list[tuple[Path, Path]] = []
     try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+        for start, end in moves:
+            done.append((start, end))
+            start.rename(end)
+    except BaseException:
+        for start, end in reversed(done):
+            if not os.path.lexists(start):
+                end.rename(start)
+        raise
+
+
+def _descriptor(path: Path) -> int | None:
+    """The number of this process's open file that `path` names, as /dev/stdout names 1."""
+    descriptors = real_path(Path("/dev/fd"))
+    for _ in range(40):  # links may form a loop
+        if path.name.isdecimal() and real_path(path.parent) == descriptors:
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
+def _pour(file: Path, stream: Path) -> None:
+    # Opening a descriptor again by its name would empty the file that the shell appends to.
+    number = _descriptor(stream)
+    with (
+        file.open("rb") as data,
+        real_path(stream).open("wb") if number is None else os.fdopen(os.dup(number), "wb") as sink,
+    ):
+        shutil.copyfileobj(data, sink)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
