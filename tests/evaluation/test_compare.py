@@ -8,9 +8,10 @@ from grae3dmot import Tracker, evaluation
 from grae3dmot.evaluation.compare import differences, largest_differences
 
 
-@pytest.fixture(scope="module", params=["nuscenes", "waymo"])
+@pytest.fixture(scope="module", params=["nuscenes", "waymo", "table"])
 def tracked(request):
-    scenes = [scene_of(seed, 12, style=request.param) for seed in range(6)]
+    style = "waymo" if request.param == "waymo" else "nuscenes"
+    scenes = [scene_of(seed, 12, style=style) for seed in range(6)]
     return request.param, scenes, [Tracker("kalman").track_scene(scene) for scene in scenes]
 
 

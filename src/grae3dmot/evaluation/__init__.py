@@ -10,10 +10,9 @@ from grae3dmot.evaluation.report import Comparable, Report
 
 
 def _benchmark(dataset: str, scenes: list[Scene]) -> ModuleType:
-    """A user's table is scored with the nuScenes metrics."""
     if not scenes or not scenes[0].class_names:
         raise GraeError("there are no labels to score against")
-    return import_module(f"{__name__}.{'nuscenes' if dataset == 'table' else dataset}")
+    return import_module(f"{__name__}.{dataset}")
 
 
 def score(dataset: str, scenes: list[Scene], tracks: list[Boxes]) -> Report:

@@ -52,7 +52,7 @@ def differences(
 def largest_differences(
     a: Comparable, b: Comparable, scenes: list[Scene], most: int = 8
 ) -> dict[str, list[dict[str, Any]]]:
-    """Scenes by errors and objects by matched frames, each file at its best threshold."""
+    """Scenes by errors and objects by matched frames, as `Comparable.errors` counts them."""
     (errors_a, hits_a), (errors_b, hits_b) = a.errors(), b.errors()
     by_scene = [
         {"scene": scenes[i].name, "errors_a": int(errors_a[i]), "errors_b": int(errors_b[i])}

@@ -1,7 +1,8 @@
 """The nuScenes tracking metrics, equal to the devkit's."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,20 +18,34 @@ METRICS = (
     *("tp", "fp", "fn", "ids", "frag", "tid", "lgd"),
 )
 _SUMMED = ("mt", "ml", "tp", "fp", "fn", "ids", "frag")
-_WORST = {"motp": 2.0, "faf": 500.0, "tid": 20.0, "lgd": 20.0}
-_FRAME_S = 0.5  # the devkit's fixed step for TID and LGD
+_WORST = {"motp": 2.0, "faf": 500.0}
 _BOXES_AT_ONCE = 150_000
 
 
-def matchers(scenes: list[Scene], tracks: list[Boxes]) -> Iterator[Matcher]:
+@dataclass(frozen=True)
+class Conventions:
+    """What the definitions of the metrics leave open."""
+
+    prepare: Callable[[Scene, Boxes], Boxes]  # labels and tracks alike, before they are matched
+    frame_s: Callable[[Scene], float]  # what a frame adds to TID and LGD
+    untracked_wait_s: float  # TID and LGD of a class that reaches no recall
+
+
+DEVKIT = Conventions(prepare, lambda scene: 0.5, 20.0)
+
+
+def matchers(
+    scenes: list[Scene], tracks: list[Boxes], conventions: Conventions
+) -> Iterator[Matcher]:
     """Scenes in batches of bounded size, so that time and memory per scene stay constant."""
     labelled: list[Boxes] = []
     tracked: list[Boxes] = []
     for index, (scene, boxes) in enumerate(zip(scenes, tracks, strict=True), 1):
-        labelled.append(prepare(scene, labels_of(scene)))
-        tracked.append(prepare(scene, boxes))
+        labelled.append(conventions.prepare(scene, labels_of(scene)))
+        tracked.append(conventions.prepare(scene, boxes))
         if index == len(scenes) or sum(map(len, labelled + tracked)) > _BOXES_AT_ONCE:
-            yield Matcher(labelled, tracked, len(scene.class_names))
+            frame_s = list(map(conventions.frame_s, scenes[index - len(labelled) : index]))
+            yield Matcher(labelled, tracked, len(scene.class_names), frame_s)
             labelled, tracked = [], []
 
 
@@ -57,12 +72,14 @@ def figures_by_recall(counts: np.ndarray) -> dict[str, np.ndarray]:
             "mota": np.maximum(0, 1.0 - (fn + ids + fp) / gt),
             "motp": c["distance"] / (tp + ids),
             "faf": fp / c["frames"] * 100,
-            "tid": c["tid"] * _FRAME_S / c["found"],
-            "lgd": c["lgd"] * _FRAME_S / c["found"],
+            "tid": c["tid"] / c["found"],
+            "lgd": c["lgd"] / c["found"],
         }
 
 
-def class_figures(counts: np.ndarray, reached: np.ndarray) -> dict[str, float]:
+def class_figures(
+    counts: np.ndarray, reached: np.ndarray, conventions: Conventions
+) -> dict[str, float]:
     """One class's summary. Where a recall is not `reached`, `counts` is that of no tracks."""
     if counts[0, 0] == 0:
         return dict.fromkeys(METRICS, np.nan)
@@ -71,6 +88,7 @@ def class_figures(counts: np.ndarray, reached: np.ndarray) -> dict[str, float]:
     figures = {name: float(curve[best]) for name, curve in curves.items()}
     if not reached.any():
         figures |= _WORST | {"motar": 0.0} | dict.fromkeys(("fp", "ids", "frag"), np.nan)
+        figures |= dict.fromkeys(("tid", "lgd"), conventions.untracked_wait_s)
     figures["amota"] = float(np.nan_to_num(curves["motar"], nan=0).mean())
     figures["amotp"] = float(np.nan_to_num(curves["motp"], nan=_WORST["motp"]).mean())
     return {name: figures[name] for name in METRICS}
@@ -96,16 +114,19 @@ def thresholds_by_class(batches: list[Matcher], class_count: int) -> np.ndarray:
     return np.nan_to_num(np.stack(thresholds, axis=1), nan=np.inf)
 
 
-def score(scenes: list[Scene], tracks: list[Boxes]) -> Report:
+def score(scenes: list[Scene], tracks: list[Boxes], conventions: Conventions = DEVKIT) -> Report:
     names = scenes[0].class_names
-    batches = list(matchers(scenes, tracks))
+    batches = list(matchers(scenes, tracks, conventions))
     thresholds = thresholds_by_class(batches, len(names))
     counts = np.zeros((*thresholds.shape, len(COUNTS)))
     for matcher in batches:
         by_group = matcher.count(np.tile(thresholds, matcher.group_count // len(names)))
         counts += by_group.reshape(len(RECALLS), -1, *counts.shape[1:]).sum(1)
     reached = np.isfinite(thresholds)
-    by_class = {name: class_figures(counts[:, k], reached[:, k]) for k, name in enumerate(names)}
+    by_class = {
+        name: class_figures(counts[:, k], reached[:, k], conventions)
+        for k, name in enumerate(names)
+    }
     report = make_report(by_class)
     for k, name in enumerate(names):
         curves = figures_by_recall(counts[:, k])
@@ -126,9 +147,12 @@ class Resampled:
     """Holds each scene's counts at every score that it has, so that each resample gets the very
     thresholds and figures that the devkit would give it."""
 
-    def __init__(self, scenes: list[Scene], tracks: list[Boxes]) -> None:
+    def __init__(
+        self, scenes: list[Scene], tracks: list[Boxes], conventions: Conventions = DEVKIT
+    ) -> None:
+        self.conventions = conventions
         self.class_count = len(scenes[0].class_names)
-        self.batches = list(matchers(scenes, tracks))
+        self.batches = list(matchers(scenes, tracks, conventions))
         self.levels: list[np.ndarray] = []  # by group: its rising scores, then infinity
         self.counts: list[np.ndarray] = []  # by group: (levels, COUNTS)
         scores, groups = [], []
@@ -168,7 +192,8 @@ class Resampled:
         by_class = []
         for kind in range(self.class_count):
             thresholds, counts = self._class_counts(kind, weights)
-            by_class.append(list(map(class_figures, counts, np.isfinite(thresholds))))
+            resamples = zip(counts, np.isfinite(thresholds), strict=True)
+            by_class.append([class_figures(*own, self.conventions) for own in resamples])
         return [overall_figures(list(classes)) for classes in zip(*by_class, strict=True)]
 
     def errors(self) -> tuple[np.ndarray, dict[tuple[int, int], int]]:

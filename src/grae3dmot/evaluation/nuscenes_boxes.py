@@ -12,21 +12,32 @@ _RACKED = ("bicycle", "motorcycle")
 
 def prepare(scene: Scene, boxes: Boxes) -> Boxes:
     """Filter, replace each score by its track's mean, and fill the gaps in tracks."""
-    boxes = boxes[_counted(scene, boxes)]
-    # Tracks are numbered by first appearance, which is the order in which gaps are filled.
-    _, first, track = np.unique(boxes.ids, return_index=True, return_inverse=True)
-    by_track = boxes[np.argsort(first[track], kind="stable")]
-    means = _track_means(by_track.scores, np.bincount(track)[np.argsort(first)])
+    boxes = with_mean_scores(boxes[_counted(scene, boxes)])
+    filled = _gap_boxes(boxes[_by_track(boxes)[0]], scene.timestamps_us)
+    return Boxes.concatenate([boxes, filled]).in_frame_order()
+
+
+def with_mean_scores(boxes: Boxes) -> Boxes:
+    """A threshold then keeps or drops a track whole."""
+    order, lengths = _by_track(boxes)
     scores = np.empty(len(boxes))
-    scores[np.argsort(first[track], kind="stable")] = means
-    filled = _gap_boxes(by_track.with_(scores=means), scene.timestamps_us)
-    return Boxes.concatenate([boxes.with_(scores=scores), filled]).in_frame_order()
+    scores[order] = _track_means(boxes.scores[order], lengths)
+    return boxes.with_(scores=scores)
+
+
+def _by_track(boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
+    """The rows track by track, and each track's length.
+
+    Tracks come by first appearance, which is the order in which the devkit fills gaps.
+    """
+    _, first, track = np.unique(boxes.ids, return_index=True, return_inverse=True)
+    return np.argsort(first[track], kind="stable"), np.bincount(track)[np.argsort(first)]
 
 
 def _counted(scene: Scene, boxes: Boxes) -> np.ndarray:
     keep = ~boxes.flagged(NO_POINTS)
     if "racks" not in scene.extras or scene.poses is None:
-        return keep  # a user's table: no class has a range
+        return keep  # simulated scenes have no map, and no class has a range
     names = np.array(scene.class_names)
     limits = np.where(np.isin(names, [*_RACKED, "pedestrian"]), 40, 50)
     offsets = boxes.xy - scene.poses[boxes.frames, :2, 3]

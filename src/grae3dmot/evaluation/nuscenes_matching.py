@@ -4,25 +4,37 @@ A group is one class in one scene. All groups advance a frame at a time in step,
 threshold, so Python loops only over the frames of the longest scene.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from grae3dmot.core.assignment import runs, settle_stars
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.search import pairs_within
+from grae3dmot.evaluation.groups import MATCH_DISTANCE_M, stack
 
-MATCH_DISTANCE_M = 2.0
 COUNTS = ("gt", "tp", "ids", "fp", "distance", "frames", "mt", "ml", "frag", "tid", "lgd", "found")
 
 
 class Matcher:
-    """Prepared labels and tracks of some scenes, and the pairs that are close enough to match."""
+    """Prepared labels and tracks of some scenes, and the pairs that are close enough to match.
 
-    def __init__(self, labels: list[Boxes], tracks: list[Boxes], class_count: int) -> None:
+    `frame_s` is what a frame of each scene adds to TID and LGD.
+    """
+
+    def __init__(
+        self,
+        labels: list[Boxes],
+        tracks: list[Boxes],
+        class_count: int,
+        frame_s: Sequence[float] = (1.0,),
+    ) -> None:
+        self.frame_s = np.repeat(np.broadcast_to(frame_s, len(labels)), class_count)
         self.group_count = len(labels) * class_count
         self.steps = max(int(b.frames.max(initial=0)) for b in (*labels, *tracks)) + 1
-        self.labels, self.label_group, self.label_track = _stack(labels, class_count)
-        self.tracks, self.track_group, self.track_track = _stack(tracks, class_count)
+        self.labels, self.label_group, self.label_track = stack(labels, class_count)
+        self.tracks, self.track_group, self.track_track = stack(tracks, class_count)
         # A cell is one frame of one group. Boxes are sorted by cell, in the devkit's order within.
         self.label_cell = self.label_group * self.steps + self.labels.frames
         self.track_cell = self.track_group * self.steps + self.tracks.frames
@@ -130,8 +142,10 @@ class Matcher:
         anchor = np.where(hit, index, np.repeat(starts - 1, lengths).astype(np.int32))
         gap = np.maximum.reduceat(index - np.maximum.accumulate(anchor, axis=1), starts, axis=1)
         fragments = np.add.reduceat(begins, starts, axis=1, dtype=np.int32) - found
-        figures = share >= 0.8, share < 0.2, fragments, wait * found, gap * found, found
-        return [self._per_group(f, self.label_group[order[starts]]) for f in figures]
+        groups = self.label_group[order[starts]]
+        seconds = found * self.frame_s[groups]
+        figures = share >= 0.8, share < 0.2, fragments, wait * seconds, gap * seconds, found
+        return [self._per_group(f, groups) for f in figures]
 
     def _per_group(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
         sums = np.zeros((len(values), self.group_count))
@@ -139,18 +153,6 @@ class Matcher:
             starts = np.flatnonzero(np.diff(groups, prepend=-1))
             sums[:, groups[starts]] = np.add.reduceat(values, starts, axis=1, dtype=float)
         return sums
-
-
-def _stack(scenes: list[Boxes], class_count: int) -> tuple[Boxes, np.ndarray, np.ndarray]:
-    """All boxes sorted by group, their groups, and their identities numbered across groups."""
-    boxes = Boxes.concatenate(scenes)
-    groups = (
-        np.repeat(np.arange(len(scenes)), [len(s) for s in scenes]) * class_count + boxes.classes
-    )
-    order = np.argsort(groups, kind="stable")
-    boxes, groups = boxes[order], groups[order]
-    keys = groups * (boxes.ids.max(initial=0) + 1) + boxes.ids
-    return boxes, groups, np.unique(keys, return_inverse=True)[1]
 
 
 def _devkit_distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:

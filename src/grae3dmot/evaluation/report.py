@@ -29,7 +29,10 @@ class Comparable(Protocol):
         """The overall figures for each row of (resamples, scenes) repeat counts."""
 
     def errors(self) -> tuple[np.ndarray, dict[tuple[int, int], int]]:
-        """At the best threshold: errors by scene, and matched frames by (scene, label id)."""
+        """Errors by scene, and matched frames by (scene, label id).
+
+        Where the main score sweeps a threshold, these are at the best one.
+        """
 
 
 def labels_of(scene: Scene) -> Boxes:

@@ -8,7 +8,11 @@ if TYPE_CHECKING:
     from grae3dmot.evaluation.files import Scores
     from grae3dmot.evaluation.report import Report
 
-_COUNTS = {"gt", "mt", "ml", "tp", "fp", "fn", "ids", "frag", "IDSW", "CLR_TP", "CLR_FP", "CLR_FN"}
+_COUNTS = {
+    *("gt", "mt", "ml", "tp", "fp", "fn", "ids", "frag", "switches"),
+    *("IDSW", "CLR_TP", "CLR_FP", "CLR_FN"),
+}
+_PERCENTAGES = {"hota", "idf1", "mota_all_rows", "false_rows"}
 
 
 def cell(name: str, value: Any) -> str:
@@ -18,7 +22,7 @@ def cell(name: str, value: Any) -> str:
         return "".join(c if c.isprintable() else "?" for c in str(value))
     if name in _COUNTS and (value.is_integer() or abs(value) > 10):
         return f"{value:.0f}"
-    return f"{value:.3f}" if abs(value) < 10 else f"{value:.2f}"
+    return f"{value:.3f}" if abs(value) < 10 and name not in _PERCENTAGES else f"{value:.2f}"
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -36,7 +40,16 @@ def report_table(report: "Report") -> str:
         rows = [{"breakdown": name, **figures} for name, figures in report.summary.items()]
         return table([*rows, {"breakdown": "mean of the classes, LEVEL_2", **report.overall}])
     rows = [{"class": name, **figures} for name, figures in report.by_class.items()]
-    return table([*rows, {"class": "overall", **report.overall}])
+    rows.append({"class": "overall", **report.overall})
+    if "false_rows" not in report.overall:
+        return table(rows)
+    first = _PERCENTAGES | {"switches"}
+    every_row = [{k: v for k, v in row.items() if k in first or k == "class"} for row in rows]
+    swept = [{k: v for k, v in row.items() if k not in first} for row in rows]
+    return (
+        f"Over every row, in percent (switches are counted):\n{table(every_row)}\n\n"
+        f"AMOTA over all score thresholds, and the rest at each class's best one:\n{table(swept)}"
+    )
 
 
 def scores_text(scores: "Scores") -> str:
