@@ -2,26 +2,30 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
 from grae3dmot.datasets.profiles import dataset_of
 
+if TYPE_CHECKING:
+    from grae3dmot.datasets.settings import ReadSettings
 
+
+@o.reads
 def evaluate(
     tracks: Annotated[Path, Argument(help="The output of grae track, or another tracker's.")],
     dataset: o.Dataset = None,
     root: o.Root = None,
     split: o.Split = None,
     labels: o.Labels = None,
-    time_unit: o.TimeUnit = "s",
-    class_map: o.ClassMap = None,
     official: Annotated[
         bool, Option("--official", help="Run the benchmark's own package.")
     ] = False,
     as_json: o.AsJson = False,
+    *,
+    reading: "ReadSettings",
 ) -> None:
     """Score tracks against labels."""
     from grae3dmot.core.files import to_json
@@ -29,11 +33,12 @@ def evaluate(
     from grae3dmot.reporting.text import scores_text
 
     dataset = dataset_of(tracks, dataset)
-    source = o.make_source(root, split, labels, time_unit=time_unit, class_map=class_map)
+    source = o.make_source(root, split, labels, reading=reading)
     scores = score_file(dataset, tracks, read_labelled(dataset, source), source, official)
     print(to_json(scores.as_json()) if as_json else scores_text(scores))
 
 
+@o.reads
 def compare(
     a: Annotated[Path, Argument(help="The tracks to compare against.")],
     b: Annotated[Path, Argument(help="Differences are B minus A.")],
@@ -41,11 +46,11 @@ def compare(
     root: o.Root = None,
     split: o.Split = None,
     labels: o.Labels = None,
-    time_unit: o.TimeUnit = "s",
-    class_map: o.ClassMap = None,
     resamples: Annotated[int, Option(min=100, max=100_000)] = 1000,
     seed: Annotated[int, Option(min=0)] = 0,
     as_json: o.AsJson = False,
+    *,
+    reading: "ReadSettings",
 ) -> None:
     """Tell a real difference between two track files from noise."""
     from grae3dmot import evaluation
@@ -55,7 +60,7 @@ def compare(
     from grae3dmot.reporting.text import comparison_text
 
     dataset = dataset_of(b, dataset_of(a, dataset))
-    source = o.make_source(root, split, labels, time_unit=time_unit, class_map=class_map)
+    source = o.make_source(root, split, labels, reading=reading)
     scenes = read_labelled(dataset, source)
     files = [read_tracked(dataset, path, scenes, source) for path in (a, b)]
     seen, note = files[0].seen | files[1].seen, CAVEAT

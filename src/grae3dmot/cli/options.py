@@ -1,18 +1,21 @@
 """Options that several commands share, and what they turn into."""
 
+import functools
+import inspect
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Option
 
 from grae3dmot.core.errors import GraeError
 
 if TYPE_CHECKING:
+    from grae3dmot.datasets.settings import ReadSettings
     from grae3dmot.datasets.source import Source
 
 T = TypeVar("T")
@@ -30,14 +33,80 @@ Model = Annotated[
     str | None,
     Option(help="default, kitti, greedy, kalman, a weights file, or runs:/ and an MLflow run."),
 ]
-ScoreScale = Annotated[str | None, Option(help="probability, logit or percent.")]
-TimeUnit = Annotated[str, Option(help="Of a table's timestamps: s, ms, us or ns.")]
-ClassMap = Annotated[
-    list[str] | None, Option(metavar="YOURS=OURS", help="Rename a class; may be repeated.")
-]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Params = Annotated[Path, Option(help="The pipeline's settings.")]
 PARAMS = Path("params.yaml")
+
+
+def _choice(choices: str, description: str) -> Any:
+    return Annotated[str | None, Option(metavar=choices, help=description)]
+
+
+# By their names in ReadSettings, which checks them and holds their defaults.
+_READING = {
+    "score_scale": _choice("probability|logit|percent", "[default: the format's usual one]"),
+    "class_map": Annotated[
+        list[str] | None, Option(metavar="YOURS=OURS", help="Rename a class; may be repeated.")
+    ],
+    "columns": Annotated[
+        list[str] | None,
+        Option("--column", metavar="THEIRS=OURS", help="Name a table's column; may be repeated."),
+    ],
+    "time_unit": _choice("s|ms|us|ns", "Of a table's timestamps. [default: s]"),
+    "frame_rate": Annotated[
+        float | None, Option(metavar="HZ", help="Turns a table's frame numbers into times.")
+    ],
+    "angle_unit": _choice("rad|deg", "Of a table's angles. [default: rad]"),
+    "ego_angle_unit": _choice("rad|deg", "Of ego_yaw alone. [default: the angle unit]"),
+    "length_unit": _choice("m|cm|mm|ft", "Of a table's places, sizes and speeds. [default: m]"),
+    "size_unit": _choice("m|cm|mm|ft", "Of its sizes alone. [default: the length unit]"),
+    "axes": _choice("z-up|camera", "A camera has x right, y down, z forward. [default: z-up]"),
+    "box_frame": _choice("ego|world", "Of a table's boxes beside an ego pose. [default: ego]"),
+    "unlabelled_frames": _choice(
+        "auto|empty|skip",
+        "Whether a frame without label rows is empty or is not scored. "
+        "[default: auto, which skips only those between labels at a lower, regular rate]",
+    ),
+    "check_units": Annotated[
+        bool | None,
+        Option(
+            "--check-units/--no-check-units",
+            help="Refuse numbers that look like another unit or frame. [default: check]",
+        ),
+    ],
+}
+
+
+ScoreScale, TimeUnit, ClassMap = (_READING[n] for n in ("score_scale", "time_unit", "class_map"))
+
+
+def reads(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command all reading options in place of its parameter `reading: "ReadSettings"`."""
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> None:
+        reading = _read_settings({name: given.pop(name, None) for name in _READING})
+        command(**given, reading=reading)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    own = inspect.signature(command).parameters.values()
+    parameters = [one.replace(kind=keyword) for one in own if one.name != "reading"] + [
+        inspect.Parameter(name, keyword, default=None, annotation=annotation)
+        for name, annotation in _READING.items()
+    ]
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {one.name: one.annotation for one in parameters}
+    return with_options
+
+
+def _read_settings(given: dict[str, Any]) -> "ReadSettings":
+    from grae3dmot.core.settings import parse
+    from grae3dmot.datasets.settings import ReadSettings
+
+    for name, option in (("class_map", "--class-map"), ("columns", "--column")):
+        pairs = [pair for text in given[name] or () for pair in text.split(",")]
+        given[name] = assignments(option, pairs)
+    return parse(ReadSettings, {k: v for k, v in given.items() if v is not None}, "options")
 
 
 def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
@@ -56,21 +125,20 @@ def make_source(
     labels: Path | None = None,
     poses: Path | None = None,
     detections: Path | None = None,
-    score_scale: str | None = None,
-    time_unit: str = "s",
+    reading: "ReadSettings | None" = None,
+    time_unit: str | None = None,  # for commands without `reads`
     class_map: list[str] | None = None,
 ) -> "Source":
-    from grae3dmot.core.settings import ReadSettings, parse
+    from grae3dmot.datasets.settings import ReadSettings
     from grae3dmot.datasets.source import Source
 
+    if time_unit:
+        old = {"score_scale": reading, "time_unit": time_unit, "class_map": class_map}
+        reading = _read_settings(old | {"columns": None})
     for path in (root, labels, poses):
         if path is not None and not path.exists():
             raise GraeError(f"{path}: no such file or folder")
-    names = assignments(
-        "--class-map", [pair for text in class_map or () for pair in text.split(",")]
-    )
-    values = {"score_scale": score_scale, "time_unit": time_unit, "class_map": names}
-    return Source(root, split, detections, labels, poses, parse(ReadSettings, values, "options"))
+    return Source(root, split, detections, labels, poses, reading or ReadSettings())
 
 
 def keep_inputs(output: Path, *inputs: Path | None) -> None:

@@ -12,6 +12,7 @@ MAX_BOXES_PER_FRAME = 10_000
 MAX_COORDINATE_M = 1e8
 MAX_SIZE_M = 1e3
 MAX_SPEED_MPS = 1e3
+WEAK_SCORE = 0.3
 
 # Bits of `Boxes.flags`.
 NO_POINTS = 1  # a label without sensor returns
@@ -113,8 +114,36 @@ def check_count(count: int, place: str) -> None:
 
 def check_boxes(boxes: Boxes, place: Callable[[int], str], any_score: bool = False) -> None:
     """Refuse boxes that cannot be right. `place` describes a row for the message."""
+    for bad, cause in _faults(boxes, any_score):
+        if bad.any():
+            raise GraeError(f"{place(int(np.nonzero(bad)[0][0]))}: {cause}")
+
+
+def without_weak_broken(boxes: Boxes, place: Callable[[int], str]) -> tuple[Boxes, int]:
+    """Leave out and count broken detections with a weak score, and refuse a confident one.
+
+    A detector's least sure boxes now and then have a negative size or a NaN. `place` describes a
+    row of `boxes` as given, and the boxes that remain keep their `sources`.
+    """
+    broken = np.zeros(len(boxes), bool)
+    for bad, _ in _faults(boxes, False):
+        if bad.any():
+            broken[np.nonzero(bad)[0]] = True
+    if not broken.any():
+        return boxes, 0
+    kept = np.flatnonzero(~(broken & is_weak(boxes.scores)))
+    check_boxes(boxes[kept], lambda row: place(int(kept[row])))
+    return boxes[kept], len(boxes) - len(kept)
+
+
+def is_weak(scores: np.ndarray) -> np.ndarray:
+    """A score that is missing or below zero is on another scale, and so not weak."""
+    return (scores >= 0) & (scores < WEAK_SCORE)
+
+
+def _faults(boxes: Boxes, any_score: bool) -> tuple[tuple[np.ndarray, str], ...]:
     sizes, scores = boxes.geometry[:, 3:6], boxes.scores
-    faults = (
+    return (
         (~np.isfinite(boxes.geometry), "the box has a missing, NaN or infinite value"),
         (sizes <= 0, "length, width and height must be above zero"),
         (sizes > MAX_SIZE_M, f"the box is over {MAX_SIZE_M:g} m in size; use metres"),
@@ -126,9 +155,6 @@ def check_boxes(boxes: Boxes, place: Callable[[int], str], any_score: bool = Fal
         ),
         (abs(boxes.velocities) > MAX_SPEED_MPS, "the velocity is infinite or over 1000 m/s"),
     )
-    for bad, cause in faults:
-        if bad.any():
-            raise GraeError(f"{place(int(np.nonzero(bad)[0][0]))}: {cause}")
 
 
 def check_frames(boxes: Boxes, place: Callable[[int], str]) -> None:

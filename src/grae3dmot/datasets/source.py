@@ -7,13 +7,12 @@ from typing import Protocol
 
 import msgspec
 import numpy as np
-from scipy.special import expit
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.files import check_version, read_json, to_json, write_text
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.settings import ReadSettings
+from grae3dmot.datasets.settings import ReadSettings
 
 TRACKS_FORMAT_VERSION = 1
 
@@ -39,7 +38,8 @@ class Source:
     def probabilities(self, scores: np.ndarray, usual_scale: str = "probability") -> np.ndarray:
         scale = self.settings.score_scale or usual_scale
         if scale == "logit":
-            return np.where(np.isfinite(scores), expit(scores), np.nan)
+            finite = np.where(np.isfinite(scores), scores, np.nan)
+            return 1 / (1 + np.exp(-finite.clip(-700)))  # exp overflows beyond that
         return scores / 100 if scale == "percent" else scores
 
 

@@ -1,0 +1,36 @@
+"""How to read a user's files: the command's reading options, and `extract` in params.yaml."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from grae3dmot.core.names import plain_class
+from grae3dmot.core.settings import Settings
+
+AngleUnit = Literal["rad", "deg"]
+LengthUnit = Literal["m", "cm", "mm", "ft"]
+
+
+class ReadSettings(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # YAML reads class 1 as a number
+
+    score_scale: Literal["probability", "logit", "percent"] | None = None  # None: the format's
+    class_map: dict[str, str] = {}
+    check_units: bool = True  # refuse numbers that look like another unit or frame
+
+    # The rest is for tables.
+    columns: dict[str, str] = {}  # our name for each of theirs
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None  # None: seconds, unless in doubt
+    frame_rate: Annotated[float, Field(ge=0.001, le=1000)] | None = None  # Hz
+    angle_unit: AngleUnit = "rad"
+    ego_angle_unit: AngleUnit | None = None  # None: angle_unit
+    length_unit: LengthUnit = "m"
+    size_unit: LengthUnit | None = None  # None: length_unit
+    axes: Literal["z-up", "camera"] = "z-up"
+    box_frame: Literal["ego", "world"] = "ego"  # of boxes that have the ego's pose beside them
+    unlabelled_frames: Literal["auto", "empty", "skip"] = "auto"
+
+    def class_name(self, name: object) -> str:
+        plain = plain_class(name)
+        mapped = (new for old, new in self.class_map.items() if plain_class(old) == plain)
+        return plain_class(next(mapped, plain))
