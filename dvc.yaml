@@ -1,3 +1,4 @@
+# DVC cannot watch a list of paths, so the files of also_train_on are no dependency of extract.
 stages:
   extract:
     foreach: ${data}
@@ -8,6 +9,10 @@ stages:
         - ${item.detections}
         - src/grae3dmot/core
         - src/grae3dmot/datasets
+        - src/grae3dmot/pipeline/folders.py
+        - src/grae3dmot/pipeline/params.py
+        - src/grae3dmot/pipeline/progress.py
+        - src/grae3dmot/pipeline/stages/extract.py
       params:
         - data.${key}
         - extract
@@ -22,9 +27,12 @@ stages:
       deps:
         - outputs/${key}/train_scenes
         - src/grae3dmot/core
+        - src/grae3dmot/pipeline/folders.py
+        - src/grae3dmot/pipeline/params.py
+        - src/grae3dmot/pipeline/progress.py
+        - src/grae3dmot/pipeline/stages/cache.py
         - src/grae3dmot/training/cache.py
       params:
-        - data.${key}.detectors
         - cache
       outs:
         - outputs/${key}/cache
@@ -39,7 +47,13 @@ stages:
         - src/grae3dmot/core
         - src/grae3dmot/datasets/profiles.py
         - src/grae3dmot/datasets/stand_in.py
+        - src/grae3dmot/evaluation
         - src/grae3dmot/model
+        - src/grae3dmot/pipeline/folders.py
+        - src/grae3dmot/pipeline/params.py
+        - src/grae3dmot/pipeline/run_details.py
+        - src/grae3dmot/pipeline/runs.py
+        - src/grae3dmot/pipeline/stages/train.py
         - src/grae3dmot/tracking
         - src/grae3dmot/training
       params:
@@ -60,6 +74,12 @@ stages:
         - src/grae3dmot/core
         - src/grae3dmot/datasets
         - src/grae3dmot/model
+        - src/grae3dmot/pipeline/folders.py
+        - src/grae3dmot/pipeline/params.py
+        - src/grae3dmot/pipeline/progress.py
+        - src/grae3dmot/pipeline/stages/track.py
+        - src/grae3dmot/pipeline/track_files.py
+        - src/grae3dmot/pipeline/track_kinds.py
         - src/grae3dmot/tracking
       params:
         - preset
@@ -78,6 +98,13 @@ stages:
         - src/grae3dmot/core
         - src/grae3dmot/datasets
         - src/grae3dmot/evaluation
+        - src/grae3dmot/pipeline/folders.py
+        - src/grae3dmot/pipeline/params.py
+        - src/grae3dmot/pipeline/results.py
+        - src/grae3dmot/pipeline/run_details.py
+        - src/grae3dmot/pipeline/runs.py
+        - src/grae3dmot/pipeline/stages/evaluate.py
+        - src/grae3dmot/viewer
       params:
         - track
         - evaluate

@@ -22,7 +22,7 @@ data:
 
 extract:
   score_scale: null  # probability, logit or percent; null is the format's usual one
-  time_unit: s
+  time_unit: null  # of a table: s, ms, us or ns; null is seconds
   class_map: {}
 
 cache:
@@ -56,7 +56,7 @@ compute:
 track:
   max_track_age: null  # λ, in frames
   min_output_score: null
-  baselines: [greedy, kalman]
+  baselines: [greedy, kalman]  # or your own associator, as package.module:Class
 
 evaluate:
   official: false  # true runs the benchmark's own package

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from support import REPOSITORY
 
-from grae3dmot.cli import params
 from grae3dmot.core.settings import merge
+from grae3dmot.pipeline import params
 
 
 class Project:
@@ -74,6 +74,15 @@ class Project:
             self.env.get("MLFLOW_TRACKING_URI", f"sqlite:///{self.folder}/mlflow.db")
         )
         return client, client.search_runs([e.experiment_id for e in client.search_experiments()])
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """The working directory, with the pipeline's two files, for commands run in this process."""
+    for name in ("params.yaml", "dvc.yaml"):
+        shutil.copy(REPOSITORY / name, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
 @pytest.fixture(scope="module")

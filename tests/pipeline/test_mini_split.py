@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from grae3dmot.cli import params
+from grae3dmot.pipeline import params
 
 FLOORS = json.loads((Path(__file__).parent / "mini_floors.json").read_text())
 

@@ -12,9 +12,9 @@ import pytest
 import torch
 from support import scene_of
 
-from grae3dmot.cli import params
 from grae3dmot.datasets.simulator.native import write_tables
 from grae3dmot.model.weights import Weights
+from grae3dmot.pipeline import params
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -1,1 +1,1 @@
-"""Thin commands, and the only reader of params.yaml. Each imports what it needs when it runs."""
+"""Arguments in, one call, text out. Each command imports what it needs when it runs."""

@@ -5,7 +5,8 @@ import sys
 
 import typer
 
-from grae3dmot.cli import evaluate, project, stages, studies, tools, track
+from grae3dmot.cli import evaluate, project, stages, tools, track
+from grae3dmot.cli.terminal import prepare_streams
 from grae3dmot.core.errors import GraeError
 
 
@@ -22,7 +23,7 @@ def _app(description: str) -> typer.Typer:
 app = _app("Online 3D multi-object tracking: detector boxes in, tracks out.")
 for command in (
     *(track.track, evaluate.evaluate, evaluate.compare, tools.view, track.submit),
-    *(tools.info, tools.benchmark, tools.simulate, project.use, project.report, studies.ablations),
+    *(tools.info, tools.benchmark, tools.simulate, project.use, project.report, project.ablations),
 ):
     app.command()(command)
 
@@ -33,13 +34,14 @@ for step in (
     stages.train,
     stages.track,
     stages.evaluate,
-    studies.row,
+    stages.row,
 ):
     stage.command()(step)
 app.add_typer(stage, name="stage")
 
 
 def main() -> None:
+    prepare_streams()
     log = logging.getLogger("grae3dmot")
     if not log.handlers:
         log.addHandler(logging.StreamHandler())

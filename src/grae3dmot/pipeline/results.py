@@ -1,71 +1,24 @@
-"""What the stages record: MLflow runs, and DVC's metrics and plots."""
+"""Scoring the pipeline's tracks, and recording the scores for MLflow and DVC."""
 
 import csv
 import io
 import json
-import os
 import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from grae3dmot.cli.params import Parameters, read_yaml
-from grae3dmot.core.files import write_text
+from grae3dmot.core.files import read_text, write_text
 from grae3dmot.datasets import load_format
 from grae3dmot.datasets.table.sheet import as_text_cell
 from grae3dmot.evaluation.files import Scores, read_tracked, score_file
 from grae3dmot.evaluation.report import Report
-from grae3dmot.reporting.runs import WEIGHTS_FILE, Runs, digest, git_tags
+from grae3dmot.pipeline.folders import METRICS_FILE, TRAINING_FILE, WEIGHTS_FILE
+from grae3dmot.pipeline.params import TRAINING_SECTIONS, Parameters
+from grae3dmot.pipeline.run_details import pipeline_tags, run_settings
+from grae3dmot.pipeline.runs import Runs, digest
 
-TRAINING_FILE = "training.json"
 _CLIP_FRAMES = 60
-
-
-def pipeline_tags(parameters: Parameters, name: str) -> dict[str, str]:
-    """The commit, and DVC's hashes of the labels and the detections that were extracted."""
-    data, lock = parameters.dataset(name), Path("dvc.lock")
-    stage = (read_yaml(lock) if lock.exists() else {}).get("stages", {}).get(f"extract@{name}", {})
-    hashes = {Path(dep["path"]): dep["md5"] for dep in stage.get("deps", ())}
-    known = "+".join(hashes.get(path, "none") for path in (data.root, data.detections))
-    tags = {"dvc_data_hash": known, "data": data.description or name, **git_tags()}
-    return tags | (
-        {"dvc_experiment": os.environ["DVC_EXP_NAME"]} if "DVC_EXP_NAME" in os.environ else {}
-    )
-
-
-def _settings(parameters: Parameters, name: str, *sections: str) -> dict[str, Any]:
-    values = parameters.model_dump(include=set(sections))
-    return values | {"data": parameters.dataset(name).model_dump(exclude={"description"})}
-
-
-_TRAINING = ("preset", "extract", "cache", "model", "train", "compute")
-
-
-class TrainingLog:
-    """Opens its run on first use, which happens in the first process only."""
-
-    def __init__(self, parameters: Parameters, name: str, fingerprint: str) -> None:
-        self.parameters, self.name, self.fingerprint = parameters, name, fingerprint
-        self.opened: tuple[Runs, Any] | None = None
-
-    def _open(self) -> tuple[Runs, Any]:
-        if self.opened is None:
-            runs = Runs()
-            run = runs.open(self.name, self.parameters.preset, self.fingerprint, None)
-            settings = _settings(self.parameters, self.name, *_TRAINING)
-            runs.log(run, settings, pipeline_tags(self.parameters, self.name))
-            self.opened = runs, run
-        return self.opened
-
-    def add(self, curves: list[dict[str, float]]) -> None:
-        runs, run = self._open()
-        runs.log(run, curves=curves)
-
-    def finish(self, weights: Path) -> None:
-        runs, run = self._open()
-        runs.log(run, files=[weights])
-        runs.client.set_terminated(run.info.run_id)
 
 
 class Results:
@@ -92,12 +45,12 @@ class Results:
     ) -> str:
         """`tracker` is a trained model's folder, or a baseline's name. Returns the result's key."""
         runs, training, curves, files = Runs(), None, [], []
-        settings = _settings(self.parameters, self.name, "extract", "evaluate")
+        settings = run_settings(self.parameters, self.name, "extract", "evaluate")
         settings["tracker"] = self.parameters.preset if isinstance(tracker, Path) else tracker
         if isinstance(tracker, Path):
-            record = json.loads((tracker / TRAINING_FILE).read_text())
+            record = json.loads(read_text(tracker / TRAINING_FILE))
             training, curves, files = record["training"], record["curves"], [tracker / WEIGHTS_FILE]
-            settings |= _settings(self.parameters, self.name, *_TRAINING) | {
+            settings |= run_settings(self.parameters, self.name, *TRAINING_SECTIONS) | {
                 "track": self.parameters.rules
             }
         figures, about = _figures(scores), pipeline_tags(self.parameters, self.name)
@@ -122,7 +75,7 @@ class Results:
         return key
 
     def _clip(self, tracks: Path, path: Path) -> Path:
-        from grae3dmot.reporting.viewer import render
+        from grae3dmot.viewer.clips import render
 
         tracked = read_tracked(self.data.format, tracks, self.scenes, self.source)
         scene, boxes = tracked.scenes[0], tracked.tracks[0]
@@ -158,5 +111,5 @@ def write_scores(folder: Path, scores: dict[str, Scores]) -> None:
         metrics[tracker] = {name: round(v, 6) for name, v in figures if "/" not in name and v == v}
         for point in _headline(score)[0].curves:
             writer.writerow([tracker, as_text_cell(point["class"]), point["x"], point["y"]])
-    write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
+    write_text(folder / METRICS_FILE, json.dumps(metrics, indent=2) + "\n")
     write_text(folder / "curves.csv", text.getvalue())

@@ -1,22 +1,21 @@
 """params.yaml, with a typed section per stage."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.files import atomic, read_text
-from grae3dmot.core.presets import PRESETS
+from grae3dmot.core.presets import BASELINES, PRESETS
 from grae3dmot.core.settings import (
     CacheSettings,
     ComputeSettings,
     Count,
     ModelSettings,
     Natural,
-    ReadSettings,
     Settings,
     TrackerSettings,
     TrainSettings,
@@ -24,22 +23,40 @@ from grae3dmot.core.settings import (
     parse,
 )
 from grae3dmot.datasets.profiles import PROFILES
+from grae3dmot.datasets.settings import ReadSettings
 from grae3dmot.datasets.source import Source
 
-OUTPUTS = Path("outputs")
+TRAINING_SECTIONS = ("preset", "extract", "cache", "model", "train", "compute")
+
+
+def _baseline(name: str) -> str:
+    module, _, kind = name.partition(":")
+    if name not in BASELINES and not all(map(str.isidentifier, [*module.split("."), kind])):
+        raise ValueError(f"'{name}' is neither {listing(BASELINES)} nor a package.module:Class")
+    return name
+
+
 # These end up in stages' commands and in paths.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
+Baseline = Annotated[str, AfterValidator(_baseline)]
+FormatName = Literal["nuscenes", "waymo", "kitti", "table"]
 
 
-class DataSettings(Settings):
-    format: Literal["nuscenes", "waymo", "kitti", "table"]
-    description: str = ""  # printed with its scores
+class DataFiles(Settings):
+    """Where a data set's labels and detections are."""
+
+    format: FormatName
     root: Path
     detections: Path  # holds a folder for each detector
     detectors: Annotated[list[Name], Field(min_length=1)]  # all train; the first is tracked
     poses: Path | None = None
     train_split: Name
-    eval_split: Name
+
+    @property
+    def paths(self) -> list[Path]:
+        """All that must exist."""
+        folders = (self.detections / detector for detector in self.detectors)
+        return [self.root, *folders, *filter(None, [self.poses])]
 
     def source(self, split: str, detector: str | None, settings: ReadSettings) -> Source:
         if detector is None:
@@ -53,8 +70,46 @@ class DataSettings(Settings):
         return Source(self.root, split, path, None, self.poses, settings)
 
 
+class FurtherFiles(DataFiles):
+    """Another data set to train on."""
+
+    name: Name
+    extract: ReadSettings | None = None  # None: the parameters' own section
+
+
+class FurtherSimulated(Settings):
+    """Simulated scenes to train on."""
+
+    name: Name
+    format: Literal["simulated"]
+    scenes: Count
+    seed: Natural = 0
+
+
+class DataSettings(DataFiles):
+    description: str = ""  # printed with its scores
+    eval_split: Name
+    also_train_on: list[
+        Annotated[FurtherFiles | FurtherSimulated, Field(discriminator="format")]
+    ] = []
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        names = [*self.detectors, *(item.name for item in self.also_train_on)]
+        if twice := sorted({name for name in names if names.count(name) > 1}):
+            raise ValueError(
+                f"each detector and item of also_train_on needs a name of its own: {listing(twice)}"
+            )
+        return self
+
+    @property
+    def all_files(self) -> list[DataFiles]:
+        """Its own, and those of the other data sets that it trains on."""
+        return [self, *(item for item in self.also_train_on if isinstance(item, FurtherFiles))]
+
+
 class TrackSettings(TrackerSettings):
-    baselines: list[Literal["greedy", "kalman"]] = ["greedy", "kalman"]
+    baselines: list[Baseline] = ["greedy", "kalman"]
 
 
 class EvaluateSettings(Settings):
@@ -85,6 +140,11 @@ class Parameters(Settings):
                 f"the parameters have no data set '{name}'; they have {listing(self.data)}"
             )
         return self.data[name]
+
+    @property
+    def data_paths(self) -> list[Path]:
+        """Every data set's folders, in which no output may replace anything."""
+        return [p for data in self.data.values() for files in data.all_files for p in files.paths]
 
     @property
     def rules(self) -> dict[str, Any]:
@@ -130,5 +190,5 @@ def write_yaml(path: Path, values: Any) -> None:
     yaml.representer.add_representer(
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
-    with atomic(path) as scratch:
-        yaml.dump(values, scratch)
+    with atomic(path) as scratch, scratch.open("wb") as file:  # UTF-8, whatever the locale
+        yaml.dump(values, file)

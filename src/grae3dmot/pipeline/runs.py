@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.errors import GraeError, require
-
-WEIGHTS_FILE = "weights.safetensors"
+from grae3dmot.pipeline.folders import WEIGHTS_FILE
 
 
 def project_folder() -> Path:

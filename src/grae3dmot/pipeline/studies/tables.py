@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.files import atomic, write_text
+from grae3dmot.core.outputs import FileKind, head
 from grae3dmot.datasets.table.sheet import as_text_cell
 from grae3dmot.reporting.text import cell
 
@@ -20,6 +21,17 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "−": "$-$",
     "Δ": r"$\Delta$",
 }
+
+
+def _is_table(path: Path) -> bool:
+    """A plot is known by the CSV file beside it."""
+    if path.suffix in (".md", ".tex"):
+        return b"vs full model [95" in head(path)
+    header = head(path.with_suffix(".csv")).partition(b"\n")[0].strip()
+    return header.startswith(b"row,") and header.endswith(b",seed,run,commit,data_hash,data")
+
+
+STUDY_TABLE = FileKind("a study's table", (".csv", ".md", ".tex", ".png"), _is_table)
 
 
 def row_of(run: Any, columns: list[str], main: str) -> dict[str, Any]:
@@ -80,10 +92,10 @@ def write_study(stem: Path, title: str, runs: list[Any], columns: list[str], mai
         f"| {' | '.join(line)} |\n" for line in escaped
     )
     write_text(Path(f"{stem}.md"), markdown)
-    head, *body = (" & ".join(map(_latex, line)) + r" \\" for line in lines)
+    top, *body = (" & ".join(map(_latex, line)) + r" \\" for line in lines)
     latex = [
         *(r"\begin{table}", rf"\caption{{{_latex(caption)}}}"),
-        *(rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\hline", head, r"\hline"),
+        *(rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\hline", top, r"\hline"),
         *(*body, r"\hline", r"\end{tabular}", r"\end{table}", ""),
     ]
     write_text(Path(f"{stem}.tex"), "\n".join(latex))

@@ -1,29 +1,42 @@
 """Study files, and the DVC stages that they turn into."""
 
 import itertools
+import shlex
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from grae3dmot.cli.params import OUTPUTS, Parameters, read_yaml, resolve, write_yaml
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.files import to_json, write_text
 from grae3dmot.core.settings import Settings, merge, parse
-from grae3dmot.reporting.runs import digest
+from grae3dmot.pipeline.folders import CACHE, EVAL_SCENES, MODEL, OUTPUTS, safe_name, tracks_path
+from grae3dmot.pipeline.params import (
+    TRAINING_SECTIONS,
+    Baseline,
+    FormatName,
+    Parameters,
+    read_yaml,
+    resolve,
+    write_yaml,
+)
+from grae3dmot.pipeline.runs import digest
+from grae3dmot.pipeline.stages.row import Row
 
 STUDIES = Path("experiments/studies")
-PIPELINE = Path("experiments/dvc.yaml")
+# The code that a row runs beyond that of the evaluate stage.
+_ROW_CODE = [Path(f"src/grae3dmot/pipeline/{name}.py") for name in ("stages/row", "timing")]
 _SECTIONS = ("preset", "model", "train", "track")
 _SYMBOLS = {"spatial_radius": "d_S", "max_track_age": "λ", "width": "C"}
 
 
 class Study(Settings):
     title: str
-    format: Literal["nuscenes", "waymo", "kitti", "table"] | None = None  # None: the first data set
+    format: FormatName | None = None  # None: the first data set
     columns: list[str] = []  # metrics of the runs; empty for all overall ones
     matrix: dict[str, list[Any]] = {}  # a row for each combination
     rows: dict[str, dict[str, Any]] = {}  # named rows
-    baselines: list[Literal["greedy", "kalman"]] = []
+    baselines: list[Baseline] = []
     measure_cost: bool = False  # adds fps, parameters and gflops
 
     def changes(self) -> dict[str, dict[str, Any]]:
@@ -36,20 +49,6 @@ class Study(Settings):
             )
             rows[label] = changes
         return rows
-
-
-class Row(Settings):
-    """All that the `row` stage needs."""
-
-    study: str
-    label: str
-    data: str
-    params: Path
-    tracker: str  # a trained model's folder, or a baseline
-    is_baseline: bool
-    tracks: Path
-    reference: Path  # the full model's tracks, at the same seed
-    measure_cost: bool
 
 
 @dataclass
@@ -97,9 +96,6 @@ class Plan:
                 results.append(self._scored(row, own))
         return study, results
 
-    def write(self) -> None:
-        write_yaml(PIPELINE, {"stages": self.stages})
-
     def _parameters(self, name: str, changes: dict[str, Any], path: Path) -> Parameters:
         values = self.values
         for key, value in changes.items():
@@ -111,13 +107,20 @@ class Plan:
         return resolve(values, str(path), name)
 
     def _stage(
-        self, title: str, like: str, name: str, command: str, deps: list[Path], out: Path
+        self,
+        title: str,
+        like: str,
+        name: str,
+        command: list[str | Path],
+        deps: list[Path],
+        out: Path,
     ) -> None:
         """It depends on the same code as the main pipeline's stage `like`."""
         code = [dep for dep in self.main[like]["do"]["deps"] if dep.startswith("src/")]
-        self.stages[f"{name}-{title}"] = {
+        words = (word.as_posix() if isinstance(word, Path) else word for word in command)
+        self.stages[f"{name.replace('.', '-')}-{title}"] = {
             "wdir": "..",
-            "cmd": f"grae stage {command}",
+            "cmd": shlex.join(["grae", "stage", *words]),
             "deps": [*dict.fromkeys(path.as_posix() for path in deps), *code],
             "outs": [out.as_posix()],
         }
@@ -133,24 +136,26 @@ class Plan:
     def _tracked(
         self, name: str, parameters: Parameters, baseline: str | None
     ) -> tuple[Path, Path | str, Path]:
-        from grae3dmot.cli.stages import MODEL, tracks_path
-
         folder, main = OUTPUTS / name, resolve(self.values, self.place, name)
-        training = ("preset", "extract", "cache", "model", "train", "compute")
+        command: list[str | Path]
         tracker: Path | str = baseline or folder / MODEL
         if baseline is None and (parameters.model, parameters.train) != (main.model, main.train):
-            params = self._saved(name, parameters, *training)
+            params = self._saved(name, parameters, *TRAINING_SECTIONS)
             tracker = folder / "studies" / "models" / params.stem
-            command = f"train {name} --params {params.as_posix()} --output {tracker.as_posix()}"
+            command = ["train", name, "--params", params, "--output", tracker]
             self._stage(
-                f"train-{params.stem}", "train", name, command, [params, folder / "cache"], tracker
+                f"train-{params.stem}", "train", name, command, [params, folder / CACHE], tracker
             )
-        params = self._saved(name, parameters, *training, "track", "evaluate", "ablations")
-        key = baseline or digest([str(tracker), parameters.rules])
+        params = self._saved(name, parameters, *TRAINING_SECTIONS, "track", "evaluate", "ablations")
+        key = safe_name(baseline) if baseline else digest([str(tracker), parameters.rules])
         output = folder / "studies" / "tracks" / key
-        which = f"--baseline {baseline}" if baseline else f"--weights {Path(tracker).as_posix()}"
-        command = f"track {name} --params {params.as_posix()} {which} --output {output.as_posix()}"
-        deps = [params, folder / "eval_scenes", *([] if baseline else [Path(tracker)])]
+        which = "--baseline" if baseline else "--weights"
+        command = ["track", name, "--params", params, which, tracker, "--output", output]
+        deps = [
+            params,
+            folder / EVAL_SCENES,
+            *(_code_of(baseline) if baseline else [Path(tracker)]),
+        ]
         self._stage(f"track-{key}", "track", name, command, deps, output)
         return (
             params,
@@ -168,7 +173,20 @@ class Plan:
             row.tracks.parent,
             row.reference.parent,
             parameters.dataset(row.data).root,
+            *_ROW_CODE,
         ]
-        command = f"row {description.as_posix()} {result.as_posix()}"
-        self._stage(f"row-{key}", "evaluate", row.data, command, deps, result)
+        self._stage(f"row-{key}", "evaluate", row.data, ["row", description, result], deps, result)
         return result
+
+
+def _code_of(baseline: str) -> list[Path]:
+    """The file of a user's associator if it lies in the project, so that an edit reruns its row."""
+    module, is_a_class, _ = baseline.partition(":")
+    project, stem = Path.cwd(), module.replace(".", "/")
+    files = (
+        (project / folder / name).resolve()
+        for folder in ("", *sys.path)
+        for name in (f"{stem}/__init__.py", f"{stem}.py")
+    )
+    found = next(filter(Path.is_file, files), None) if is_a_class else None
+    return [found.relative_to(project)] if found and found.is_relative_to(project) else []

@@ -6,17 +6,18 @@ from PIL import Image
 from support import REPOSITORY, CommandFailed, car, scene_of
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.reporting import viewer
+from grae3dmot.viewer.moments import moments
+from grae3dmot.viewer.pictures import draw
 
 
 def test_errors_are_found_and_drawn_where_they_are():
     labels = Boxes.of([car(0), car(0), car(0, 25)], ids=[0, 0, 1], frames=[0, 1, 1])
     tracks = Boxes.of([car(0), car(0), car(25)], ids=[5, 6, 7], frames=[0, 1, 1])
     scene = replace(scene_of(frames=2), labels=labels, poses=None)
-    moment = list(viewer.moments(scene, tracks))[1]
+    moment = list(moments(scene, tracks))[1]
     places = {name: boxes.xy.tolist() for name, boxes in moment.errors.items()}
     assert places == {"miss": [[0, 25]], "false track": [[25, 0]], "identity switch": [[0, 0]]}
-    pixels = np.array(viewer.draw(moment, 0j, 50, ""))[:580]
+    pixels = np.array(draw(moment, 0j, 50, ""))[:580]
     for colour, place in (((255, 72, 72), (160, 320)), ((255, 176, 32), (320, 480))):
         assert np.argwhere((pixels == colour).all(2)).mean(0) == pytest.approx(place, abs=4)
 
@@ -45,6 +46,21 @@ def test_an_mp4_has_a_picture_a_frame(grae, tracks):
     ffmpeg = pytest.importorskip("imageio_ffmpeg", reason="needs the video extra")
     grae("view", tracks, "-o", tracks.with_suffix(".mp4"))
     assert ffmpeg.count_frames_and_secs(str(tracks.with_suffix(".mp4")))[0] == 2
+
+
+@pytest.mark.parametrize("suffix", [".gif", ".mp4", ".rrd"])
+def test_only_our_own_clip_is_replaced_without_asking(grae, tracks, suffix):
+    module = {".gif": "PIL", ".mp4": "imageio_ffmpeg", ".rrd": "rerun"}[suffix]
+    pytest.importorskip(module, reason="needs the viewer extra")
+    clip = tracks.with_suffix(suffix)
+    grae("view", tracks, "-o", clip)
+    grae("view", tracks, "-o", clip)
+    clip.write_bytes(theirs := clip.read_bytes().replace(b"grae3dmot", b"some else"))
+    with pytest.raises(CommandFailed, match="is not a clip that grae wrote"):
+        grae("view", tracks, "-o", clip)
+    assert clip.read_bytes() == theirs
+    grae("view", tracks, "-o", clip, "--force")
+    assert clip.read_bytes() != theirs
 
 
 def test_a_rerun_recording_holds_tracks_and_errors(grae, tracks):

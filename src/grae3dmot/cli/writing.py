@@ -1,0 +1,32 @@
+"""What the commands that write have in common: `--force`, and the line that closes a tracking."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from grae3dmot.pipeline.track_files import Tally
+
+Force = Annotated[
+    bool, Option("--force", help="Replace a file that grae did not write. Never an input.")
+]
+
+
+def tally_text(tally: "Tally", keeps_unlikely: str) -> str:
+    """`keeps_unlikely` names the setting that outputs unlikely tracks too."""
+    reasons = {
+        "broken": "broken",
+        "weak": "weak",
+        "duplicate": "duplicates",
+        "unlikely": f"in unlikely tracks, which {keeps_unlikely} keeps",
+    }
+    left_out = tally.detections - (tally.rows - tally.predictions)
+    counts = {text: tally.left_out[reason] for reason, text in reasons.items()}
+    counts["for other reasons"] = left_out - sum(counts.values())
+    why = ", ".join(f"{count} {text}" for text, count in counts.items() if count > 0)
+    unwritten = f", {tally.unwritten} out of the camera's view and not written"
+    return (
+        f"{tally.path}: {tally.tracks} tracks in {tally.frames} frames; {tally.rows} rows, "
+        f"{tally.predictions} of them predictions{unwritten if tally.unwritten else ''}; "
+        f"{left_out} of {tally.detections} detections left out{f': {why}' if why else ''}"
+    )

@@ -1,0 +1,62 @@
+"""The extract stage: native files become scenes in our one convention."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from grae3dmot.core.files import to_json, write_text
+from grae3dmot.core.outputs import claim
+from grae3dmot.core.scene import Scene
+from grae3dmot.datasets import load_format
+from grae3dmot.datasets.settings import ReadSettings
+from grae3dmot.pipeline.folders import (
+    EVAL_SCENES,
+    OUTPUTS,
+    SOURCES_FILE,
+    STAGE_FOLDER,
+    TRAIN_SCENES,
+)
+from grae3dmot.pipeline.params import DataFiles, FurtherSimulated, Parameters
+from grae3dmot.pipeline.progress import progress
+
+
+def extract(parameters: Parameters, name: str) -> None:
+    data = parameters.dataset(name)
+    train, evaluated = (
+        claim(OUTPUTS / name / part, STAGE_FOLDER, data_sets=parameters.data_paths)
+        for part in (TRAIN_SCENES, EVAL_SCENES)
+    )
+    # Every file is looked for before the first one is read.
+    sources = dict(_training_sources(parameters, name))
+    source = data.source(data.eval_split, data.detectors[0], parameters.extract)
+    with train.writing() as train_folder, evaluated.writing() as eval_folder:
+        for label, scenes in sources.items():
+            _save(progress(scenes, f"{label} for training"), train_folder / label)
+        write_text(train_folder / SOURCES_FILE, to_json(list(sources)))
+        scenes = load_format(data.format).read_scenes(source, False)
+        _save(progress(scenes, f"{data.detectors[0]} {data.eval_split}"), eval_folder)
+
+
+def _training_sources(parameters: Parameters, name: str) -> Iterator[tuple[str, Iterator[Scene]]]:
+    """Each source's name and labelled scenes. The data set's own detectors come first."""
+    data = parameters.dataset(name)
+    yield from _detected(data, "", parameters.extract)
+    for item in data.also_train_on:
+        if isinstance(item, FurtherSimulated):
+            from grae3dmot.datasets.simulator.practice import practice_scenes
+
+            yield item.name, practice_scenes(item.seed, item.scenes)
+        else:
+            yield from _detected(item, f"{item.name}/", item.extract or parameters.extract)
+
+
+def _detected(
+    files: DataFiles, prefix: str, settings: ReadSettings
+) -> Iterator[tuple[str, Iterator[Scene]]]:
+    for detector in files.detectors:
+        source = files.source(files.train_split, detector, settings)
+        yield prefix + detector, load_format(files.format).read_scenes(source, True)
+
+
+def _save(scenes: Iterable[Scene], folder: Path) -> None:
+    for index, scene in enumerate(scenes):
+        scene.save(folder / f"{index:05d}.safetensors")

@@ -1,0 +1,90 @@
+"""The row stage: one row of a study, scored, set against the full model and logged."""
+
+from itertools import islice
+from pathlib import Path
+
+from grae3dmot import evaluation
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.files import read_text, to_json, write_text
+from grae3dmot.core.outputs import FileKind, claim, head
+from grae3dmot.core.settings import Settings
+from grae3dmot.evaluation.compare import differences
+from grae3dmot.evaluation.files import read_tracked
+from grae3dmot.pipeline.folders import EVAL_SCENES, OUTPUTS, WEIGHTS_FILE, scenes_in
+from grae3dmot.pipeline.params import Parameters, load
+from grae3dmot.pipeline.results import Results
+
+_RESULT = FileKind(
+    "a row's result",
+    (".json",),
+    lambda path: head(path).split()[1:4:2] == [b'"result":', b'"overall":'],
+)
+
+
+class Row(Settings):
+    """All that the `row` stage needs."""
+
+    study: str
+    label: str
+    data: str
+    params: Path
+    tracker: str  # a trained model's folder, or a baseline
+    is_baseline: bool
+    tracks: Path
+    reference: Path  # the full model's tracks, at the same seed
+    measure_cost: bool
+
+
+def row(description: Path, path: Path, force: bool = False) -> None:
+    """`description` holds a `Row`, and `path` gets the key of its MLflow run."""
+    spec = Row.model_validate_json(read_text(description))
+    parameters = load(spec.params, spec.data)
+    reads = description, spec.params, spec.tracks, spec.reference
+    output = claim(path, _RESULT, reads=reads, data_sets=parameters.data_paths, force=force)
+    results = Results(parameters, spec.data)
+    if not results.scenes:
+        raise GraeError(f"{results.data.eval_split} has no labels, and a study needs them")
+    dataset, scores = results.data.format, results.score(spec.tracks)
+    files = [
+        read_tracked(dataset, path, results.scenes, results.source)
+        for path in (spec.reference, spec.tracks)
+    ]
+    files = [file.without(files[0].seen | files[1].seen) for file in files]
+    if not files[0].scenes:
+        raise GraeError(f"the models were trained on all of {results.data.eval_split}")
+    full, own = (evaluation.resampled(dataset, file.scenes, file.tracks) for file in files)
+    metrics = _cost(parameters, spec) if spec.measure_cost and not spec.is_baseline else {}
+    for name, gap in differences(
+        full, own, len(files[0].scenes), parameters.ablations.resamples
+    ).items():
+        metrics |= {
+            f"vs_full.{name}.{end}": getattr(gap, end) for end in ("difference", "low", "high")
+        }
+    seed = (
+        ""
+        if spec.is_baseline or len(parameters.ablations.seeds) == 1
+        else f", seed {parameters.train.seed}"
+    )
+    key = results.log(
+        f"{spec.study}: {spec.label}{seed}",
+        spec.tracker if spec.is_baseline else Path(spec.tracker),
+        spec.tracks,
+        scores,
+        {"study": spec.study, "row": spec.label, "reference": spec.reference.parent.name},
+        metrics,
+    )
+    with output.writing() as place:
+        write_text(place, to_json({"result": key, "overall": list(scores.whole.overall)}))
+
+
+def _cost(parameters: Parameters, spec: Row) -> dict[str, float]:
+    """On the configured threads."""
+    from grae3dmot.pipeline.timing import cost
+    from grae3dmot.pipeline.track_files import make_tracker
+
+    weights, compute = Path(spec.tracker, WEIGHTS_FILE), parameters.compute
+    dataset = parameters.dataset(spec.data).format
+    tracker = make_tracker(
+        dataset, weights, parameters.rules, compute.threads, device=compute.device
+    )
+    return cost(tracker, weights, list(islice(scenes_in(OUTPUTS / spec.data / EVAL_SCENES), 30)))

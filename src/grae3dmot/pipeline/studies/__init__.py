@@ -1,0 +1,1 @@
+"""Ablation studies: from a study's file, through DVC and MLflow, to its tables."""

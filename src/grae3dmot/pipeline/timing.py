@@ -1,0 +1,51 @@
+"""What a tracker costs: its speed and memory, and its network's work."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from grae3dmot.core.scene import Scene
+from grae3dmot.datasets import load_format
+from grae3dmot.datasets.profiles import PROFILES
+from grae3dmot.datasets.simulator.mini import simulated_scenes
+from grae3dmot.datasets.source import Source
+from grae3dmot.model.weights import Weights
+from grae3dmot.pipeline.model_source import model_source
+from grae3dmot.pipeline.progress import progress
+from grae3dmot.tracking.benchmark import latencies, measure
+from grae3dmot.tracking.tracker import Tracker
+
+
+def time_tracker(model: str | None, dataset: str, source: Source | None) -> dict[str, Any]:
+    """On one and two threads, and on a GPU if there is one. With no source, on simulated scenes."""
+    if source is None:
+        scenes = [scene for scene, _ in simulated_scenes(dataset, 0, 8, 40, 170)]
+    else:
+        scenes = list(load_format(dataset).read_scenes(source, False))
+    setups = [("cpu", 1), ("cpu", 2), *([("cuda", 1)] if torch.cuda.is_available() else [])]
+    profile = PROFILES[dataset]
+    with model_source(model or profile.model) as found:
+        runs = [
+            measure(found, scenes, *setup, **profile.rules)
+            for setup in progress(setups, "timing", " runs")
+        ]
+    frames = sum(map(len, scenes))
+    return {
+        "data": "simulated" if source is None else str(source.detections),
+        "frames": frames,
+        "boxes_per_frame": sum(len(scene.detections) for scene in scenes) / frames,
+        "runs": runs,
+    }
+
+
+def cost(tracker: Tracker, weights: Path, scenes: list[Scene]) -> dict[str, float]:
+    """Frames a second, and the size and mean work per frame of the network in `weights`."""
+    with FlopCounterMode(display=False) as counter:
+        counted = len(latencies(tracker, scenes[::5]))
+    return {
+        "fps": float(1 / latencies(tracker, scenes).mean()),
+        "parameters": Weights.load(weights).network.parameter_count,
+        "gflops": counter.get_total_flops() / counted / 1e9,
+    }

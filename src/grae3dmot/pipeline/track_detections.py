@@ -1,0 +1,39 @@
+"""From a detector's file to a file of tracks."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from grae3dmot.core.outputs import claim
+from grae3dmot.datasets import load_format
+from grae3dmot.datasets.profiles import PROFILES
+from grae3dmot.datasets.source import Source
+from grae3dmot.pipeline.model_source import model_source
+from grae3dmot.pipeline.track_files import Tally, make_tracker, write_tracks
+from grae3dmot.pipeline.track_kinds import tracks_kind
+from grae3dmot.tracking.models import SHIPPED
+
+
+def track_detections(
+    dataset: str,
+    source: Source,
+    path: Path,
+    *,
+    model: str | None,
+    rules: dict[str, Any],
+    device: str,
+    threads: int,
+    force: bool,
+) -> Tally:
+    """Track the source's detections into `path`. Without a `model`, the data set's own is used."""
+    model = model or PROFILES[dataset].model
+    weights = SHIPPED.get(model, Path(model))
+    reads = source.detections, source.labels, source.poses, weights if weights.is_file() else None
+    kind = tracks_kind(dataset, path)
+    output = claim(path, kind, reads=reads, data_sets=[source.root], force=force)
+    with model_source(model) as found:
+        tracker = make_tracker(dataset, found, rules, threads, device=device)
+    scenes = load_format(dataset).read_scenes(source, False)
+    # A file's name may hold bytes that the locale cannot decode, and JSON cannot hold those.
+    name = os.fsencode(Path(model).name).decode(errors="replace")
+    return write_tracks(dataset, scenes, tracker, name, output)

@@ -1,0 +1,80 @@
+"""Tracking whole scenes into a file in their data set's format."""
+
+import logging
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.files import is_stream
+from grae3dmot.core.outputs import Output
+from grae3dmot.core.scene import Scene
+from grae3dmot.core.settings import TrackerSettings, merge
+from grae3dmot.datasets import load_format
+from grae3dmot.datasets.profiles import PROFILES
+from grae3dmot.datasets.source import Provenance
+from grae3dmot.pipeline.progress import progress
+from grae3dmot.tracking.tracker import Tracker
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Tally:
+    """What became of a file's detections."""
+
+    path: Path
+    frames: int = 0
+    tracks: int = 0
+    rows: int = 0
+    predictions: int = 0  # rows that have no detection
+    detections: int = 0  # broken ones included
+    left_out: Counter[str] = field(default_factory=Counter)  # detections, by the reason
+    unwritten: int = 0  # rows that the format has no place for
+
+    def add(self, scene: Scene, tracks: Boxes, left_out: dict[str, int]) -> None:
+        broken = scene.meta.get("broken", 0)
+        self.frames += len(scene)
+        self.tracks += len(set(tracks.ids.tolist()))
+        self.rows += len(tracks)
+        self.predictions += int((tracks.sources < 0).sum())
+        self.detections += len(scene.detections) + broken
+        self.left_out.update(left_out, broken=broken)
+
+
+def make_tracker(
+    dataset: str, model: str | Path, rules: dict[str, Any], threads: int, **compute: Any
+) -> Tracker:
+    """A tracker under the data set's rules, which `rules` override."""
+    TrackerSettings().changed(rules, "tracking rules")
+    tracker = Tracker(model, **compute, **merge(PROFILES[dataset].rules, rules))
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)
+    return tracker
+
+
+def write_tracks(
+    dataset: str, scenes: Iterable[Scene], tracker: Tracker, model: str, output: Output
+) -> Tally:
+    """`model` is the tracker's name, which the file records."""
+    provenance, tally = Provenance(model=model), Tally(output.path)
+
+    def results() -> Iterator[tuple[Scene, Boxes]]:
+        for scene in progress(scenes, "tracking"):
+            tracks = tracker.track_scene(scene, lambda frames: progress(frames, "", " frames"))
+            if scene.key in tracker.trained_on:
+                provenance.trained_on.append(scene.key)
+            tally.add(scene, tracks, getattr(tracker, "left_out", {}))
+            yield scene, tracks
+
+    with output.writing() as path:
+        load_format(dataset).write_tracks(path, results(), provenance)
+        if path.is_dir():  # KITTI's files have a line for each row that the camera sees
+            lines = sum(file.read_bytes().count(b"\n") for file in path.glob("*.txt"))
+            tally.unwritten = tally.rows - lines
+    if provenance.trained_on and is_stream(output.path):
+        log.warning("the weights were trained on %d of these scenes", len(provenance.trained_on))
+    return tally

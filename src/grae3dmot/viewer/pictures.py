@@ -1,0 +1,81 @@
+"""A picture from above for each frame."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.geometry import as_complex, footprint
+from grae3dmot.core.scene import Scene
+from grae3dmot.viewer.moments import EGO_COLOUR, ERROR_COLOURS, Moment, colour_of, moments
+
+SIZE = 640  # pixels a side
+_SUPERSAMPLE = 2
+_BACKGROUND, _GRID, _TEXT = (18, 21, 27), (36, 41, 50), (222, 226, 232)
+
+
+def draw(moment: Moment, centre: complex, radius_m: float, title: str) -> Image.Image:
+    size = SIZE * _SUPERSAMPLE
+    image = Image.new("RGB", (size, size), _BACKGROUND)
+    pen, scale = ImageDraw.Draw(image), size / 2 / radius_m
+    small, large = ImageFont.load_default(20), ImageFont.load_default(28)
+
+    def pixels(points: np.ndarray) -> list[tuple[float, float]]:
+        shifted = (points - centre).conj() * scale + size / 2 * (1 + 1j)
+        return list(
+            zip(shifted.real.clip(-size, 2 * size), shifted.imag.clip(-size, 2 * size), strict=True)
+        )
+
+    spacing = 10 ** np.ceil(np.log10(radius_m / 8))
+    for x, y in pixels(
+        np.round(centre / spacing) * spacing + np.arange(-9, 10) * spacing * (1 + 1j)
+    ):
+        pen.line([(x, 0), (x, size)], _GRID, 2)
+        pen.line([(0, y), (size, y)], _GRID, 2)
+    for identity, trail in moment.trails.items():
+        red, green, blue = colour_of(identity)
+        pen.line(pixels(as_complex(np.array(trail))), (red // 2, green // 2, blue // 2), 4, "curve")
+    for corners in footprint(moment.ego):
+        pen.polygon(pixels(corners), EGO_COLOUR)
+    for corners, identity in zip(
+        footprint(moment.tracks.geometry), moment.tracks.ids.tolist(), strict=True
+    ):
+        outline, colour = pixels(corners), colour_of(identity)
+        pen.line([*outline, outline[0]], colour, 4, "curve")
+        pen.line(pixels(np.array([corners.mean(), (corners[0] + corners[3]) / 2])), colour, 3)
+        pen.text(
+            (max(x for x, _ in outline) + 4, min(y for _, y in outline) - 14),
+            str(identity),
+            colour,
+            small,
+        )
+    for row, (name, boxes) in enumerate(moment.errors.items()):
+        for (x, y), length in zip(pixels(as_complex(boxes.xy)), boxes.geometry[:, 3], strict=True):
+            reach = length / 2 * scale + 10
+            pen.ellipse(
+                [x - reach, y - reach, x + reach, y + reach], outline=ERROR_COLOURS[name], width=4
+            )
+        pen.ellipse(
+            [20 + 230 * row, size - 46, 44 + 230 * row, size - 22],
+            outline=ERROR_COLOURS[name],
+            width=4,
+        )
+        pen.text((54 + 230 * row, size - 52), name, _TEXT, large)
+    pen.text((20, 16), f"{title}   {moment.time_s:.1f} s".strip(), _TEXT, large)
+    pen.text((size - 20, size - 52), f"grid: {spacing:g} m", _TEXT, large, anchor="ra")
+    return image.reduce(_SUPERSAMPLE)
+
+
+def images(scene: Scene, tracks: Boxes, radius_m: float | None) -> Iterator[Image.Image]:
+    """The view follows the ego. Without one it stands still over the whole scene."""
+    places = as_complex(tracks.xy) if len(tracks) else np.zeros(1, complex)
+    middle = complex(np.median(places.real), np.median(places.imag))
+    if radius_m is None:
+        radius_m = (
+            55.0 if scene.poses is not None else max(np.percentile(abs(places - middle), 98), 20.0)
+        )
+    for moment in moments(scene, tracks):
+        yield draw(
+            moment, complex(*moment.ego[0, :2]) if len(moment.ego) else middle, radius_m, scene.name
+        )

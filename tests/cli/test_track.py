@@ -1,0 +1,49 @@
+"""`grae track`'s switch for unlikely tracks, and its closing line."""
+
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support import REPOSITORY, CommandFailed, car, scene_of
+
+from grae3dmot.cli.writing import tally_text
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.pipeline.track_files import Tally
+
+COMMAND = "track", REPOSITORY / "examples/boxes.csv", "--model", "kalman", "-o"
+
+
+def test_all_tracks_is_an_output_score_of_zero(grae, tmp_path):
+    grae(*COMMAND, tmp_path / "all.csv", "--all-tracks")
+    grae(*COMMAND, tmp_path / "zero.csv", "--set", "min_output_score=0")
+    assert (tmp_path / "all.csv").read_bytes() == (tmp_path / "zero.csv").read_bytes()
+    with pytest.raises(CommandFailed, match="not both"):
+        grae(*COMMAND, tmp_path / "t.csv", "--all-tracks", "--set", "min_output_score=0.5")
+
+
+def test_the_closing_line_accounts_for_every_detection():
+    scene = replace(scene_of(frames=2), detections=Boxes.of([car(0)] * 11), meta={"broken": 1})
+    tracks = Boxes.of([car(0)] * 3, ids=[4, 5, 4], frames=[0, 0, 1])
+    tracks.sources[2] = -1
+    tally = Tally(Path("t.csv"))
+    for _ in range(2):
+        tally.add(scene, tracks, {"weak": 4, "duplicate": 2, "unlikely": 3})
+    assert tally_text(tally, "--all-tracks") == (
+        "t.csv: 4 tracks in 4 frames; 6 rows, 2 of them predictions; 20 of 24 detections left out: "
+        "2 broken, 8 weak, 4 duplicates, 6 in unlikely tracks, which --all-tracks keeps"
+    )
+    whole = replace(tally, detections=4, left_out=Counter())
+    assert tally_text(whole, "--all-tracks").endswith("; 0 of 4 detections left out")
+
+
+def test_tracking_a_table_imports_no_other_part(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "grae3dmot", *COMMAND, tmp_path / "t.csv"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    modules = {line.rpartition("|")[2].strip() for line in lines}
+    unneeded = {"torch", "mlflow", "PIL", "ruamel.yaml", "google.protobuf"}
+    unneeded |= {f"grae3dmot.{name}" for name in ("evaluation", "training", "pipeline.params")}
+    assert "grae3dmot.pipeline.track_files" in modules
+    assert not modules & unneeded
