@@ -44,19 +44,19 @@ def telling(scores: np.ndarray) -> np.ndarray | slice:
 
 
 def too_large(geometry: np.ndarray) -> bool:
-    return _most(geometry[:, 3:6].min(1) > _THICKEST_M)
+    return most(geometry[:, 3:6].min(1) > _THICKEST_M)
 
 
 def in_degrees(yaw: np.ndarray) -> bool:
     """Angles far beyond two turns in degrees can only be radians that nobody wrapped."""
     size = abs(yaw)
-    return _most(size > _UNWRAPPED_RAD, 0.1) and size.max() <= 720
+    return most(size > _UNWRAPPED_RAD, 0.1) and size.max() <= 720
 
 
 def in_camera_axes(geometry: np.ndarray) -> bool:
     """Depth in z: boxes are spread far along it and few are near zero, while y is a height."""
     y, z = geometry[:, 1], geometry[:, 2]
-    if len(z) < 3 or not (_most(abs(z) > 2.5, 0.75) and _most(abs(y) < 5, 0.8)):
+    if len(z) < 3 or not (most(abs(z) > 2.5, 0.75) and most(abs(y) < 5, 0.8)):
         return False
     (low_y, low_z), (high_y, high_z) = np.quantile(geometry[:, 1:3], (0.1, 0.9), axis=0)
     return bool(high_z - low_z > max(8, 4 * (high_y - low_y)))
@@ -65,8 +65,8 @@ def in_camera_axes(geometry: np.ndarray) -> bool:
 def around(xy: np.ndarray, place: np.ndarray, sensor: np.ndarray) -> bool:
     """Whether most boxes are out of range of where their `sensor` should be, and near `place`."""
     distance = np.hypot(*(xy - sensor).T)
-    return _most((distance > _SENSOR_RANGE_M) & (np.hypot(*(xy - place).T) < distance / 2))
+    return most((distance > _SENSOR_RANGE_M) & (np.hypot(*(xy - place).T) < distance / 2))
 
 
-def _most(found: np.ndarray, share: float = 0.5) -> bool:
+def most(found: np.ndarray, share: float = 0.5) -> bool:
     return np.count_nonzero(found) > share * len(found)

@@ -75,17 +75,19 @@ class Scene:
         )
 
 
-def check_times(timestamps_us: np.ndarray, place: str, steps: bool = True) -> None:
+def check_times(
+    timestamps_us: np.ndarray, place: str, steps: bool = True, advice: str = ""
+) -> None:
     """Refuse times that don't rise and, with `steps`, ones that look like another unit."""
     gaps = np.diff(timestamps_us) / 1e6
     if (gaps < MIN_STEP_S).any():
         frame = int(np.argmax(gaps < MIN_STEP_S)) + 1
         raise GraeError(
             f"{place}: frame {frame} is {gaps[frame - 1]:g} s after the one before. Frames must be "
-            f"at least {MIN_STEP_S} s apart, with one timestamp for all boxes of a frame"
+            f"at least {MIN_STEP_S} s apart, with one timestamp for all boxes of a frame{advice}"
         )
     if steps and len(gaps) and gaps.min() > MAX_STEP_S:
         raise GraeError(
             f"{place}: frames are {gaps.min():g} s or more apart; if the timestamps are not in "
-            "seconds, give --time-unit"
+            "seconds, give --time-unit, and if they are, --no-check-units"
         )

@@ -1,88 +1,120 @@
-"""Tracks as a table, with the user's own columns."""
+"""Tracks as a table, with the user's own columns, names and units."""
 
-import csv
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.files import atomic
 from grae3dmot.core.geometry import to_ego
 from grae3dmot.core.scene import Scene
 from grae3dmot.datasets.source import Provenance
-from grae3dmot.datasets.table.sheet import BOX, EGO, KNOWN, as_text_cell
+from grae3dmot.datasets.table.cells import is_text
+from grae3dmot.datasets.table.columns import BOX, EGO, TIME
+from grae3dmot.datasets.table.csv_writer import write_csv
+from grae3dmot.datasets.table.habits import Habits
 
 
 def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
-    write_table(path, pa.concat_tables(_table(scene, tracks) for scene, tracks in results))
+    parts, names = [], {}
+    for scene, tracks in results:
+        parts.append(_table(scene, tracks))
+        names = scene.meta["habits"]["names"]
+    table = pa.concat_tables(parts)
+    write_table(path, _typed(table, names) if _is_parquet(path) else table)
     provenance.save_beside(path)
 
 
 def write_table(path: Path, table: pa.Table) -> None:
-    with atomic(path) as scratch:
-        if path.suffix.lower() == ".parquet":
-            pq.write_table(_typed(table), scratch)
-            return
-        with scratch.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
-            writer.writerow(map(as_text_cell, table.column_names))
-            for batch in table.to_batches(50_000):
-                writer.writerows(zip(*map(_cells, batch.columns), strict=True))
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        if _is_parquet(path):
+            import pyarrow.parquet as pq  # slow to import, and most runs don't need it
+
+            pq.write_table(table, file)
+        else:
+            write_csv(file, table, "\t" if path.suffix.lower() == ".tsv" else ",")
 
 
 def box_columns(boxes: Boxes) -> dict[str, np.ndarray]:
-    """Rounded to well below any sensor's noise. Adding zero turns −0.0 into 0.0."""
-    values = np.column_stack([boxes.scores, boxes.geometry, boxes.velocities]).round(6) + 0.0
+    values = _rounded(np.column_stack([boxes.scores, boxes.geometry, boxes.velocities]))
     return dict(zip(("score", *BOX, "vx", "vy"), values.T, strict=True))
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """To well below any sensor's noise. Adding zero turns −0.0 into 0.0."""
+    return values.round(6) + 0.0
 
 
 def _table(scene: Scene, tracks: Boxes) -> pa.Table:
     rows = pa.ipc.open_stream(pa.py_buffer(scene.extras["rows"])).read_all()
-    if scene.poses is not None:
+    habits = Habits(**scene.meta["habits"])
+    names = habits.names
+    if scene.poses is not None and habits.in_ego_frame:
         tracks = to_ego(tracks, scene.poses)
-    frames = rows.take(scene.extras["first_rows"][tracks.frames])
-    detected = rows.take(pa.array(tracks.sources, mask=tracks.sources < 0))
-    # A predicted box takes its class, as the user spells it, from its track's last detection.
-    order = np.argsort(tracks.ids, kind="stable")
-    spelled = np.zeros(len(scene.class_names), np.int64)
-    spelled[scene.detections.classes] = scene.detections.sources
-    seen = np.maximum.accumulate(np.where(tracks.sources[order] >= 0, np.arange(len(order)), 0))
-    last = np.empty(len(order), np.int64)
-    last[order] = order[seen]
-    usable = (tracks.ids[last] == tracks.ids) & (tracks.sources[last] >= 0)
-    classes = rows["class"].take(np.where(usable, tracks.sources[last], spelled[tracks.classes]))
+    first_rows = pa.array(scene.extras["first_rows"][tracks.frames])
+    detected = pa.array(tracks.sources, mask=tracks.sources < 0)
+    classes = rows[names["class"]].take(_class_rows(scene.detections, tracks))
 
-    if pa.types.is_string(classes.type):
-        classes = pc.utf8_trim_whitespace(classes)
+    def of_frame(*wanted: str) -> dict[str, pa.ChunkedArray]:
+        return {name: rows[names[name]].take(first_rows) for name in wanted if name in names}
 
-    names = rows.column_names
-    columns = {name: frames[name] for name in ("sequence", "timestamp") if name in names}
-    columns |= {"track_id": tracks.ids, "class": classes, **box_columns(tracks)}
-    columns |= {name: frames[name] for name in EGO if name in names}
-    return pa.table(columns | {name: detected[name] for name in names if name not in KNOWN})
+    ours = {
+        **of_frame("sequence", *TIME),
+        "track_id": tracks.ids,
+        "class": pc.utf8_trim_whitespace(classes) if is_text(classes) else classes,
+        "score": _rounded(tracks.scores),
+        **{name: _rounded(values) for name, values in habits.columns(tracks).items()},
+        "predicted": tracks.sources < 0,
+        **of_frame(*EGO),
+    }
+    columns = {names.get(n) or _unused(n, rows.column_names): values for n, values in ours.items()}
+    others = (name for name in rows.column_names if name not in columns)
+    return pa.table(columns | {name: rows[name].take(detected) for name in others})
 
 
-def _typed(table: pa.Table) -> pa.Table:
-    """Times and poses that came from a CSV file are still text."""
-    for index, name in enumerate(table.column_names):
-        if name in ("timestamp", *EGO) and pa.types.is_string((column := table[name]).type):
-            whole = name == "timestamp" and pc.all(pc.utf8_is_decimal(column)).as_py()
-            table = table.set_column(
-                index, name, column.cast(pa.int64() if whole else pa.float64())
-            )
+def _unused(name: str, taken: list[str]) -> str:
+    """A name for a column that we add. Spreadsheets and databases ignore letter case."""
+    clashes = name in map(str.casefold, taken)
+    return _unused(f"track_{name}", taken) if clashes else name
+
+
+def _class_rows(detections: Boxes, tracks: Boxes) -> np.ndarray:
+    """For each track row, an input row that spells its class.
+
+    --class-map can give one class several spellings, so the track's latest detection of that
+    class comes before any other.
+    """
+    if not len(tracks):
+        return np.zeros(0, np.int64)
+    any_row = np.zeros(detections.classes.max() + 1, np.int64)
+    any_row[detections.classes] = detections.sources
+    class_of_row = np.full(detections.sources.max() + 2, -1)  # the last is for source -1
+    class_of_row[detections.sources] = detections.classes
+    spells = class_of_row[tracks.sources] == tracks.classes
+    order = np.lexsort((tracks.frames, tracks.classes, tracks.ids))
+    last = np.empty_like(order)
+    last[order] = order[np.maximum.accumulate(np.where(spells[order], np.arange(len(order)), 0))]
+    usable = spells[last] & (tracks.ids[last] == tracks.ids)
+    usable &= tracks.classes[last] == tracks.classes
+    return np.where(usable, tracks.sources[last], any_row[tracks.classes])
+
+
+def _typed(table: pa.Table, names: dict[str, str]) -> pa.Table:
+    """Times and poses that came from a CSV file are still text. Dates stay as they came."""
+    for name in (name for name in (*TIME, *EGO) if name in names):
+        if is_text(column := table[names[name]]):
+            whole = name in TIME and pc.all(pc.utf8_is_decimal(column)).as_py()
+            with suppress(pa.ArrowInvalid):
+                column = column.cast(pa.int64() if whole else pa.float64())
+            table = table.set_column(table.column_names.index(names[name]), names[name], column)
     return table
-
-
-def _cells(column: pa.Array) -> list[object]:
-    if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
-        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[column.type.unit]
-        return [None if v is None else v / per_second for v in column.cast(pa.int64()).to_pylist()]
-    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-        return column.to_pylist()
-    return [None if value is None else as_text_cell(str(value)) for value in column.to_pylist()]
