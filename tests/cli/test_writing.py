@@ -288,6 +288,19 @@ def test_a_copy_of_kittis_labels_needs_force(refused):
     refused("--force", *KITTI, "both", "-o", "copy")
 
 
+def test_sequences_with_other_names_fall_under_the_rule_too(grae):
+    shutil.copy("kitti/training/calib/0000.txt", "kitti/training/calib/drive.txt")
+    shutil.copytree("detections/0000", "detections/drive")
+    write("kitti/training/evaluate_tracking.seqmap.named", "drive empty 0 3\n")
+    write("out/drive.txt")
+    with pytest.raises(CommandFailed, match=r"drive\.txt: exists"):
+        grae(*KITTI, "named", "-o", "out")
+    assert Path("out/drive.txt").read_text() == "mine"
+    grae(*KITTI, "named", "-o", "out", "--force")
+    grae(*KITTI, "first", "-o", "out")
+    assert not Path("out/drive.txt").exists()
+
+
 def test_results_can_go_into_the_working_directory(grae):
     before = contents()
     grae(*KITTI, "both", "-o", ".")
@@ -307,7 +320,7 @@ def test_simulate_replaces_its_own_files_and_no_others(grae, refused, mini):
     shutil.copytree(mini, "data")
     write("data/notes.txt")
     write("data/nuscenes/maps/real.png")
-    refused(r"no part of a mini split \(maps/real.png\)", "simulate", "data", "--force")
+    refused(r"no part of a mini split \(nuscenes/maps/real.png\)", "simulate", "data", "--force")
     shutil.rmtree("data/nuscenes/maps")
     grae("simulate", "data", "--seed", "1")
     assert names("data") == ["notes.txt", "nuscenes", "waymo"]

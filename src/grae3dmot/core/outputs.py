@@ -13,6 +13,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -38,13 +39,9 @@ class FolderKind:
     """A kind of folder that a command writes. Entries that are no part of it are left alone."""
 
     name: str
-    parts: dict[str, str]  # patterns: the name of an entry, and the files in it if it is a folder
+    is_part: Callable[[Path], bool]  # whether a new run replaces or removes this entry
     is_ours: Callable[[Path], bool]  # whether a command of ours wrote this entry; may raise
-
-    def files_in(self, entry: Path) -> str | None:
-        """None if the entry is no part of such a folder."""
-        found = (files for name, files in self.parts.items() if re.fullmatch(name, entry.name))
-        return next(found, None)
+    nested: str = ""  # a pattern for the files that its subfolders may hold, as "folder/file"
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ class Output:
         """Yield where to write: a file, through `atomic`, or an empty folder to fill."""
         kind = self.kind
         if isinstance(kind, FolderKind):
-            with atomic_folder(self.path, lambda entry: kind.files_in(entry) is None) as folder:
+            with atomic_folder(self.path, lambda entry: not kind.is_part(entry)) as folder:
                 yield folder
                 # Only now are all names known, and files may have arrived in the meantime.
                 self._check_folder(kind, {entry.name for entry in folder.iterdir()})
@@ -106,14 +103,14 @@ class Output:
         for entry in present:
             if entry.name.startswith(".grae-"):  # a scratch folder
                 continue
-            if (files := kind.files_in(entry)) is None and entry.name not in arriving:
+            if not kind.is_part(entry) and entry.name not in arriving:
                 continue
             self._check_protected(entry)
             inner = [file for file in entry.rglob("*") if file.is_file()] if entry.is_dir() else []
-            names = (file.relative_to(entry).as_posix() for file in inner)
-            if others := [name for name in names if not re.fullmatch(files or "", name)]:
+            names = (file.relative_to(path).as_posix() for file in inner)
+            if others := [name for name in names if not re.fullmatch(kind.nested, name)]:
                 raise GraeError(
-                    f"{entry}: holds files that are no part of {kind.name} ({listing(others, 3)}); "
+                    f"{path}: holds files that are no part of {kind.name} ({listing(others, 3)}); "
                     "move them or choose another folder"
                 )
             for place in (entry, *inner):
@@ -129,7 +126,7 @@ class Output:
         own, around = _identity(path), _identities_around(path)
         for places, cause, what in groups:
             for place in places:
-                for part in _with_links(place) if own else (place,):
+                for part in self._linked[place] if own else (place,):
                     if _identity(part) in around:
                         found = cause if own == _identity(place) else f"lies in {what}, {place}"
                     elif whole and path.is_dir() and own in _identities_around(part):
@@ -137,6 +134,10 @@ class Output:
                     else:
                         continue
                     raise GraeError(f"{path}: {found}; choose another place for the output")
+
+    @cached_property
+    def _linked(self) -> dict[Path, list[Path]]:
+        return {place: list(_with_links(place)) for place in (*self.reads, *self.data_sets)}
 
     def _check_ours(self, path: Path, kind: FileKind | FolderKind) -> None:
         if self.force or (path.is_file() and not path.stat().st_size):  # as mktemp leaves one
@@ -208,4 +209,4 @@ def _with_links(top: Path) -> Iterator[Path]:
                     entries += islice(found, min(_LINKS_PER_FOLDER, left - len(entries)))
         left -= len(entries)
         yield from (Path(entry) for entry in entries if entry.is_symlink())
-        folders = [Path(entry) for entry in entries if os.path.isdir(entry)]  # noqa: PTH112
+        folders = [Path(entry) for entry in entries if entry.is_symlink() or entry.is_dir()]

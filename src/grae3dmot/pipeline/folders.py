@@ -16,7 +16,7 @@ SOURCES_FILE = "sources.json"  # in TRAIN_SCENES: the names of its sources' fold
 WEIGHTS_FILE, TRAINING_FILE = "weights.safetensors", "training.json"  # in MODEL
 
 # No option can point these folders elsewhere, and DVC deletes them whole before a rerun.
-STAGE_FOLDER = FolderKind("a stage's output", {".*": ".*"}, lambda _: True)
+STAGE_FOLDER = FolderKind("a stage's output", lambda _: True, lambda _: True, nested=".*")
 
 
 def scenes_in(folder: Path) -> Iterator[Scene]:

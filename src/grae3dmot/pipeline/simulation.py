@@ -19,7 +19,9 @@ def _is_mini(folder: Path) -> bool:
     )
 
 
-_EXAMPLE = FolderKind("an example", {r"(boxes|labels)\.csv": ""}, _is_example)
+_EXAMPLE = FolderKind(
+    "an example", lambda entry: entry.name in ("boxes.csv", "labels.csv"), _is_example
+)
 _NUSCENES_TABLES = (
     "attribute|calibrated_sensor|category|ego_pose|instance|log|map|sample|sample_annotation|"
     "sample_data|scene|sensor|splits|visibility"
@@ -27,11 +29,10 @@ _NUSCENES_TABLES = (
 _DETECTIONS = r"detections/simulated/sim_(train|val)"
 _MINI = FolderKind(
     "a mini split",
-    {
-        "nuscenes": rf"({_DETECTIONS}|v1\.0-trainval/({_NUSCENES_TABLES}))\.json",
-        "waymo": rf"{_DETECTIONS}\.pkl|labels/sim_(train|val)/\w+/sim\d+-w\d+\.parquet",
-    },
+    lambda entry: entry.name in ("nuscenes", "waymo"),
     _is_mini,
+    nested=rf"nuscenes/({_DETECTIONS}|v1\.0-trainval/({_NUSCENES_TABLES}))\.json"
+    rf"|waymo/({_DETECTIONS}\.pkl|labels/sim_(train|val)/\w+/sim\d+-w\d+\.parquet)",
 )
 
 

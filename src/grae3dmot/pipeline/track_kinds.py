@@ -28,41 +28,31 @@ def _is_table_of_tracks(path: Path) -> bool:
     return set(re.split("[,\t]", start.splitlines()[0].decode())) >= _TRACK_COLUMNS
 
 
-def _is_kitti_result(entry: Path) -> bool:
-    if entry.name == "provenance.json":
-        return _is_provenance(entry)
-    return _format_knows("kitti", entry.parent)
+def _kitti_results(path: Path) -> FolderKind:
+    from grae3dmot.datasets.kitti.results import _PROVENANCE, _is_our_text, _is_sequence
 
-
-def _format_knows(dataset: str, path: Path) -> bool:
-    return bool(load_format(dataset).is_tracks(path))  # type: ignore[attr-defined]
-
-
-_PROVENANCE = ".provenance.json", FileKind("a provenance file", (".json",), _is_provenance)
-_KINDS: dict[str, FileKind | FolderKind] = {
-    "table": FileKind(
-        "a table of tracks", (*PROFILES["table"].suffixes, ""), _is_table_of_tracks, _PROVENANCE
-    ),
-    "nuscenes": FileKind(
-        "a file of nuScenes tracks", (".json", ""), lambda path: _format_knows("nuscenes", path)
-    ),
-    "waymo": FileKind(
-        "a file of Waymo tracks",
-        (".bin", ""),
-        lambda path: _format_knows("waymo", path),
-        _PROVENANCE,
-    ),
-    "kitti": FolderKind(
-        "a set of KITTI results", {r"\d+\.txt|provenance\.json": ""}, _is_kitti_result
-    ),
-}
+    # A folder may have a dot in its name, but not the ending of another format.
+    suffix = path.suffix.lower()
+    if suffix and not path.is_dir() and any(suffix in p.suffixes for p in PROFILES.values()):
+        raise GraeError(f"{path}: a set of KITTI results is a folder; name one without {suffix}")
+    return FolderKind(
+        "a set of KITTI results",
+        lambda entry: entry.name == _PROVENANCE or _is_sequence(entry),
+        lambda entry: (_is_provenance if entry.name == _PROVENANCE else _is_our_text)(entry),
+    )
 
 
 def tracks_kind(dataset: str, path: Path) -> FileKind | FolderKind:
     """The kind of output that the data set's tracks are at `path`."""
-    kind, suffix = _KINDS[dataset], path.suffix.lower()
-    # A folder may have a dot in its name, but not the ending of another format.
-    is_a_format = any(suffix in profile.suffixes for profile in PROFILES.values())
-    if isinstance(kind, FolderKind) and suffix and is_a_format and not path.is_dir():
-        raise GraeError(f"{path}: {kind.name} is a folder; name one without {suffix}")
-    return kind
+    if dataset == "kitti":
+        return _kitti_results(path)
+    sidecar = ".provenance.json", FileKind("a provenance file", (".json",), _is_provenance)
+    suffixes = PROFILES[dataset].suffixes
+    if dataset == "table":
+        return FileKind("a table of tracks", (*suffixes, ""), _is_table_of_tracks, sidecar)
+    return FileKind(
+        f"a file of {dataset} tracks",
+        (suffixes[0], ""),
+        load_format(dataset).is_tracks,  # type: ignore[attr-defined]
+        None if dataset == "nuscenes" else sidecar,  # its provenance is in the file
+    )

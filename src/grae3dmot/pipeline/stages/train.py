@@ -1,7 +1,6 @@
 """The train stage: from the graph cache to weights, with its curves logged to MLflow."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from grae3dmot.training.fit import Training
 
 _TRAINED = FolderKind(
     "a trained model",
-    {re.escape(WEIGHTS_FILE): "", re.escape(TRAINING_FILE): ""},
+    lambda entry: entry.name in (WEIGHTS_FILE, TRAINING_FILE),
     lambda entry: head(entry.with_name(TRAINING_FILE)).split()[:2] == [b"{", b'"training":'],
 )
 
