@@ -11,7 +11,8 @@ from support import CommandFailed
 from grae3dmot import GraeError
 from grae3dmot.datasets import nuscenes
 from grae3dmot.datasets.nuscenes.splits import OFFICIAL, official_scenes
-from grae3dmot.datasets.source import Source
+from grae3dmot.datasets.settings import ReadSettings
+from grae3dmot.datasets.source import Provenance, Source
 
 
 @pytest.fixture
@@ -81,7 +82,9 @@ def test_a_submission_has_every_sample_the_meta_and_the_best_500_boxes(track):
         ]
 
     output = track(edit=edit)
-    assert output["meta"] == {"use_camera": True, "mine": 1}
+    assert output["meta"] == {"use_camera": True, "mine": 1} | dict.fromkeys(
+        ("use_lidar", "use_radar", "use_map", "use_external"), False
+    )
     assert len(output["results"]) == 144
     assert sorted(box["translation"][0] for box in first(output)) == list(range(2000, 12000, 20))
 
@@ -125,15 +128,33 @@ def test_a_bom_integer_scores_and_untracked_classes_are_ordinary(track):
             "holds tracks",
         ),
         (
-            {"edit": lambda file: first(file)[2].update(translation=[1, float("nan"), 0])},
+            {
+                "edit": lambda file: first(file)[2].update(
+                    translation=[1, float("nan"), 0], detection_score=0.9
+                )
+            },
             "n012-0, box 2: .*NaN",
         ),
         (
-            {"edit": lambda file: first(file)[2].update(translation=[1, float("-inf"), 0])},
+            {
+                "edit": lambda file: first(file)[2].update(
+                    translation=[1, float("-inf"), 0], detection_score=0.9
+                )
+            },
             "box 2: .*infinite",
         ),
-        ({"edit": lambda file: first(file)[1].update(size=[1, -1, 1])}, "box 1: .*above zero"),
-        ({"edit": lambda file: first(file)[1].update(rotation=[0, 0, 0, 0])}, "box 1"),
+        (
+            {"edit": lambda file: first(file)[1].update(size=[1, -1, 1], detection_score=0.9)},
+            "box 1: .*above zero",
+        ),
+        (
+            {
+                "edit": lambda file: first(file)[1].update(
+                    rotation=[0, 0, 0, 0], detection_score=0.9
+                )
+            },
+            "box 1",
+        ),
         ({"edit": lambda file: first(file)[1].update(detection_score=7)}, "score scale"),
         (
             {"edit": lambda file: first(file)[1].update(detection_name="auto")},
@@ -143,10 +164,11 @@ def test_a_bom_integer_scores_and_untracked_classes_are_ordinary(track):
     ],
 )
 def test_bad_detections_are_named_and_the_old_output_stays(track, tmp_path, change, message):
-    (tmp_path / "t.json").write_text("earlier")
+    nuscenes.write_tracks(tmp_path / "t.json", [], Provenance(model="earlier"))
+    earlier = (tmp_path / "t.json").read_text()
     with pytest.raises(CommandFailed, match=f"d.json: .*{message}"):
         track(**change)
-    assert (tmp_path / "t.json").read_text() == "earlier"
+    assert (tmp_path / "t.json").read_text() == earlier
     assert sorted(path.name for path in tmp_path.iterdir()) == ["d.json", "t.json"]
 
 
@@ -191,3 +213,65 @@ def test_damage_anywhere_gives_boxes_or_our_error(mini, tmp_path, place, junk):
         assert "d.json" in str(error)
     else:
         assert np.isfinite(scene.detections.geometry).all()
+
+
+@pytest.mark.parametrize("meta", [None, {}, {"use_lidar": True, "use_camera": False}])
+def test_a_short_meta_is_completed(track, meta):
+    assert track(edit=lambda file: file.update(meta=meta))["meta"] == {
+        "use_lidar": True,
+        "use_camera": False,
+        "use_radar": False,
+        "use_map": False,
+        "use_external": False,
+    }
+
+
+@pytest.mark.parametrize("fault", [{"size": [-0.01, 4, 1.5]}, {"translation": [None, 0, 0]}])
+def test_a_weak_broken_box_is_left_out_and_counted(track, mini, tmp_path, fault):
+    def edit(file):
+        first(file).insert(0, first(file)[0] | fault | {"detection_score": 0.01})
+
+    assert track() == track(edit=edit)
+    scenes = nuscenes.read_scenes(Source(mini / "nuscenes", "sim_val", tmp_path / "d.json"), False)
+    assert [scene.meta["broken"] for scene in scenes] == [1, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "message"),
+    [
+        ("translation", lambda _: [10, 0, 1], "not in the map's frame"),
+        ("size", lambda size: [size[1], size[0], size[2]], "cars are wider than long"),
+        ("size", lambda size: [100 * side for side in size], "must be metres"),
+        ("rotation", lambda wxyz: [*wxyz[1:], wxyz[0]], "the order w, x, y, z"),
+    ],
+)
+def test_mistakes_that_the_numbers_give_away_are_refused_with_a_way_out(
+    track, mini, tmp_path, key, change, message
+):
+    with pytest.raises(CommandFailed, match=f"d.json: .*{message}.*--no-check-units"):
+        track(lambda box: box.update({key: change(box[key])}))
+    if "metres" not in message:  # a bus would be over 1 km long, which is never right
+        settings = ReadSettings(check_units=False)
+        source = Source(mini / "nuscenes", "sim_val", tmp_path / "d.json", settings=settings)
+        assert len(next(nuscenes.read_scenes(source, False)).detections)
+
+
+def test_tracks_in_the_sensors_frame_are_refused_rather_than_scored_zero(
+    grae, track, mini, tmp_path
+):
+    file = track()
+    for boxes in file["results"].values():
+        for box in boxes:
+            box["translation"] = [10, 0, 1]
+    (tmp_path / "moved.json").write_text(json.dumps(file))
+    with pytest.raises(CommandFailed, match="not in the map's frame"):
+        grae("evaluate", tmp_path / "moved.json", "--root", mini / "nuscenes", "--split", "sim_val")
+
+
+def test_only_our_own_submission_is_known_again(track, mini, tmp_path):
+    file = track()
+    del file["grae3dmot"]
+    (tmp_path / "peer.json").write_text(json.dumps(file, separators=(",", ":")))
+    assert nuscenes.is_tracks(tmp_path / "t.json")
+    others = [tmp_path, tmp_path / "peer.json", *mini.glob("nuscenes/**/*.json")]
+    assert not any(map(nuscenes.is_tracks, others))

@@ -17,8 +17,9 @@ from grae3dmot.core.boxes import HARD, Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.datasets import waymo
 from grae3dmot.datasets.safe_pickle import load_pickle
-from grae3dmot.datasets.source import Source
-from grae3dmot.datasets.waymo.objects import read_objects
+from grae3dmot.datasets.settings import ReadSettings
+from grae3dmot.datasets.source import Provenance, Source
+from grae3dmot.datasets.waymo.objects import encode_objects, read_objects
 
 OFFICIAL = Path(__file__).parent / "official_waymo"  # from write_official_waymo.py
 NAME, FILE_NAME, START = "123_0_20", "segment-123_0_20_with_camera_labels", 1_500_000_000_000_000
@@ -251,3 +252,129 @@ def test_real_casa_segments_give_long_tracks(real_data):
         tracks = Tracker().track_scene(Scene("", "", "", ["vehicle"], times, detections=boxes))
         confident = tracks[np.isin(tracks.sources, np.flatnonzero(rows[:, 8] > 0.7))]
         assert len(confident) / len(set(confident.ids)) > 25
+
+
+def with_box(row):
+    return [entry | {"boxes_lidar": np.array([row], "f4")} for entry in results("casa")]
+
+
+def test_speeds_are_on_the_vehicles_axes_in_a_pickle_and_on_the_worlds_in_objects(tmp_path):
+    """The ego faces along the world's y, so a car that drives ahead of it does too."""
+    pickled = dumped(tmp_path / "r.pkl", with_box([20, 3, 1, 4, 2, 1.5, 0, 10, 0]))
+    (scene,) = waymo.read_scenes(Source(OFFICIAL, "v2", pickled), False)
+    path, ahead = tmp_path / "t.bin", [[0, 10]] * 3
+    waymo.write_tracks(path, [(scene, scene.detections.with_(ids=np.zeros(3, int)))], Provenance())
+    (again,) = waymo.read_scenes(Source(OFFICIAL, "v2", path), False)
+    (tracks,), _ = waymo.read_tracks(path, [scene], Source())
+    for boxes in (scene.detections, read_objects(path)[NAME].boxes, again.detections, tracks):
+        np.testing.assert_allclose(boxes.velocities, ahead, atol=1e-6)
+    # Without poses, neither frame's speeds can be told from the other's.
+    (blind,) = waymo.read_scenes(Source(detections=path), False)
+    assert np.isnan(blind.detections.velocities).all()
+    waymo.write_tracks(path, [(blind, tracks)], Provenance())
+    assert np.isnan(read_objects(path)[NAME].boxes.velocities).all()
+
+
+@pytest.fixture
+def drive(tmp_path):
+    """Writes the labels of 100 frames, in which two cars stand and four drive at 3 m/s.
+
+    Returns a function that writes exact detections for some frames.
+    """
+
+    def cars(frame):
+        return np.array(
+            [[-40 + 0.3 * frame * (n > 1), 4 * n, 1, 4.5, 1.9, 1.6, 0] for n in range(6)]
+        )
+
+    names = np.array(["Vehicle"] * 6)
+    shared = {"name": names, "obj_ids": np.array(list("abcdef"))}
+    shared |= {"tracking_difficulty": np.zeros(6), "num_points_in_gt": np.full(6, 50)}
+    labels = [
+        {
+            "point_cloud": {"lidar_sequence": FILE_NAME, "sample_idx": frame},
+            "timestamp_micros": START + 100_000 * frame,
+            "pose": np.eye(4),
+            "annos": shared | {"gt_boxes_lidar": cars(frame)},
+        }
+        for frame in range(100)
+    ]
+    (root := tmp_path / "labels").mkdir()
+    dumped(root / "waymo_infos_val.pkl", labels)
+
+    def detect(frames, suffix=".pkl"):
+        path = (tmp_path / "result").with_suffix(suffix)
+        if suffix == ".bin":
+            boxes = Boxes.of([cars(frame) for frame in frames], frames=np.repeat(frames, 6))
+            path.write_bytes(encode_objects(NAME, START + 100_000 * np.arange(100), boxes))
+        else:
+            entry = {"name": names, "score": np.full(6, 0.9), "seq_id": FILE_NAME}
+            dumped(path, [entry | {"frame_id": f, "boxes_lidar": cars(f)} for f in frames])
+        return Source(root, "val", path)
+
+    return detect
+
+
+@pytest.mark.parametrize(
+    ("suffix", "frames", "looked"),
+    [
+        (".pkl", range(100), range(100)),
+        (".pkl", range(0, 100, 10), range(0, 100, 10)),
+        (".pkl", [4, 5, 60], [4, 5, 60]),
+        (".bin", range(3, 100, 10), range(3, 100, 10)),
+        (".bin", [0, 5, 10, 30, 35], range(0, 100, 5)),
+        (".bin", [4, 5, 6, 7, 60], range(100)),  # the others had no boxes
+    ],
+)
+def test_frames_that_the_detector_skipped_are_marked_and_reported(
+    drive, caplog, suffix, frames, looked
+):
+    (scene,) = waymo.read_scenes(drive(frames, suffix), False)
+    assert np.flatnonzero(scene.extras["looked"]).tolist() == list(looked)
+    assert (f"lacks {100 - len(looked)} of the 100 frames" in caplog.text) == (len(looked) < 100)
+
+
+@pytest.mark.skip(reason="needs Tracker.track_scene to honour scene.extras['looked']")
+def test_every_tenth_frame_is_tracked_through_the_other_nine(grae, drive, tmp_path):
+    source = drive(range(0, 100, 10))
+    where = "--root", source.root, "--split", "val"
+    grae("track", source.detections, "-o", tmp_path / "t.bin", *where)
+    tracks = read_objects(tmp_path / "t.bin")[NAME]
+    assert (len(tracks.timestamps_us), len(tracks.boxes), len(tracks.id_names)) == (100, 600, 6)
+    scores = json.loads(grae("evaluate", tmp_path / "t.bin", *where, "--json"))
+    # No speed is known in the first second, which costs each moving car 7 misses and 7 false boxes.
+    assert scores["OBJECT_TYPE_TYPE_VEHICLE_LEVEL_2"]["mota"] > 0.8
+
+
+def test_a_weak_broken_box_is_left_out_and_counted(tmp_path):
+    entries = list(results("casa"))
+    entries[1] |= {"boxes_lidar": np.full((1, 7), np.nan), "score": np.array([0.01])}
+    (scene,) = waymo.read_scenes(Source(OFFICIAL, "v2", dumped(tmp_path / "r.pkl", entries)), False)
+    assert (scene.detections.frames.tolist(), scene.meta["broken"]) == ([0, 2], 1)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ([497, 720, 1, 4, 2, 1.5, 0], "not in the vehicle's frame"),
+        ([20, 3, 1, 2, 4, 1.5, 0], "wider than long"),
+        ([20, 3, 1, 4, 2, 1.5, 90], "degrees"),
+        ([2000, 300, 100, 400, 200, 150, 0], "metres"),
+    ],
+)
+def test_mistakes_that_the_numbers_give_away_are_refused_with_a_way_out(tmp_path, row, message):
+    given = OFFICIAL, "v2", dumped(tmp_path / "r.pkl", with_box(row))
+    with pytest.raises(GraeError, match=f"r.pkl: segment {NAME}: .*{message}.*--no-check-units"):
+        list(waymo.read_scenes(Source(*given), False))
+    (scene,) = waymo.read_scenes(Source(*given, settings=ReadSettings(check_units=False)), False)
+    assert len(scene.detections) == 3
+
+
+def test_only_our_own_tracks_are_known_again(tmp_path):
+    (scene,) = waymo.read_scenes(Source(OFFICIAL, "v2"), True)
+    for written in ([], [(scene, scene.labels)]):
+        waymo.write_tracks(tmp_path / "t.bin", written, Provenance())
+        assert waymo.is_tracks(tmp_path / "t.bin")
+        assert len(read_objects(tmp_path / "t.bin")) == len(written)
+    (tmp_path / "peer.bin").write_bytes(encode_objects(NAME, scene.timestamps_us, scene.labels))
+    assert not any(map(waymo.is_tracks, [tmp_path / "peer.bin", *OFFICIAL.rglob("*")]))

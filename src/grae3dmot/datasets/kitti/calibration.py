@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.geometry import footprint
+from grae3dmot.core.geometry import footprint, rotation_from_quaternion
 from grae3dmot.datasets.kitti.rows import numbers, split_lines
 
 CAMERA_FROM_EGO = np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
@@ -61,9 +60,16 @@ def read_poses(path: Path, calibration: Calibration) -> np.ndarray:
     scale = np.cos(latitude[0]) * _EARTH_RADIUS_M  # Mercator, true to scale at the start
     places = [scale * longitude, scale * np.log(np.tan(np.pi / 4 + latitude / 2)), table[:, 2]]
     poses[:, :3, 3] = np.transpose(places) - np.transpose(places)[0]
-    poses[:, :3, :3] = Rotation.from_euler("xyz", table[:, 3:6]).as_matrix()
+    poses[:, :3, :3] = _turn(2, table[:, 5]) @ _turn(1, table[:, 4]) @ _turn(0, table[:, 3])
     steps = [calibration.matrix(name) for name in ("R0_rect", "Tr_velo_to_cam", "Tr_imu_to_velo")]
     return poses @ np.linalg.inv(np.linalg.multi_dot(steps)) @ CAMERA_FROM_EGO
+
+
+def _turn(axis: int, angles: np.ndarray) -> np.ndarray:
+    """(N, 3, 3) rotations about one axis: oxts gives roll, pitch and yaw."""
+    quaternions = np.zeros((len(angles), 4))
+    quaternions[:, 0], quaternions[:, 1 + axis] = np.cos(angles / 2), np.sin(angles / 2)
+    return rotation_from_quaternion(quaternions)
 
 
 def image_boxes(

@@ -1,22 +1,37 @@
 """KITTI tracking results: a text file per sequence, with 2D boxes."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.errors import GraeError
-from grae3dmot.core.files import write_text
+from grae3dmot.core.boxes import MAX_SIZE_M, Boxes, number
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.files import atomic_folder
 from grae3dmot.core.geometry import to_ego, wrap
 from grae3dmot.core.scene import Scene
 from grae3dmot.datasets.kitti.calibration import image_boxes
-from grae3dmot.datasets.kitti.rows import CLASSES, LABELS, TRACKS, read_rows, split_lines
-from grae3dmot.datasets.kitti.scenes import boxes_of
+from grae3dmot.datasets.kitti.rows import (
+    CLASSES,
+    LABELS,
+    TRACKS,
+    Lines,
+    Rows,
+    check_types,
+    read_lines,
+    read_rows,
+)
+from grae3dmot.datasets.kitti.scenes import boxes_of, check_length
 from grae3dmot.datasets.source import Provenance, Source
 
 # A person doesn't fill the corners of a 3D box, so the outline is that of a slimmer one.
 PEDESTRIAN_FILL = 0.75
+_ROW = "%d %d %s -1 -1" + " %.4f" * 13 + "\n"
+_OUR_ROW = re.compile(rb"\d+ \d+ (Car|Pedestrian|Cyclist) -1 -1( -?\d+\.\d{4}){12} [01]\.\d{4}\n")
+_PROVENANCE = "provenance.json"
+_COLUMNS_2D = TRACKS.index("y2") + 1
+_SCORED_TYPES = [*CLASSES, "van", "truck", "person", "tram", "misc", "dontcare", "car_2"]
 
 
 def result_text(scene: Scene, tracks: Boxes) -> str:
@@ -33,42 +48,88 @@ def result_text(scene: Scene, tracks: Boxes) -> str:
     values = np.column_stack(
         [alpha, boxes[in_view], height, width, length, -y, height / 2 - z, x, turn, tracks.scores]
     )
-    return "".join(
-        f"{frame} {identity} {CLASSES[kind].title()} -1 -1 {' '.join(f'{v:.4f}' for v in row)}\n"
-        for frame, identity, kind, row in zip(
-            tracks.frames, tracks.ids, tracks.classes, values.tolist(), strict=True
-        )
-    )
+    names = np.array([name.title() for name in CLASSES], object)[tracks.classes]
+    columns = tracks.frames.tolist(), tracks.ids.tolist(), names.tolist(), *values.T.tolist()
+    return "".join(map(_ROW.__mod__, zip(*columns, strict=True)))
 
 
 def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
-    if path.is_file():
-        raise GraeError(f"{path}: is a file; KITTI results need a folder")
-    # Nothing is written until every sequence has been read and tracked.
-    texts = {scene.name: result_text(scene, tracks) for scene, tracks in results}
-    for name, text in texts.items():
-        write_text(path / f"{name}.txt", text)
-    provenance.save_beside(path)
+    """No sequence of an earlier run stays in the folder. Files that are no results do."""
+    with atomic_folder(path, lambda e: not _is_sequence(e) and e.name != _PROVENANCE) as folder:
+        for scene, tracks in results:
+            (folder / f"{scene.name}.txt").write_bytes(result_text(scene, tracks).encode())
+        provenance.save_beside(folder)
 
 
-def result_lines(path: Path, scene: Scene) -> list[tuple[str, list[str]]]:
-    if not (file := path / f"{scene.name}.txt").is_file():
-        raise GraeError(f"{path}: has no {file.name}; was it made for another split?")
-    return split_lines(file)
+def is_tracks(path: Path) -> bool:
+    """Whether this folder holds sequences, and `write_tracks` wrote all of them."""
+    files = list(filter(_is_sequence, path.iterdir())) if path.is_dir() else []
+    return bool(files) and all(map(_is_our_text, files))
+
+
+def _is_sequence(entry: Path) -> bool:
+    """A seqmap may give a sequence any name, and then its rows tell."""
+    if entry.suffix != ".txt" or not entry.is_file():
+        return False
+    return entry.stem.isdecimal() or (entry.stat().st_size > 0 and _is_our_text(entry))
+
+
+def _is_our_text(path: Path) -> bool:
+    """The format has no room for a mark, so the first rows must be written just as ours are."""
+    with path.open("rb") as file:
+        rows = [row for _ in range(8) if (row := file.readline(1000))]
+    if not all(map(_OUR_ROW.fullmatch, rows)):
+        return False
+    # Other trackers copy the detection's alpha or mark it unknown. Ours follows from the box.
+    values = np.array([row.split()[5:] for row in rows], float).reshape(-1, 13)
+    alpha, x, z, turn = values[:, [0, 8, 10, 11]].T
+    return bool((abs(wrap(turn - np.arctan2(x, z) - alpha)) < 1e-3).all())
 
 
 def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[Boxes], Provenance]:
-    """Each scene also keeps its file's text, since the benchmark scores the 2D boxes in it."""
+    """The rows that have a 3D box. Each scene keeps the text of all, whose 2D boxes are scored."""
     tracks = []
     for scene in scenes:
-        lines = result_lines(path, scene)
-        place, first = lines[0] if lines else ("", ["0"] * len(TRACKS))
-        if len(first) < len(LABELS) or first[1][0].isalpha():
-            raise GraeError(f"{place}: has no id column: these are detections; run grae track")
-        scene.meta["result_text"] = "".join(" ".join(fields) + "\n" for _, fields in lines)
-        rows = read_rows(lines, LABELS if len(first) == len(LABELS) else TRACKS)
-        # A 2D tracker marks the 3D box as unknown with sizes of -1.
-        tracks.append(boxes_of(scene, rows[(rows.ids >= 0) & (rows.geometry[:, 3] != -1)]))
+        lines = _result_lines(path, scene)
+        rows = read_rows(lines, TRACKS)
+        check_length(scene, rows)
+        check_types(rows[rows.ids >= 0], _SCORED_TYPES, f"; use {listing(CLASSES)}")
+        if (bad := ~np.isfinite(rows.image_boxes).all(1)).any():
+            raise GraeError(f"{rows.place(int(bad.argmax()))}: the 2D box is NaN or infinite")
+        scene.meta["result_text"] = lines.text()
+        # Trackers that run class by class number each class's tracks anew.
+        by_class, _ = number(list(zip(rows.types.tolist(), rows.ids.tolist(), strict=True)))
+        solid = (rows.ids >= 0) & _has_3d_box(rows)
+        if len(set(by_class.tolist())) > len(set(rows.ids.tolist())):
+            rows.ids = by_class
+        tracks.append(boxes_of(scene, rows[solid]))
     return tracks, Provenance.load_beside(path)
+
+
+def _result_lines(path: Path, scene: Scene) -> Lines:
+    """Padded or cut to the columns of TRACKS, since trackeval needs only the first ten."""
+    if not (file := path / f"{scene.name}.txt").is_file():
+        raise GraeError(f"{path}: has no {file.name}; was it made for another split?")
+    lines = read_lines(file)
+    for row, text in enumerate(lines.texts):
+        fields = text.split()
+        if len(fields) < _COLUMNS_2D:
+            raise GraeError(
+                f"{lines.place(row)}: has {len(fields)} columns, not: {' '.join(TRACKS)}"
+            )
+        if not fields[2][0].isalpha():
+            raise GraeError(
+                f"{lines.place(row)}: has no id column: these are detections; run grae track"
+            )
+        unknown = ["-1"] * (len(LABELS) - len(fields))
+        lines.texts[row] = " ".join([*fields, *unknown, "1"][: len(TRACKS)])
+    return lines
+
+
+def _has_3d_box(rows: Rows) -> np.ndarray:
+    """A 2D tracker fills those columns with anything: -1, -1000, zeros or NaN."""
+    sizes = rows.geometry[:, 3:6]
+    usable = (abs(rows.geometry) < MAX_SIZE_M).all(1) & np.isfinite(rows.scores)
+    return usable & (sizes > 0).all(1)

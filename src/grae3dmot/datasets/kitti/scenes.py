@@ -2,23 +2,23 @@
 
 import logging
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
-from grae3dmot.core.boxes import IGNORED, Boxes, check_boxes, check_frames
-from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.geometry import to_world
+from grae3dmot.core.boxes import IGNORED, Boxes, check_boxes, check_frames, without_weak_broken
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.geometry import to_world, wrap
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.search import all_pairs
 from grae3dmot.datasets.kitti import rows as kitti_rows
 from grae3dmot.datasets.kitti.calibration import Calibration, read_poses
-from grae3dmot.datasets.kitti.rows import CLASSES, MAX_FRAMES, Rows, read_rows, split_lines
+from grae3dmot.datasets.kitti.rows import CLASSES, Rows, check_types, read_lines, read_rows, renamed
+from grae3dmot.datasets.kitti.splits import find_split
+from grae3dmot.datasets.mistakes import FEWEST_BOXES, check_shapes, refuse, telling_boxes
 from grae3dmot.datasets.source import Source
 
 log = logging.getLogger(__name__)
 _STEP_US = 100_000
-_VAL = [f"{number:04d}" for number in (1, 6, 8, 10, 12, 13, 14, 15, 16, 18, 19)]
+_CLASS_INDEX = {name: index for index, name in enumerate(CLASSES)}
 # The benchmark neither rewards nor punishes a box on one of these.
 _LOOKALIKES = {"van": "car", "person": "pedestrian", "person_sitting": "pedestrian"}
 _UNTRACKED = {"truck", "tram", "misc", "dontcare"}
@@ -26,7 +26,7 @@ _MIN_HEIGHT_PX = 25
 
 
 def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
-    folder, lengths = _find_split(*source.root_and_split("kitti"))
+    folder, lengths = find_split(*source.root_and_split("kitti"))
     poses = source.poses or (folder / "oxts" if (folder / "oxts").is_dir() else None)
     detected, scale = {}, "logit"
     if source.detections is not None:
@@ -42,7 +42,9 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
     for name, length in lengths.items():
         calibration = Calibration(folder / "calib" / f"{name}.txt")
         label_file = folder / "label_02" / f"{name}.txt"
-        lines = split_lines(label_file) if label_file.exists() and (labelled or not length) else []
+        lines = read_lines(
+            *([label_file] if label_file.exists() and (labelled or not length) else [])
+        )
         labels, detections = read_rows(lines, kitti_rows.LABELS), detected.get(name)
         ego = None if poses is None else read_poses(poses / f"{name}.txt", calibration)
         length = length or max(
@@ -62,94 +64,82 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
             extras=calibration.camera(),
         )
         if detections is not None:
-            scene.detections = _detections(scene, detections, labels, source, scale)
+            scene.detections, scene.meta["broken"] = _detections(scene, detections, source, scale)
+            regions = labels[(labels.types == "dontcare") & labelled]
+            _flag_unscored(
+                scene.detections, detections.image_boxes[scene.detections.sources], regions
+            )
         if labelled and label_file.exists():
             scene.labels = boxes_of(scene, labels[labels.ids >= 0])
             scene.label_names = [str(n) for n in range(labels.ids.max(initial=0) + 1)][:100_000]
-            text = "".join(" ".join(fields) + "\n" for _, fields in lines)
-            scene.extras["label_text"] = np.frombuffer(text.encode(), np.uint8)
+            scene.extras["label_text"] = np.frombuffer(lines.text().encode(), np.uint8)
         yield scene
 
 
-def boxes_of(scene: Scene, rows: Rows, any_score: bool = True) -> Boxes:
-    """World-frame boxes of the tracked classes; `sources` indexes `rows`."""
+def boxes_of(scene: Scene, rows: Rows) -> Boxes:
+    """World-frame labels or tracks of the tracked classes; `sources` indexes `rows`."""
+    check_length(scene, rows)
+    boxes = _ego_boxes(rows)
+    check_boxes(boxes, lambda row: rows.place(boxes.sources[row]), any_score=True)
+    return _placed(scene, boxes, rows)
+
+
+def check_length(scene: Scene, rows: Rows) -> None:
     if (late := rows.frames >= len(scene)).any():
         raise GraeError(
             f"{rows.place(int(late.argmax()))}: the sequence has only {len(scene)} frames"
         )
-    names = [_LOOKALIKES.get(name, name) for name in rows.types.tolist()]
+
+
+def _ego_boxes(rows: Rows) -> Boxes:
     boxes = Boxes.of(
         rows.geometry,
-        [CLASSES.index(name) if name in CLASSES else -1 for name in names],
+        renamed(rows.types, lambda name: _CLASS_INDEX.get(_LOOKALIKES.get(name, name), -1), int),
         rows.scores,
         ids=rows.ids,
         frames=rows.frames,
-        flags=IGNORED * np.isin(rows.types, list(_LOOKALIKES)),
+        flags=IGNORED * renamed(rows.types, _LOOKALIKES.__contains__, bool),
     )
-    boxes = boxes[boxes.classes >= 0].in_frame_order()
-    check_boxes(boxes, lambda row: rows.place(boxes.sources[row]), any_score)
+    tracked = np.flatnonzero(boxes.classes >= 0)
+    return boxes[tracked[np.argsort(boxes.frames[tracked], kind="stable")]]
+
+
+def _placed(scene: Scene, boxes: Boxes, rows: Rows) -> Boxes:
     check_frames(boxes, lambda row: rows.place(boxes.sources[row]))
+    boxes.geometry[:, 6] = wrap(boxes.geometry[:, 6])
     return boxes if scene.poses is None else to_world(boxes, scene.poses)
 
 
-def _detections(scene: Scene, rows: Rows, labels: Rows, source: Source, scale: str) -> Boxes:
-    given, index = np.unique(rows.types, return_inverse=True)
-    rows.types = np.array([source.settings.class_name(name) for name in given], str)[index]
-    if not (known := np.isin(rows.types, [*CLASSES, *_LOOKALIKES, *_UNTRACKED])).all():
-        row = int(known.argmin())
-        raise GraeError(
-            f"{rows.place(row)}: class '{rows.types[row]}' is not KITTI's; map it with --class-map"
-        )
+def _detections(scene: Scene, rows: Rows, source: Source, scale: str) -> tuple[Boxes, int]:
+    """The boxes of the tracked classes, and the number of weak, broken ones left out."""
+    rows.types = renamed(rows.types, source.settings.class_name)
+    check_types(rows, [*CLASSES, *_LOOKALIKES, *_UNTRACKED], "; map it with --class-map")
+    check_length(scene, rows)
     rows.scores = source.probabilities(rows.scores, scale)
-    boxes = boxes_of(scene, rows, any_score=False)
-    # Training must not call a box false where the labels make no claim.
-    outlines, regions = rows.image_boxes[boxes.sources], labels[labels.types == "dontcare"]
+    given = _ego_boxes(rows)
+    if source.settings.check_units:
+        _check_habits(f"{source.detections}: sequence {scene.name}", telling_boxes(given))
+    boxes, broken = without_weak_broken(given, lambda row: rows.place(given.sources[row]))
+    return _placed(scene, boxes, rows), broken
+
+
+def _check_habits(place: str, boxes: Boxes) -> None:
+    check_shapes(boxes, _CLASS_INDEX["car"], place, "height, width, length")
+    # In the lidar's frame the third coordinate is a height, and the first is the distance.
+    depth, side = abs(boxes.xy).T
+    if len(boxes) >= FEWEST_BOXES and np.mean((depth < 3) & (side > 2 * depth)) > 0.75:
+        refuse(place, "the boxes have no depth in z, so they are not in the camera's frame")
+
+
+def _flag_unscored(boxes: Boxes, outlines: np.ndarray, regions: Rows) -> None:
+    """Training must not call a detection false where the labels make no claim."""
+    sides = outlines[:, 2:] - outlines[:, :2]
+    boxes.flags[(sides[:, 1] > 0) & (sides[:, 1] <= _MIN_HEIGHT_PX)] |= IGNORED
+    if not len(regions):
+        return
+    from grae3dmot.core.search import all_pairs  # only labels need it, and it is slow to import
+
     i, j = all_pairs(boxes.frames, regions.frames)
     low = np.maximum(outlines[i, :2], regions.image_boxes[j, :2])
     high = np.minimum(outlines[i, 2:], regions.image_boxes[j, 2:])
-    sides = outlines[:, 2:] - outlines[:, :2]
     boxes.flags[i[(high - low).clip(0).prod(1) > 0.5 * sides[i].prod(1)]] |= IGNORED
-    boxes.flags[(sides[:, 1] > 0) & (sides[:, 1] <= _MIN_HEIGHT_PX)] |= IGNORED
-    return boxes
-
-
-def _find_split(root: Path, split: str) -> tuple[Path, dict[str, int]]:
-    """The split's folder, and each sequence's length, or 0 where no seqmap gives it."""
-    half = root / ("testing" if split in ("test", "testing") else "training")
-    folder = half if half.is_dir() else root
-    if not (folder / "calib").is_dir():
-        raise GraeError(f"{root}: has no {half.name}/calib folder")
-    seqmaps = {
-        path.suffix[1:]: _seqmap(path) for path in sorted(folder.glob("evaluate_tracking.seqmap.*"))
-    }
-    if split in seqmaps:
-        names = list(seqmaps[split])
-    else:
-        everything = sorted(path.stem for path in (folder / "calib").glob("*.txt"))
-        val = list(seqmaps.get("val", _VAL))
-        usual = {"val": val, "train": [name for name in everything if name not in val]}
-        usual |= dict.fromkeys(("training", "test", "testing"), everything)
-        if split not in usual:
-            raise GraeError(
-                f"{folder}: unknown split '{split}'; choose {listing({*seqmaps, *usual}, 9)}"
-            )
-        names = usual[split]
-    if not names:
-        raise GraeError(f"{folder}: split '{split}' has no sequences")
-    lengths = {name: length for seqmap in seqmaps.values() for name, length in seqmap.items()}
-    return folder, {name: (lengths | seqmaps.get(split, {})).get(name, 0) for name in names}
-
-
-def _seqmap(path: Path) -> dict[str, int]:
-    lengths = {}
-    for place, fields in split_lines(path):
-        plain_name = fields[0].replace("_", "").replace("-", "").isalnum()
-        if (
-            len(fields) != 4
-            or not plain_name
-            or not fields[3].isdecimal()
-            or int(fields[3]) > MAX_FRAMES
-        ):
-            raise GraeError(f"{place}: expected a line like '0001 empty 000000 000447'")
-        lengths[fields[0]] = int(fields[3])
-    return lengths

@@ -1,7 +1,7 @@
-"""Detection results in, tracking submissions in and out."""
+"""Reads results files: a detector's boxes, and tracking submissions."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +9,30 @@ import msgspec
 import numpy as np
 from msgspec import Raw, Struct
 
-from grae3dmot.core.boxes import Boxes, check_boxes, check_count, check_frames, number
+from grae3dmot.core.boxes import (
+    Boxes,
+    check_boxes,
+    check_count,
+    check_frames,
+    number,
+    without_weak_broken,
+)
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.files import atomic, check_version, decode_json, read_json
-from grae3dmot.core.geometry import quaternion_from_yaw
+from grae3dmot.core.files import check_version, decode_json, read_json
 from grae3dmot.core.scene import Scene
-from grae3dmot.datasets.nuscenes.tables import CLASSES, geometry_of, read_tables
+from grae3dmot.datasets.mistakes import (
+    FEWEST_BOXES,
+    check_range,
+    check_shapes,
+    refuse,
+    telling_boxes,
+)
+from grae3dmot.datasets.nuscenes.submission import LIDAR_ONLY, MAX_SUBMITTED
+from grae3dmot.datasets.nuscenes.tables import CLASSES, placements, read_tables, stacked
 from grae3dmot.datasets.source import TRACKS_FORMAT_VERSION, Provenance, Source
 
-MAX_SUBMITTED = 500
 _UNTRACKED = {"barrier", "construction_vehicle", "traffic_cone"}
 _CLASS_INDEX = {name: index for index, name in enumerate(CLASSES)}
-LIDAR_ONLY = {"use_lidar": True} | dict.fromkeys(
-    ["use_camera", "use_radar", "use_map", "use_external"], False
-)
 
 log = logging.getLogger(__name__)
 Number = float | None
@@ -53,49 +63,78 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
         yield from scenes
         return
     file = _open(path, scenes, split)
-    if file.meta is None:
-        log.warning("%s has no 'meta'; the output will say that only lidar was used", path)
+    meta = _complete_meta(path, file.meta or {})
     while scenes:  # a scene is let go once it has been used
         scene = scenes.pop(0)
-        scene.meta["detector"] = LIDAR_ONLY if file.meta is None else file.meta
-        scene.detections = _detections(path, file, scene, source)
+        scene.meta["detector"] = meta
+        scene.detections, scene.meta["broken"] = _detections(path, file, scene, source)
         yield scene
 
 
-def _detections(path: Path, file: _File, scene: Scene, source: Source) -> Boxes:
+def _complete_meta(path: Path, meta: dict[str, Any]) -> dict[str, Any]:
+    """A submission needs all five keys, and mmdetection3d writes two."""
+    added = dict.fromkeys((key for key in LIDAR_ONLY if key not in meta), False)
+    if "use_lidar" in added:  # a detector has some sensor
+        added["use_lidar"] = not (meta.get("use_camera") or meta.get("use_radar"))
+    if added:
+        said = ", ".join(f"{key} {str(value).lower()}" for key, value in added.items())
+        log.warning("%s: its 'meta' is incomplete, so the output will say: %s", path, said)
+    return meta | added
+
+
+def _detections(path: Path, file: _File, scene: Scene, source: Source) -> tuple[Boxes, int]:
+    """The boxes of the tracked classes, and the number of weak, broken ones left out."""
     records, frames, place = _records(path, file, scene, check_count)
-    given = {record.detection_name for record in records}
-    renamed = {name: source.settings.class_name(name or "") for name in given}
-    names = [renamed[record.detection_name] for record in records]
-    for name in set(names) - _UNTRACKED - set(CLASSES):
-        row = names.index(name)
-        if not name and records[row].tracking_name is not None:
-            raise GraeError(f"{place(row)}: this file holds tracks, not detections")
-        if not name:
-            raise GraeError(f"{place(row)}: no detection_name")
-        raise GraeError(
-            f"{place(row)}: detection_name {name!r} is not a nuScenes class; "
-            "map it with --class-map"
-        )
+    given = [record.detection_name for record in records]
+    classes = {}
+    for spelling in dict.fromkeys(given):
+        name = source.settings.class_name(spelling or "")
+        if name not in _UNTRACKED and name not in CLASSES:
+            row = given.index(spelling)
+            if not name and records[row].tracking_name is not None:
+                raise GraeError(f"{place(row)}: this file holds tracks, not detections")
+            if not name:
+                raise GraeError(f"{place(row)}: no detection_name")
+            raise GraeError(
+                f"{place(row)}: detection_name {name!r} is not a nuScenes class; "
+                "map it with --class-map"
+            )
+        classes[spelling] = _CLASS_INDEX.get(name, -1)
+    geometry, rotations = placements(records)
     boxes = Boxes.of(
-        geometry_of(records),
-        classes=[_CLASS_INDEX.get(name, -1) for name in names],
+        geometry,
+        classes=np.fromiter(map(classes.__getitem__, given), np.int64, len(given)),
         scores=source.probabilities(np.array([r.detection_score for r in records], float)),
-        velocities=[_velocity(r) for r in records],
+        velocities=_velocities(records),
         frames=frames,
     )
     boxes = boxes[boxes.classes >= 0]
-    check_boxes(boxes, lambda row: place(boxes.sources[row]))
-    return boxes
+    if source.settings.check_units:
+        _check_habits(f"{path}: {scene.name}", scene, telling_boxes(boxes), rotations)
+    return without_weak_broken(boxes, lambda row: place(boxes.sources[row]))
+
+
+def _check_habits(place: str, scene: Scene, boxes: Boxes, rotations: np.ndarray) -> None:
+    check_shapes(boxes, _CLASS_INDEX["car"], place, "width, length, height")
+    _check_map_frame(place, scene, boxes)
+    # A heading in x, y, z, w order reads as a roll, which leaves three boxes in four on their side.
+    tilted = rotations[boxes.sources, 2, 2] < np.cos(np.pi / 4)
+    if tilted.sum() >= max(FEWEST_BOXES, len(boxes) / 4):
+        refuse(place, "many boxes are not upright; a rotation must be in the order w, x, y, z")
+
+
+def _check_map_frame(place: str, scene: Scene, boxes: Boxes) -> None:
+    assert scene.poses is not None
+    check_range(boxes.xy - scene.poses[boxes.frames, :2, 3], place, "the map's frame")
 
 
 def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[Boxes], Provenance]:
     file = _open(path, scenes, str(source.split))
     check_version(path, file.grae3dmot.format_version, TRACKS_FORMAT_VERSION)
-    return [_tracks(path, file, scene) for scene in scenes], file.grae3dmot
+    return [_tracks(path, file, scene, source) for scene in scenes], file.grae3dmot
 
 
-def _tracks(path: Path, file: _File, scene: Scene) -> Boxes:
+def _tracks(path: Path, file: _File, scene: Scene, source: Source) -> Boxes:
     records, frames, place = _records(path, file, scene, _check_submitted)
     classes = [_CLASS_INDEX.get(r.tracking_name or "", -1) for r in records]
     if -1 in classes:
@@ -110,50 +149,12 @@ def _tracks(path: Path, file: _File, scene: Scene) -> Boxes:
     if None in names:
         raise GraeError(f"{place(int(np.argmax(ids == names.index(None))))}: no tracking_id")
     scores = np.array([r.tracking_score for r in records], float)
-    boxes = Boxes.of(geometry_of(records), classes, scores, ids=ids, frames=frames)
+    boxes = Boxes.of(placements(records)[0], classes, scores, ids=ids, frames=frames)
     check_boxes(boxes, place, any_score=True)
     check_frames(boxes, lambda row: f"{place(row)}, tracking_id {names[ids[row]]!r}")
+    if source.settings.check_units:
+        _check_map_frame(f"{path}: {scene.name}", scene, telling_boxes(boxes))
     return boxes
-
-
-def write_tracks(
-    path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
-) -> None:
-    encode, separator, meta = msgspec.json.encode, b"", LIDAR_ONLY
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        file.write(b'{"results":{')
-        for scene, tracks in results:
-            meta = scene.meta.get("detector", meta)
-            for token, boxes in zip(scene.frame_names, tracks.by_frame(len(scene)), strict=True):
-                file.write(separator + encode(token) + b":" + encode(_sample(scene, token, boxes)))
-                separator = b","
-        file.write(b'},"meta":' + encode(meta) + b',"grae3dmot":' + encode(provenance) + b"}")
-
-
-def box_records(boxes: Boxes, token: str) -> list[dict[str, Any]]:
-    """The fields that labels, detections and tracks share."""
-    columns = (
-        boxes.geometry[:, :3].round(4),
-        np.maximum(boxes.geometry[:, [4, 3, 5]].round(4), 1e-4),
-        quaternion_from_yaw(boxes.geometry[:, 6]).round(6),
-        np.nan_to_num(boxes.velocities).round(4),
-    )
-    return [
-        {"sample_token": token, "translation": t, "size": s, "rotation": r, "velocity": v}
-        for t, s, r, v in zip(*(column.tolist() for column in columns), strict=True)
-    ]
-
-
-def _sample(scene: Scene, token: str, boxes: Boxes) -> list[dict[str, Any]]:
-    if len(boxes) > MAX_SUBMITTED:
-        boxes = boxes[np.sort(np.argsort(-boxes.scores, kind="stable")[:MAX_SUBMITTED])]
-    records = box_records(boxes, token)
-    columns = boxes.ids.tolist(), boxes.classes.tolist(), boxes.scores.tolist()
-    for record, identity, kind, score in zip(records, *columns, strict=True):
-        record["tracking_id"] = f"{scene.name}_{identity}"
-        record["tracking_name"] = scene.class_names[kind]
-        record["tracking_score"] = score
-    return records
 
 
 def _open(path: Path, scenes: list[Scene], split: str) -> _File:
@@ -198,6 +199,8 @@ def _check_submitted(count: int, place: str) -> None:
         raise GraeError(f"{place}: {count} boxes; nuScenes allows {MAX_SUBMITTED} a sample")
 
 
-def _velocity(record: _Box) -> tuple[Number, ...]:
-    velocity = record.velocity or ()
-    return velocity[:2] if len(velocity) >= 2 else (None, None)
+def _velocities(records: list[_Box]) -> np.ndarray:
+    given = [record.velocity or () for record in records]
+    if set(map(len, given)) != {2}:
+        given = [velocity[:2] if len(velocity) >= 2 else (None, None) for velocity in given]
+    return stacked(given, 2)

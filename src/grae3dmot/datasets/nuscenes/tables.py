@@ -5,6 +5,7 @@ tables within a few GB of memory.
 """
 
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -89,11 +90,19 @@ class _Annotation(Struct, gc=False):
     num_radar_pts: int
 
 
-def geometry_of(records: list[Any]) -> np.ndarray:
-    """Our rows from records with a translation, a width-length-height size and a quaternion."""
-    rows = np.array([r.translation + r.size + r.rotation for r in records], float).reshape(-1, 10)
-    yaw = yaw_of(rotation_from_quaternion(rows[:, 6:]))
-    return np.column_stack([rows[:, [0, 1, 2, 4, 3, 5]], yaw])
+def placements(records: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Our (N, 7) rows and the (N, 3, 3) rotations of records. Their sizes have the width first."""
+    centres, sizes = (
+        stacked([r.translation for r in records], 3),
+        stacked([r.size for r in records], 3),
+    )
+    rotations = rotation_from_quaternion(stacked([r.rotation for r in records], 4))
+    return np.column_stack([centres, sizes[:, [1, 0, 2]], yaw_of(rotations)]), rotations
+
+
+def stacked(rows: list[tuple[float | None, ...]], width: int) -> np.ndarray:
+    """As `np.array`, which is much slower on tuples. None becomes NaN."""
+    return np.fromiter(chain.from_iterable(rows), float, len(rows) * width).reshape(-1, width)
 
 
 def read_tables(root: Path, split: str, labelled: bool) -> list[Scene]:
@@ -173,7 +182,7 @@ def _add_labels(folder: Path, scenes: list[Scene]) -> None:
                     racks.append((frame, *a.translation, *a.size, *a.rotation))
         ids, scene.label_names = number([a.instance_token for a in kept])
         scene.labels = Boxes.of(
-            geometry_of(kept),
+            placements(kept)[0],
             classes=[class_of[category[a.instance_token]] for a in kept],
             ids=ids,
             frames=frames,

@@ -15,7 +15,7 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.files import atomic, write_bytes
 from grae3dmot.core.geometry import quaternion_from_yaw, to_ego, yaw_of
 from grae3dmot.core.scene import Scene
-from grae3dmot.datasets.nuscenes.results import LIDAR_ONLY, box_records
+from grae3dmot.datasets.nuscenes.submission import LIDAR_ONLY, box_records
 from grae3dmot.datasets.nuscenes.tables import CATEGORIES, RACK
 from grae3dmot.datasets.table.output import box_columns, write_table
 from grae3dmot.datasets.waymo.objects import TYPES

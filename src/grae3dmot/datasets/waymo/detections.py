@@ -8,8 +8,8 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.settings import ReadSettings
 from grae3dmot.datasets.safe_pickle import load_pickle
+from grae3dmot.datasets.settings import ReadSettings
 from grae3dmot.datasets.waymo.objects import CLASSES, Segment, context_name, read_objects
 
 NO_TIME = -1
@@ -74,4 +74,4 @@ def _segment(name: str, frames: dict[int, tuple[int, Boxes]]) -> Segment:
     boxes = Boxes.concatenate(parts)
     boxes.frames = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     times = np.array([frames[number][0] for number in numbers], np.int64)
-    return Segment(name, times, boxes, frame_numbers=np.array(numbers))
+    return Segment(name, times, boxes, frame_numbers=np.array(numbers), world_speeds=False)

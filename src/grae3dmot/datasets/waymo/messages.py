@@ -17,7 +17,7 @@ _SCHEMA = {
     "7 int32 num_lidar_points_in_box",
     "Object": "1 Label object, 2 float score, 3 bool overlap_with_nlz, 4 string context_name, "
     "5 int64 frame_timestamp_micros",
-    "Objects": "1 Object* objects",
+    "Objects": "1 Object* objects, 50000 string written_by",  # Waymo's tools skip our own field
     "Context": "1 string name",
     "Transform": "1 double* transform",
     "Frame": "1 Context context, 2 int64 timestamp_micros, 3 Transform pose, 6 Label* laser_labels",

@@ -1,4 +1,7 @@
-"""`Objects` files, and the leaderboard's `Submission`. Boxes here are in the vehicle frame."""
+"""`Objects` files, and the leaderboard's `Submission`.
+
+Boxes here are in the vehicle frame, but their speeds are on the world's axes, as Waymo's are.
+"""
 
 import io
 import tarfile
@@ -19,6 +22,7 @@ CLASSES = ["vehicle", "pedestrian", "cyclist", "sign"]  # signs are scored but n
 TYPES = [1, 2, 4, 3]  # Waymo's number for each
 _SEGMENT_FRAMES = 200  # a track may draw on all earlier ones
 _MAX_BYTES = 2**31 - 1
+TRACKS_MARK: bytes = MESSAGES["Objects"](written_by="grae3dmot").SerializeToString()
 
 
 @dataclass
@@ -29,6 +33,7 @@ class Segment:
     id_names: list[str] = field(default_factory=list)
     poses: np.ndarray | None = None
     frame_numbers: np.ndarray | None = None  # in the recording, where frames were left out
+    world_speeds: bool = True  # or else on the vehicle's axes, as OpenPCDet turns them
 
 
 def classes_of(types: np.ndarray) -> np.ndarray:
@@ -54,7 +59,7 @@ def read_objects(path: Path) -> dict[str, Segment]:
     if path.stat().st_size > _MAX_BYTES:
         raise GraeError(f"{path}: is over 2 GB, the limit of a protocol buffer; filter it by score")
     message = parse("Objects", path.read_bytes(), str(path))
-    if path.stat().st_size and not message.objects:
+    if path.stat().st_size and not (message.objects or message.written_by):
         raise GraeError(f"{path}: holds no objects; is it a Waymo Objects file?")
     rows, names = defaultdict(list), defaultdict[str, dict[str, int]](dict)
     for index, (name, run) in enumerate(groupby(message.objects, lambda o: o.context_name)):
@@ -87,6 +92,14 @@ def read_objects(path: Path) -> dict[str, Segment]:
         )
         segments[name] = Segment(name, timestamps, boxes.in_frame_order(), list(names[name]))
     return segments
+
+
+def is_tracks(path: Path) -> bool:
+    """Whether this file holds our tracks: they start with a mark, which release 0.3.0's lack."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(TRACKS_MARK)) == TRACKS_MARK
 
 
 def scored_labels(

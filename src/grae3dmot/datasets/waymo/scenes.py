@@ -1,23 +1,32 @@
 """Joins Waymo's recordings and detections into world-frame scenes, and writes tracks back."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes, check_boxes, check_frames
+from grae3dmot.core.boxes import Boxes, check_boxes, check_frames, without_weak_broken
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.files import atomic
 from grae3dmot.core.geometry import to_ego, to_world
+from grae3dmot.core.plausibility import in_camera_axes
 from grae3dmot.core.scene import Scene, check_times
+from grae3dmot.datasets.mistakes import check_range, check_shapes, refuse, telling_boxes
 from grae3dmot.datasets.source import Provenance, Source
 from grae3dmot.datasets.waymo.detections import NO_TIME, read_detections
-from grae3dmot.datasets.waymo.objects import CLASSES, Segment, encode_objects, read_objects
+from grae3dmot.datasets.waymo.objects import (
+    CLASSES,
+    TRACKS_MARK,
+    Segment,
+    encode_objects,
+    read_objects,
+)
 from grae3dmot.datasets.waymo.recordings import find_split, read_recordings
 
 log = logging.getLogger(__name__)
 _SIGN = CLASSES.index("sign")
+_FRAMES_TO_SHOW_A_STRIDE = 5
 
 
 def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
@@ -38,7 +47,7 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
     else:
         recordings = read_recordings(origin, labelled)
 
-    any_detected, absent = bool(detected), []
+    any_detected, absent, looked = bool(detected), [], []
     for recording in recordings:
         scene = _scene(recording, origin or path, labelled)
         if path is not None:
@@ -50,7 +59,8 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
             if scene.labels is not None:
                 scene.labels = scene.labels[scene.labels.classes != _SIGN]
             if any_detected:
-                scene.detections = _detections(path, detected.pop(scene.name), recording, source)
+                _add_detections(scene, path, detected.pop(scene.name), recording, source)
+                looked += scene.extras["looked"].tolist()
         yield scene
     if detected:
         raise GraeError(
@@ -59,37 +69,57 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
         )
     if absent:
         log.warning("%s has no boxes for %d segments: %s", path, len(absent), listing(absent, 2))
+    if not all(looked):
+        log.warning(
+            "%s lacks %d of the %d frames, so the detector did not look at them: they count as no "
+            "miss and get predicted boxes. For better tracks, run the detector on every frame",
+            *(path, looked.count(False), len(looked)),
+        )
 
 
 def _scene(recording: Segment, path: Path | None, labelled: bool) -> Scene:
     name = recording.name
     scene = Scene(name, name, name, CLASSES, recording.timestamps_us, recording.poses)
     if labelled and recording.boxes is not None:
-        scene.labels = _placed(_checked(path, recording, any_score=True), recording.poses)
+        scene.labels = _placed(_checked(path, recording), recording.poses)
         scene.label_names = recording.id_names
         if (scene.labels.ids < 0).any():
             raise GraeError(f"{path}: segment {name}: has labels without an id")
     return scene
 
 
-def _checked(path: Path | None, segment: Segment, any_score: bool) -> Boxes:
+def _checked(path: Path | None, segment: Segment) -> Boxes:
+    """Labels or tracks."""
     assert segment.boxes is not None
     boxes = segment.boxes[segment.boxes.classes >= 0]
-
-    def place(row: int) -> str:
-        frame = boxes.frames[row]
-        when = segment.timestamps_us[frame]
-        return f"{path}: segment {segment.name}, " + (
-            f"frame {frame}" if when == NO_TIME else f"timestamp {when}"
-        )
-
-    check_boxes(boxes, place, any_score)
-    check_frames(boxes, place)
+    check_boxes(boxes, _place(path, segment, boxes), any_score=True)
+    check_frames(boxes, _place(path, segment, boxes))
     return boxes
 
 
-def _placed(boxes: Boxes, poses: np.ndarray | None) -> Boxes:
-    return boxes if poses is None else to_world(boxes, poses)
+def _place(path: Path | None, segment: Segment, boxes: Boxes) -> Callable[[int], str]:
+    def place(row: int) -> str:
+        frame = boxes.frames[row]
+        when = segment.timestamps_us[frame]
+        if when == NO_TIME and segment.frame_numbers is not None:
+            return f"{path}: segment {segment.name}, frame {segment.frame_numbers[frame]}"
+        return f"{path}: segment {segment.name}, timestamp {when}"
+
+    return place
+
+
+def _placed(boxes: Boxes, poses: np.ndarray | None, world_speeds: bool = True) -> Boxes:
+    placed = boxes if poses is None else to_world(boxes, poses)
+    return _with_world_speeds(placed, boxes, poses) if world_speeds else placed
+
+
+def _with_world_speeds(moved: Boxes, given: Boxes, poses: np.ndarray | None) -> Boxes:
+    """Waymo's speeds are on the world's axes, so they don't turn with their boxes.
+
+    Without poses, nothing relates those axes to the vehicle's, and the speeds are left out.
+    """
+    unknown = np.full_like(given.velocities, np.nan)
+    return moved.with_(velocities=unknown if poses is None else given.velocities)
 
 
 def _lookup(values: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -97,12 +127,18 @@ def _lookup(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     return np.where(np.isin(values, known), np.searchsorted(known, values), -1)
 
 
-def _detections(path: Path, detected: Segment, recording: Segment, source: Source) -> Boxes:
-    assert detected.boxes is not None
-    if (detected.boxes.classes < 0).any():
+def _add_detections(
+    scene: Scene, path: Path, detected: Segment, recording: Segment, source: Source
+) -> None:
+    given = detected.boxes
+    assert given is not None
+    if (given.classes < 0).any():
         raise GraeError(f"{path}: segment {detected.name}: has boxes without an object type")
-    detected.boxes.scores = source.probabilities(detected.boxes.scores)
-    boxes = _checked(path, detected, any_score=False)
+    given.scores = source.probabilities(given.scores)
+    if source.settings.check_units:
+        _check_habits(f"{path}: segment {detected.name}", telling_boxes(given), recording)
+    boxes, scene.meta["broken"] = without_weak_broken(given, _place(path, detected, given))
+    check_frames(boxes, _place(path, detected, boxes))
     keys, known, kind = detected.timestamps_us, recording.timestamps_us, "timestamp"
     if detected.frame_numbers is not None and (keys == NO_TIME).any():
         keys, kind = detected.frame_numbers, "frame"
@@ -115,7 +151,31 @@ def _detections(path: Path, detected: Segment, recording: Segment, source: Sourc
             f"{path}: segment {detected.name}: the recording has no {kind} {keys[frames.argmin()]}"
         )
     boxes.frames = frames[boxes.frames]
-    return _placed(boxes[boxes.classes != _SIGN].in_frame_order(), recording.poses)
+    boxes = boxes[boxes.classes != _SIGN].in_frame_order()
+    scene.detections = _placed(boxes, recording.poses, detected.world_speeds)
+    scene.extras["looked"] = _looked_at(frames, len(scene), detected.frame_numbers is not None)
+
+
+def _check_habits(place: str, boxes: Boxes, recording: Segment) -> None:
+    check_shapes(boxes, CLASSES.index("vehicle"), place, "length, width, height")
+    if in_camera_axes(boxes.geometry):
+        refuse(place, "the boxes spread along z, as in a camera's axes; z must be up")
+    if recording.poses is not None:
+        check_range(boxes.xy, place, "the vehicle's frame")
+
+
+def _looked_at(frames: np.ndarray, frame_count: int, lists_empty_frames: bool) -> np.ndarray:
+    """Which of the recording's frames the detector was run on, from those that its file has.
+
+    A pickle lists each of them. An `Objects` file has no trace of a frame without boxes, so there
+    only a regular stride shows that frames were skipped.
+    """
+    every = np.arange(frame_count)
+    if lists_empty_frames:
+        return np.isin(every, frames)
+    if len(frames) < _FRAMES_TO_SHOW_A_STRIDE:
+        return np.ones(frame_count, bool)
+    return (every - frames[0]) % np.gcd.reduce(np.diff(frames)) == 0
 
 
 def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[Boxes], Provenance]:
@@ -133,7 +193,7 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
         )
     checked = {}
     for name, segment in segments.items():
-        checked[name] = _checked(path, segment, any_score=True)
+        checked[name] = _checked(path, segment)
         if (checked[name].ids < 0).any():
             raise GraeError(
                 f"{path}: segment {name}: has boxes without an id; are they detections?"
@@ -168,6 +228,8 @@ def write_tracks(
 
 def write_objects(path: Path, results: Iterable[tuple[Scene, Boxes]], labels: bool) -> None:
     with atomic(path) as scratch, scratch.open("wb") as file:
+        file.write(b"" if labels else TRACKS_MARK)
         for scene, boxes in results:
             local = boxes if scene.poses is None else to_ego(boxes, scene.poses)
+            local = _with_world_speeds(local, boxes, scene.poses)
             file.write(encode_objects(scene.name, scene.timestamps_us, local, labels))
