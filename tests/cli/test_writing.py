@@ -136,6 +136,7 @@ def test_a_data_set_put_together_from_links_is_safe_but_takes_new_files(grae, re
     [
         "timestamp,track_id,class,x,y,z,length,width,height,yaw\n",
         "timestamp,track_id,class,score,x,y,z,length,width,height,yaw,vx,vy\n",
+        "timestamp,predicted,track_id,class,score,x,y,z,length,width,height,yaw\n",
         "PAR1, and no more",
         "\n",
     ],
@@ -173,6 +174,15 @@ def test_a_benchmarks_tracks_are_told_from_its_detections(
     refused("needs a name that ends in", *command, "t.pkl")
     grae(*command, ours)
     grae(*command, ours)
+
+
+@pytest.mark.parametrize("own", ["note", "id", "predicted"])
+def test_our_table_is_known_under_the_users_column_names(grae, own):
+    rows = (f"{time},car,0.9,0,0,0,4,2,1.5,0,1\n" for time in (0.0, 0.1, 0.2))
+    write("boxes.csv", f"timestamp,label,confidence,x,y,z,l,w,h,heading,{own}\n" + "".join(rows))
+    for _ in range(2):
+        grae(*TABLE, "t.csv")
+    assert len(Path("t.csv").read_text().splitlines()) == 4
 
 
 def test_a_submission_replaces_only_a_submission(grae, refused, mini):

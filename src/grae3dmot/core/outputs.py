@@ -81,6 +81,8 @@ class Output:
         if target.is_file():
             self._check_protected(path)
         if stream:
+            if not path.exists():
+                raise GraeError(f"{path}: is not open")
             if target.is_block_device():
                 raise GraeError(f"{path}: is a disk; name a file to write")
             if target.is_fifo():

@@ -9,8 +9,9 @@ from grae3dmot.core.outputs import FileKind, FolderKind, head
 from grae3dmot.datasets import load_format
 from grae3dmot.datasets.profiles import PROFILES
 
-# Labels have ids too, and often a score, but they don't mark predictions.
-_TRACK_COLUMNS = {"track_id", "score", "predicted"}
+# Labels have ids too, and often a score, but they mark no predictions after the box. The class,
+# score and box between the two keep the user's names, and ours get a prefix if they are taken.
+_TRACK_COLUMNS = re.compile(r"(^|,)(track_)+id,([^,]*,){9,}(track_)*predicted(,|$)")
 
 
 def _is_provenance(path: Path) -> bool:
@@ -24,8 +25,10 @@ def _is_table_of_tracks(path: Path) -> bool:
     if (start := head(path, 2**16)).startswith(b"PAR1"):
         import pyarrow.parquet as pq
 
-        return set(pq.read_schema(path).names) >= _TRACK_COLUMNS
-    return set(re.split("[,\t]", start.splitlines()[0].decode())) >= _TRACK_COLUMNS
+        names = pq.read_schema(path).names
+    else:
+        names = re.split("[,;\t]", start.splitlines()[0].decode())
+    return _TRACK_COLUMNS.search(",".join(names)) is not None
 
 
 def _kitti_results(path: Path) -> FolderKind:
