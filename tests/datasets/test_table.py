@@ -154,7 +154,7 @@ def test_parquet_keeps_column_types_and_gives_the_same_tracks(grae, track, tmp_p
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace("yaw", "heading"), "no column yaw"),
+        (CLEAN.replace("yaw", "angle"), "no column yaw.*--column THEIRS=yaw"),
         (CLEAN.replace("note", "X"), "more than one column named 'x'"),
         (CLEAN.replace("note", "track_id"), "not detections"),
         (CLEAN.replace("note", "ego_x"), "no column ego_y, ego_z, ego_yaw"),
@@ -177,7 +177,7 @@ def test_parquet_keeps_column_types_and_gives_the_same_tracks(grae, track, tmp_p
 def test_bad_tables_are_named_and_the_old_output_stays(track, tmp_path, text, message):
     (tmp_path / "out.csv").write_text("earlier")
     with pytest.raises(CommandFailed, match=f"in.csv: .*{message}"):
-        track(text)
+        track(text, "--force")
     assert (tmp_path / "out.csv").read_text() == "earlier"
 
 

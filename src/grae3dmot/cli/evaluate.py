@@ -57,6 +57,7 @@ def compare(
     from grae3dmot.core.files import to_json
     from grae3dmot.evaluation.compare import CAVEAT, differences, largest_differences
     from grae3dmot.evaluation.files import read_labelled, read_tracked
+    from grae3dmot.pipeline.progress import progress
     from grae3dmot.reporting.text import comparison_text
 
     dataset = dataset_of(b, dataset_of(a, dataset))
@@ -72,7 +73,7 @@ def compare(
     scenes = files[0].scenes
     first, second = (
         evaluation.resampled(dataset, file.scenes, file.tracks)
-        for file in o.progress(files, "scoring", " files")
+        for file in progress(files, "scoring", " files")
     )
     gaps = differences(first, second, len(scenes), resamples, seed)
     result: dict[str, Any] = {"note": note, "scene_count": len(scenes)}

@@ -2,13 +2,9 @@
 
 import functools
 import inspect
-import re
-import sys
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -17,8 +13,6 @@ from grae3dmot.core.errors import GraeError
 if TYPE_CHECKING:
     from grae3dmot.datasets.settings import ReadSettings
     from grae3dmot.datasets.source import Source
-
-T = TypeVar("T")
 
 Dataset = Annotated[
     str | None, Option(help="nuscenes, waymo, kitti or table. [default: by the file's ending]")
@@ -77,9 +71,6 @@ _READING = {
 }
 
 
-ScoreScale, TimeUnit, ClassMap = (_READING[n] for n in ("score_scale", "time_unit", "class_map"))
-
-
 def reads(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command all reading options in place of its parameter `reading: "ReadSettings"`."""
 
@@ -126,46 +117,11 @@ def make_source(
     poses: Path | None = None,
     detections: Path | None = None,
     reading: "ReadSettings | None" = None,
-    time_unit: str | None = None,  # for commands without `reads`
-    class_map: list[str] | None = None,
 ) -> "Source":
     from grae3dmot.datasets.settings import ReadSettings
     from grae3dmot.datasets.source import Source
 
-    if time_unit:
-        old = {"score_scale": reading, "time_unit": time_unit, "class_map": class_map}
-        reading = _read_settings(old | {"columns": None})
     for path in (root, labels, poses):
         if path is not None and not path.exists():
             raise GraeError(f"{path}: no such file or folder")
     return Source(root, split, detections, labels, poses, reading or ReadSettings())
-
-
-def keep_inputs(output: Path, *inputs: Path | None) -> None:
-    for path in inputs:
-        if path is not None and output.exists() and path.exists() and output.samefile(path):
-            raise GraeError(f"{output}: is also an input; choose another name for the output")
-
-
-@contextmanager
-def model_source(name: str) -> Iterator[str | Path]:
-    """A name or path for `Tracker`. An MLflow run's weights last as long as the block."""
-    is_run = name.startswith("runs:/") or (
-        re.fullmatch("[0-9a-f]{32}", name) and not Path(name).exists()
-    )
-    if not is_run:
-        yield name
-        return
-    from grae3dmot.reporting.runs import WEIGHTS_FILE, Runs
-
-    with tempfile.TemporaryDirectory() as scratch:
-        run = name.removeprefix("runs:/").removesuffix(f"/{WEIGHTS_FILE}")
-        yield Runs().weights_of(run, Path(scratch))
-
-
-def progress(items: Iterable[T], what: str, unit: str = " scenes") -> Iterable[T]:
-    """A bar on standard error, once the work has taken a moment. A log gets it less often."""
-    from tqdm import tqdm
-
-    delay, interval = (2, 1) if sys.stderr.isatty() else (20, 20)
-    return tqdm(items, what, unit=unit, delay=delay, mininterval=interval, leave=False)

@@ -24,7 +24,8 @@ def refuse_first(cells: Cells, causes: Iterable[str]) -> None:
 
 def box_mistakes(boxes: Boxes, class_names: list[str], habits: Habits) -> Iterator[str]:
     """For boxes in metres and radians, z up, that no pose has moved yet."""
-    boxes = boxes[np.isfinite(boxes.geometry).all(1) & (boxes.classes >= 0)]
+    sound = np.isfinite(boxes.geometry).all(1) & (boxes.geometry[:, 3:6] > 0).all(1)
+    boxes = boxes[sound & (boxes.classes >= 0)]  # the others are reported by their line
     if not len(boxes := boxes[plausibility.telling(boxes.scores)]):
         return
     geometry, usual = boxes.geometry, np.median(boxes.geometry[:, 3:6], axis=0)
@@ -100,7 +101,27 @@ def sweep_mistakes(scenes: list[Scene]) -> Iterator[str]:
         )
 
 
-def ego_mistakes(scenes: list[Scene], habits: Habits, yaws: list[np.ndarray]) -> Iterator[str]:
+def heading_mistakes(scenes: list[Scene], yaws: np.ndarray) -> Iterator[str]:
+    """On a straight road, degrees stay small. As radians, they make long boxes spin.
+
+    `yaws` holds the yaw of each of the table's rows, before any pose has turned it.
+    """
+    if not plausibility.most(abs(yaws) > 2 * np.pi + 0.1, 0.01):
+        return
+    turns = []
+    for boxes in (scene.detections for scene in scenes):
+        long = boxes[boxes.geometry[:, 3] > 1.8 * boxes.geometry[:, 4]]
+        now = long[sample(long, len(scenes))]
+        after = nearest(as_complex(now.geometry), now.frames + 1, long, 1.5)
+        turns.append(yaws[long.sources[after[after >= 0]]] - yaws[now.sources[after >= 0]])
+    turn = np.concatenate(turns)
+    if len(turn) >= 20 and plausibility.most(abs(wrap(turn, np.pi)) > 0.3, 0.55):
+        yield "as radians, the yaw jumps from frame to frame; for degrees give --angle-unit deg"
+
+
+def ego_mistakes(
+    scenes: list[Scene], habits: Habits, yaws: list[np.ndarray], detected: bool
+) -> Iterator[str]:
     """`yaws` holds each scene's ego_yaw as given, unless the poses are quaternions."""
     if any(map(_turns_in_degrees, scenes, yaws)):
         yield (
@@ -111,7 +132,8 @@ def ego_mistakes(scenes: list[Scene], habits: Habits, yaws: list[np.ndarray]) ->
     rows = plausibility.telling(boxes.scores)
     ego = np.concatenate([_poses(scene)[scene.detections.frames, :2, 3] for scene in scenes])[rows]
     if not habits.in_ego_frame:
-        if plausibility.around(boxes.xy[rows], np.zeros(2), ego):
+        # Scores need no more than that tracks and labels share a frame.
+        if detected and plausibility.around(boxes.xy[rows], np.zeros(2), ego):
             yield "the boxes lie around zero and far from the ego; leave out --box-frame world"
         return
     local = [to_ego(scene.detections, _poses(scene)) for scene in scenes]
@@ -155,7 +177,8 @@ def _dragged_sideways(scenes: list[Scene], local: list[Boxes]) -> bool:
         step = (moved - as_complex(world)) * np.exp(-1j * world[:, 6])
         sideways = (abs(step.imag) > 1) & (abs(step.imag) > abs(step.real) / 2)
         dragged += sideways.sum()
-        still += (sideways & (nearest(xy, later, given) < abs(step.imag) / 4)).sum()
+        stays = nearest(xy, later, given, np.minimum(abs(step.imag) / 4, 0.7)) >= 0
+        still += (sideways & stays).sum()
     return still >= 10 and still > 0.5 * dragged
 
 
@@ -165,11 +188,15 @@ def sample(boxes: Boxes, scene_count: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(rows)[: _SAMPLES // scene_count + 1]
 
 
-def nearest(xy: np.ndarray, frames: np.ndarray, boxes: Boxes) -> np.ndarray:
-    """The distance from each point to the closest of `boxes` in the point's frame."""
-    centres = as_complex(boxes.geometry)
-    bounds = zip(xy, *np.searchsorted(boxes.frames, (frames, frames + 1)), strict=True)
-    return np.array([abs(centres[a:b] - point).min(initial=np.inf) for point, a, b in bounds])
+def nearest(
+    xy: np.ndarray, frames: np.ndarray, boxes: Boxes, within_m: np.ndarray | float
+) -> np.ndarray:
+    """The row of the closest of `boxes` in each point's frame; -1 if none is near enough."""
+    centres, rows = as_complex(boxes.geometry), np.full(len(xy), -1)
+    for index, (start, stop) in enumerate(np.searchsorted(boxes.frames, (frames, frames + 1)).T):
+        if stop > start:
+            rows[index] = start + abs(centres[start:stop] - xy[index]).argmin()
+    return np.where(abs(np.append(centres, np.inf)[rows] - xy) < within_m, rows, -1)
 
 
 def _poses(scene: Scene) -> np.ndarray:

@@ -77,15 +77,16 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
         "predicted": tracks.sources < 0,
         **of_frame(*EGO),
     }
-    columns = {names.get(n) or _unused(n, rows.column_names): values for n, values in ours.items()}
-    others = (name for name in rows.column_names if name not in columns)
+    others = [name for name in rows.column_names if name not in names.values()]
+    # The score is the track's probability, whatever the detector's was called and measured.
+    titles = names if "score" in others else names | {"score": "score"}
+    columns = {titles.get(n) or _unused(n, rows.column_names): values for n, values in ours.items()}
     return pa.table(columns | {name: rows[name].take(detected) for name in others})
 
 
 def _unused(name: str, taken: list[str]) -> str:
-    """A name for a column that we add. Spreadsheets and databases ignore letter case."""
-    clashes = name in map(str.casefold, taken)
-    return _unused(f"track_{name}", taken) if clashes else name
+    """A name for a column that we add."""
+    return _unused(f"track_{name}", taken) if name in taken else name
 
 
 def _class_rows(detections: Boxes, tracks: Boxes) -> np.ndarray:

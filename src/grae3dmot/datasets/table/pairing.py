@@ -172,12 +172,13 @@ def _pose_mistakes(scenes: list[Scene], own: dict[str, Scene], found: list[Boxes
             local_labels = to_ego(labels, scene.poses)
         elif other.poses is not None:
             local = to_ego(boxes, other.poses[_closest(scene.timestamps_us, other.timestamps_us)])
-        in_world += (nearest(as_complex(boxes.geometry), boxes.frames, labels) < 2).sum()
-        in_ego += (nearest(as_complex(local.geometry), boxes.frames, local_labels) < 2).sum()
+        in_world += (nearest(as_complex(boxes.geometry), boxes.frames, labels, 2) >= 0).sum()
+        in_ego += (nearest(as_complex(local.geometry), boxes.frames, local_labels, 2) >= 0).sum()
         count += len(boxes)
     if in_ego <= 1.2 * in_world + 0.05 * count:
         return []
     return [
         "of this file and the labels only one has the ego's columns, yet their boxes are in the "
-        "same frame; give both files those columns, or neither"
+        "same frame; give both files those columns, or --box-frame world to score the numbers "
+        "as they stand"
     ]

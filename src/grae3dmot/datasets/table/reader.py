@@ -57,7 +57,7 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
                 moved = to_world(own.with_(frames=own.sources), poses)
                 scene.detections = moved.with_(frames=own.frames)
         table.scenes[name] = scene
-    _check_scenes(table, times, role, settings.check_units)
+    _check_scenes(table, boxes, times, role, settings.check_units)
     return table
 
 
@@ -132,7 +132,7 @@ def _check_poses_agree(
     cells.refuse(differs, "the ego pose differs from another at this timestamp")
 
 
-def _check_scenes(table: Table, times: Times, role: Role, check_units: bool) -> None:
+def _check_scenes(table: Table, boxes: Boxes, times: Times, role: Role, check_units: bool) -> None:
     cells, habits, scenes = table.cells, table.habits, list(table.scenes.values())
     # Labels and tracks may well be few and far between, and times play no part in matching them.
     if check_units and role == "detections":
@@ -147,9 +147,12 @@ def _check_scenes(table: Table, times: Times, role: Role, check_units: bool) -> 
     if not check_units:
         return
     checks.refuse_first(cells, checks.sweep_mistakes(scenes))
+    by_row = np.zeros(len(cells))
+    by_row[boxes.sources] = boxes.geometry[:, 6]
+    checks.refuse_first(cells, checks.heading_mistakes(scenes, by_row))
     if "ego_x" in cells:
         yaws = []
         if "ego_qw" not in cells:
             given = habits.scaled(cells, "ego_yaw")[:, 0] * (-1 if habits.camera else 1)
             yaws = [given[scene.extras["first_rows"]] for scene in scenes]
-        checks.refuse_first(cells, checks.ego_mistakes(scenes, habits, yaws))
+        checks.refuse_first(cells, checks.ego_mistakes(scenes, habits, yaws, role == "detections"))
