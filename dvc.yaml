@@ -48,7 +48,7 @@ stages:
         - src/grae3dmot/datasets/profiles.py
         - src/grae3dmot/datasets/stand_in.py
         - src/grae3dmot/evaluation
-        - src/grae3dmot/model
+        - src/grae3dmot/models
         - src/grae3dmot/pipeline/folders.py
         - src/grae3dmot/pipeline/params.py
         - src/grae3dmot/pipeline/run_details.py
@@ -73,7 +73,7 @@ stages:
         - outputs/${key}/model
         - src/grae3dmot/core
         - src/grae3dmot/datasets
-        - src/grae3dmot/model
+        - src/grae3dmot/models
         - src/grae3dmot/pipeline/folders.py
         - src/grae3dmot/pipeline/params.py
         - src/grae3dmot/pipeline/progress.py

@@ -26,9 +26,8 @@ extract:
   class_map: {}
 
 cache:
-  min_score: 0.1
-  nms_iou: 0.1
-  neighbours: 8
+  min_score: 0.0
+  nms_iou: 0.3
 
 # In model, train and track, null takes the preset's value.
 model:

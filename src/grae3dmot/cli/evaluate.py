@@ -28,9 +28,9 @@ def evaluate(
     reading: "ReadSettings",
 ) -> None:
     """Score tracks against labels."""
+    from grae3dmot.cli.text import scores_text
     from grae3dmot.core.files import to_json
     from grae3dmot.evaluation.files import read_labelled, score_file
-    from grae3dmot.reporting.text import scores_text
 
     dataset = dataset_of(tracks, dataset)
     source = o.make_source(root, split, labels, reading=reading)
@@ -54,11 +54,11 @@ def compare(
 ) -> None:
     """Tell a real difference between two track files from noise."""
     from grae3dmot import evaluation
+    from grae3dmot.cli.text import comparison_text
     from grae3dmot.core.files import to_json
     from grae3dmot.evaluation.compare import CAVEAT, differences, largest_differences
     from grae3dmot.evaluation.files import read_labelled, read_tracked
     from grae3dmot.pipeline.progress import progress
-    from grae3dmot.reporting.text import comparison_text
 
     dataset = dataset_of(b, dataset_of(a, dataset))
     source = o.make_source(root, split, labels, reading=reading)

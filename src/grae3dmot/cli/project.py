@@ -34,10 +34,10 @@ def use(
 
 def report(params: o.Params = o.PARAMS) -> None:
     """Print the pipeline's scores."""
+    from grae3dmot.cli.text import table
     from grae3dmot.pipeline.folders import OUTPUTS, TRACKS
     from grae3dmot.pipeline.params import load
     from grae3dmot.pipeline.project import read_scores
-    from grae3dmot.reporting.text import table
 
     for name, data in load(params).data.items():
         rows = [

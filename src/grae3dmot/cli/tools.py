@@ -88,9 +88,9 @@ def benchmark(
     as_json: o.AsJson = False,
 ) -> None:
     """Time a tracker on one and two threads, and on a GPU if there is one."""
+    from grae3dmot.cli.text import table
     from grae3dmot.core.files import to_json
     from grae3dmot.pipeline.timing import time_tracker
-    from grae3dmot.reporting.text import table
 
     if detections is None:
         about = time_tracker(model, "nuscenes", None)

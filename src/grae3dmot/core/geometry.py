@@ -1,21 +1,11 @@
-"""Angles, poses and box overlaps, on arrays with a row a box."""
+"""Angles, poses and outlines, on arrays with a row a box."""
 
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 
-Z_AND_YAW = [2, 6]
 _CORNER_X = np.array([0.5, -0.5, -0.5, 0.5])
 _CORNER_Y = np.array([0.5, 0.5, -0.5, -0.5])
-_NEXT_CORNER = np.array([1, 2, 3, 0])
-_SIDES = np.array([-1.0, 1.0])[:, None, None]
-
-
-def z_and_yaw_gap(geometry: np.ndarray, other: np.ndarray, lag: np.ndarray | float) -> np.ndarray:
-    """(N, 2) `geometry` minus (`other` plus `lag`). Swapping front and back is no turn."""
-    gap = (geometry - other)[:, Z_AND_YAW] - lag
-    gap[:, 1] = wrap(gap[:, 1], np.pi)
-    return gap
 
 
 def wrap(angle: np.ndarray, period: float = 2 * np.pi) -> np.ndarray:
@@ -86,39 +76,6 @@ def footprint(geometry: np.ndarray) -> np.ndarray:
     """The ground-plane corners as (N, 4) complex numbers, anticlockwise from front left."""
     local = geometry[:, 3:4] * _CORNER_X + 1j * geometry[:, 4:5] * _CORNER_Y
     return as_complex(geometry)[:, None] + local * np.exp(1j * geometry[:, 6:7])
-
-
-def overlap_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The ground-plane area that each row of `a` shares with the same row of `b`.
-
-    Clamping a's outline into b's rectangle leaves a path that encloses exactly the overlap. That
-    has no special cases, so it holds for equal and touching boxes too.
-    """
-    # Rows come last, since numpy is slow along short axes.
-    start = (footprint(a).T - as_complex(b)) * np.exp(-1j * b[:, 6])
-    step = start[_NEXT_CORNER] - start
-    half_x, half_y = b[:, 3] / 2, b[:, 4] / 2
-    bends = np.zeros((5, *start.shape))
-    np.divide(_SIDES * half_x - start.real, step.real, out=bends[1:3], where=step.real != 0)
-    np.divide(_SIDES * half_y - start.imag, step.imag, out=bends[3:5], where=step.imag != 0)
-    path = start + step * np.sort(bends.clip(0, 1), axis=0)
-    path = path.transpose(1, 0, 2).reshape(20, -1)
-    x = np.minimum(np.maximum(path.real, -half_x), half_x)
-    y = np.minimum(np.maximum(path.imag, -half_y), half_y)
-    twice = (x[:-1] * y[1:] - x[1:] * y[:-1]).sum(0) + x[-1] * y[0] - x[0] * y[-1]
-    return abs(twice) / 2
-
-
-def ground_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    shared = overlap_area(a, b)
-    return shared / (a[:, 3] * a[:, 4] + b[:, 3] * b[:, 4] - shared)
-
-
-def volume_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    top = np.minimum(a[:, 2] + a[:, 5] / 2, b[:, 2] + b[:, 5] / 2)
-    bottom = np.maximum(a[:, 2] - a[:, 5] / 2, b[:, 2] - b[:, 5] / 2)
-    shared = overlap_area(a, b) * np.maximum(top - bottom, 0)
-    return np.minimum(shared / (a[:, 3:6].prod(1) + b[:, 3:6].prod(1) - shared), 1)
 
 
 def reach(geometry: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 from grae3dmot.core.boxes import WEAK_SCORE
 from grae3dmot.core.errors import GraeError
 
-_THICKEST_M = 12.0  # a box's shortest side; no road vehicle comes near it
-_UNWRAPPED_RAD = 20.0  # detectors that don't wrap their yaw stay within three turns
+THICKEST_M = 12.0  # a box's shortest side; no road vehicle comes near it
+UNWRAPPED_RAD = 20.0  # detectors that don't wrap their yaw stay within three turns
 _SENSOR_RANGE_M = 300.0
 
 
@@ -44,13 +44,13 @@ def telling(scores: np.ndarray) -> np.ndarray | slice:
 
 
 def too_large(geometry: np.ndarray) -> bool:
-    return most(geometry[:, 3:6].min(1) > _THICKEST_M)
+    return most(geometry[:, 3:6].min(1) > THICKEST_M)
 
 
 def in_degrees(yaw: np.ndarray) -> bool:
     """Angles far beyond two turns in degrees can only be radians that nobody wrapped."""
     size = abs(yaw)
-    return most(size > _UNWRAPPED_RAD, 0.1) and size.max() <= 720
+    return most(size > UNWRAPPED_RAD, 0.1) and size.max() <= 720
 
 
 def in_camera_axes(geometry: np.ndarray) -> bool:

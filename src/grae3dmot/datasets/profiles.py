@@ -20,13 +20,16 @@ PROFILES = {
     "nuscenes": Profile(
         (".json",),
         rules={
+            "min_output_score": 0.0,
+            "merge_classes": False,
+            "trust_scores": True,
             "end_confidence": 0.0,
             "min_missed_confidence": 0.2,
             "grace_misses": 6,
             "detector_share": 0.65,
         },
     ),
-    "waymo": Profile((".bin", ".pkl")),
+    "waymo": Profile((".bin", ".pkl"), rules={"min_output_score": 0.0}),  # it sweeps cutoffs too
     # HOTA ignores scores, so only likely boxes are written.
     "kitti": Profile(("",), "kitti", {"min_output_score": 0.55}),
     "table": Profile((".csv", ".parquet", ".tsv", ".txt")),

@@ -6,7 +6,7 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.geometry import as_xy
-from grae3dmot.core.identities import label_velocities
+from grae3dmot.core.label_motion import label_velocities
 
 Quality = Literal["good", "noisy", "reversed", "rotated", "random"]
 BAD: tuple[Quality, ...] = ("noisy", "reversed", "rotated", "random")

@@ -6,9 +6,11 @@ advance a frame at a time in step.
 
 import numpy as np
 
-from grae3dmot.core.assignment import best_matching, runs, settle_stars
+from grae3dmot.core.assignment import runs, settle_stars
 from grae3dmot.core.boxes import HARD, IGNORED, Boxes
-from grae3dmot.core.geometry import to_ego, volume_iou
+from grae3dmot.core.geometry import to_ego
+from grae3dmot.core.matching import best_matching
+from grae3dmot.core.overlap import volume_iou
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.search import touching
 from grae3dmot.datasets.waymo.objects import CLASSES, TYPES

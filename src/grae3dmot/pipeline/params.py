@@ -9,22 +9,18 @@ from ruamel.yaml.error import YAMLError
 
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.files import atomic, read_text
-from grae3dmot.core.presets import BASELINES, PRESETS
-from grae3dmot.core.settings import (
-    CacheSettings,
-    ComputeSettings,
-    Count,
-    ModelSettings,
-    Natural,
-    Settings,
-    TrackerSettings,
-    TrainSettings,
-    merge,
-    parse,
-)
+from grae3dmot.core.settings import Count, Natural, Settings, merge, parse
 from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.settings import ReadSettings
 from grae3dmot.datasets.source import Source
+from grae3dmot.models.settings import ModelSettings
+from grae3dmot.tracking.associators.baselines import BASELINES
+from grae3dmot.tracking.models import SHIPPED, find_weights
+from grae3dmot.tracking.settings import TrackerSettings
+from grae3dmot.tracking.weights import Weights
+from grae3dmot.training.cache import CacheSettings
+from grae3dmot.training.presets import PRESETS, Preset
+from grae3dmot.training.settings import ComputeSettings, TrainSettings
 
 TRAINING_SECTIONS = ("preset", "extract", "cache", "model", "train", "compute")
 
@@ -164,20 +160,21 @@ def read_yaml(path: Path, kind: str = "safe") -> Any:
 def resolve(values: dict[str, Any], place: str, name: str | None = None) -> Parameters:
     """Fill each null in `model`, `train` and `track` from the preset and from data set `name`.
 
-    A weights file to fine-tune brings its own network.
+    Weights to fine-tune bring their own network and rules.
     """
     preset = PRESETS.get(str(values.get("preset")), PRESETS["default"])
-    rules = preset.train.rollout.model_dump()
-    base = {"model": preset.model.model_dump(), "train": preset.train.model_dump(), "track": rules}
-    given = parse(Parameters, merge(base, values), place)
+    given = parse(Parameters, merge(_sections(preset), values), place)
+    if given.train.init in SHIPPED or Path(given.train.init).is_file():
+        preset = preset.continuing(Weights.load(find_weights(given.train.init)).card)
+    base = _sections(preset)
     if name is not None:
         base["track"] |= PROFILES[given.dataset(name).format].rules
-    if Path(given.train.init).is_file():
-        from grae3dmot.model.weights import Weights
-
-        start = Weights.load(Path(given.train.init))
-        base["model"] |= start.card.model.model_dump(exclude={"dropout"})
     return parse(Parameters, merge(base, values), place)
+
+
+def _sections(preset: Preset) -> dict[str, Any]:
+    rules = preset.train.rollout.model_dump(include=set(TrackerSettings.model_fields))
+    return {"model": preset.model.model_dump(), "train": preset.train.model_dump(), "track": rules}
 
 
 def load(path: Path, name: str | None = None) -> Parameters:

@@ -1,21 +1,21 @@
 """What a tracker costs: its speed and memory, and its network's work."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from grae3dmot.core.scene import Scene
 from grae3dmot.datasets import load_format
 from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.simulator.mini import simulated_scenes
 from grae3dmot.datasets.source import Source
-from grae3dmot.model.weights import Weights
 from grae3dmot.pipeline.model_source import model_source
 from grae3dmot.pipeline.progress import progress
 from grae3dmot.tracking.benchmark import latencies, measure
+from grae3dmot.tracking.models import has_gpu
+from grae3dmot.tracking.settings import TrackerSettings
 from grae3dmot.tracking.tracker import Tracker
+from grae3dmot.tracking.weights import Weights
 
 
 def time_tracker(model: str | None, dataset: str, source: Source | None) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def time_tracker(model: str | None, dataset: str, source: Source | None) -> dict
         scenes = [scene for scene, _ in simulated_scenes(dataset, 0, 8, 40, 170)]
     else:
         scenes = list(load_format(dataset).read_scenes(source, False))
-    setups = [("cpu", 1), ("cpu", 2), *([("cuda", 1)] if torch.cuda.is_available() else [])]
+    setups = [("cpu", 1), ("cpu", 2), *([("cuda", 1)] if has_gpu() else [])]
     profile = PROFILES[dataset]
     with model_source(model or profile.model) as found:
         runs = [
@@ -42,10 +42,15 @@ def time_tracker(model: str | None, dataset: str, source: Source | None) -> dict
 
 def cost(tracker: Tracker, weights: Path, scenes: list[Scene]) -> dict[str, float]:
     """Frames a second, and the size and mean work per frame of the network in `weights`."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    loaded = Weights.load(weights)
+    rules = tracker.settings.model_dump(include=set(TrackerSettings.model_fields))
+    on_torch = Tracker(replace(loaded, graph=None), **rules)  # only torch can count the work
     with FlopCounterMode(display=False) as counter:
-        counted = len(latencies(tracker, scenes[::5]))
+        counted = len(latencies(on_torch, scenes[::5]))
     return {
         "fps": float(1 / latencies(tracker, scenes).mean()),
-        "parameters": Weights.load(weights).network.parameter_count,
+        "parameters": loaded.parameter_count,
         "gflops": counter.get_total_flops() / counted / 1e9,
     }

@@ -30,7 +30,12 @@ def track_detections(
     weights = SHIPPED.get(model, Path(model))
     reads = source.detections, source.labels, source.poses, weights if weights.is_file() else None
     kind = tracks_kind(dataset, path)
-    output = claim(path, kind, reads=reads, data_sets=[source.root], force=force)
+    data_sets = [source.root]
+    if dataset == "kitti":  # the split may lie in the other half, beside the root
+        from grae3dmot.datasets.kitti.splits import find_split
+
+        data_sets.append(find_split(*source.root_and_split(dataset))[0])
+    output = claim(path, kind, reads=reads, data_sets=data_sets, force=force)
     with model_source(model) as found:
         tracker = make_tracker(dataset, found, rules, threads, device=device)
     scenes = load_format(dataset).read_scenes(source, False)

@@ -12,11 +12,12 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.files import is_stream
 from grae3dmot.core.outputs import Output
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.settings import TrackerSettings, merge
+from grae3dmot.core.settings import merge
 from grae3dmot.datasets import load_format
 from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.source import Provenance
 from grae3dmot.pipeline.progress import progress
+from grae3dmot.tracking.settings import Method
 from grae3dmot.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -49,8 +50,8 @@ def make_tracker(
     dataset: str, model: str | Path, rules: dict[str, Any], threads: int, **compute: Any
 ) -> Tracker:
     """A tracker under the data set's rules, which `rules` override."""
-    TrackerSettings().changed(rules, "tracking rules")
-    tracker = Tracker(model, **compute, **merge(PROFILES[dataset].rules, rules))
+    Method().with_rules(rules)  # so that no rule is taken for another keyword
+    tracker = Tracker(model, threads=threads, **compute, **merge(PROFILES[dataset].rules, rules))
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)
     return tracker
@@ -67,7 +68,7 @@ def write_tracks(
             tracks = tracker.track_scene(scene, lambda frames: progress(frames, "", " frames"))
             if scene.key in tracker.trained_on:
                 provenance.trained_on.append(scene.key)
-            tally.add(scene, tracks, getattr(tracker, "left_out", {}))
+            tally.add(scene, tracks, tracker.left_out)
             yield scene, tracks
 
     with output.writing() as path:

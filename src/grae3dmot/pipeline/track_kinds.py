@@ -32,7 +32,7 @@ def _is_table_of_tracks(path: Path) -> bool:
 
 
 def _kitti_results(path: Path) -> FolderKind:
-    from grae3dmot.datasets.kitti.results import _PROVENANCE, _is_our_text, _is_sequence
+    from grae3dmot.datasets.kitti.results import PROVENANCE_FILE, is_our_text, is_sequence
 
     # A folder may have a dot in its name, but not the ending of another format.
     suffix = path.suffix.lower()
@@ -40,8 +40,8 @@ def _kitti_results(path: Path) -> FolderKind:
         raise GraeError(f"{path}: a set of KITTI results is a folder; name one without {suffix}")
     return FolderKind(
         "a set of KITTI results",
-        lambda entry: entry.name == _PROVENANCE or _is_sequence(entry),
-        lambda entry: (_is_provenance if entry.name == _PROVENANCE else _is_our_text)(entry),
+        lambda entry: entry.name == PROVENANCE_FILE or is_sequence(entry),
+        lambda entry: (_is_provenance if entry.name == PROVENANCE_FILE else is_our_text)(entry),
     )
 
 

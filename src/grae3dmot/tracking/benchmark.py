@@ -1,6 +1,7 @@
 """Speed, latency and memory of a tracker on given scenes."""
 
 import multiprocessing
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -49,10 +50,9 @@ def peak_memory_mb() -> float:
 def _measure(
     model: str | Path, scenes: list[Scene], device: str, threads: int, **rules: Any
 ) -> dict[str, Any]:
-    import torch
-
-    torch.set_num_threads(threads)
-    tracker = Tracker(model, device=device, **rules)
+    tracker = Tracker(model, device=device, threads=threads, **rules)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)
     latencies(tracker, scenes[:1])
     seconds = latencies(tracker, scenes)
     return {
@@ -62,7 +62,11 @@ def _measure(
         "median_ms": float(np.median(seconds) * 1e3),
         "p99_ms": float(np.percentile(seconds, 99) * 1e3),
         "peak_mb": peak_memory_mb(),
-    } | ({"peak_gpu_mb": torch.cuda.max_memory_allocated() / 2**20} if device == "cuda" else {})
+    } | (
+        {"peak_gpu_mb": torch.cuda.max_memory_allocated() / 2**20}
+        if torch and device == "cuda"
+        else {}
+    )
 
 
 def measure(

@@ -1,57 +1,125 @@
-"""Checks on what a caller passes to `Tracker.update`."""
+"""Checks on what a caller passes to `Tracker.update`, and on what an associator returns."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from grae3dmot.core.boxes import MAX_COORDINATE_M, Boxes, check_boxes, check_count
+from grae3dmot.core import plausibility
+from grae3dmot.core.boxes import (
+    MAX_COORDINATE_M,
+    MAX_SIZE_M,
+    MAX_SPEED_MPS,
+    Boxes,
+    check_count,
+    without_weak_broken,
+)
+from grae3dmot.core.compiled import kernel
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.geometry import make_poses, quaternion_from_yaw
+from grae3dmot.core.geometry import as_complex
 from grae3dmot.core.scene import MAX_STEP_S, MAX_TIMESTAMP_S, MIN_STEP_S
+from grae3dmot.tracking.selection import NO_POSE
+from grae3dmot.tracking.state import Pairs
+
+_NO_VELOCITIES = np.zeros((0, 2))
+_PLAIN_NAMES = {str, int}
+_USUAL, _ODD, _BROKEN = range(3)
 
 
-def read_frame(boxes: Any, scores: Any, classes: Any, velocities: Any) -> tuple[Boxes, list[Any]]:
-    """A copy of the detections, and their classes as plain Python values."""
+class Given(NamedTuple):
+    """A frame's input as sound arrays."""
+
+    geometry: np.ndarray
+    scores: np.ndarray
+    names: list[Any]
+    velocities: np.ndarray  # empty if there are none
+    pose: np.ndarray  # likewise
+    suspect: bool  # of being in other units
+    broken: int = 0  # weak boxes that were left out
+    rows: np.ndarray | None = None  # of the others, if any was
+
+    def check_units(self) -> None:
+        plausibility.check_frame(self.geometry, self.scores, self.pose if len(self.pose) else None)
+
+
+def read_frame(boxes: Any, scores: Any, classes: Any, velocities: Any, ego_pose: Any) -> Given:
     geometry = _numbers("boxes", boxes)
     count = len(geometry) if geometry.ndim else 1
     check_count(count, "boxes")
-    names = np.asarray(_on_host(classes), object)
-    arrays = {
-        "boxes": (geometry, (count, 7)),
-        "scores": (_numbers("scores", scores), (count,)),
-        "classes": (names, (count,)),
-    }
-    if velocities is not None:
-        arrays["velocities"] = (_numbers("velocities", velocities), (count, 2))
-    for name, (array, shape) in arrays.items():
-        if array.shape != shape and (count or array.size):
-            raise GraeError(f"{name}: has shape {array.shape}, and must have {shape}")
-    for row, name in enumerate(names.flat):
-        if not isinstance(name, str | int | float | np.number) or name != name:
-            raise GraeError(f"classes, row {row}: {name!r} is neither a name nor a number")
-    detections = Boxes.of(
-        geometry,
-        scores=arrays["scores"][0],
-        velocities=np.nan if velocities is None else arrays["velocities"][0],
+    geometry = _shaped("boxes", geometry, (count, 7))
+    scores = _shaped("scores", _numbers("scores", scores), (count,))
+    names = _shaped("classes", np.asarray(_on_host(classes), object), (count,)).tolist()
+    if not _PLAIN_NAMES.issuperset(map(type, names)):
+        for row, name in enumerate(names):
+            if not isinstance(name, str | int | float | np.number) or name != name:
+                raise GraeError(f"classes, row {row}: {name!r} is neither a name nor a number")
+    if velocities is None:
+        velocities = _NO_VELOCITIES
+    else:
+        velocities = _shaped("velocities", _numbers("velocities", velocities), (count, 2))
+    pose = NO_POSE if ego_pose is None else _read_pose(ego_pose)
+    if (state := _glance(geometry, scores, velocities)) != _BROKEN:
+        return Given(geometry, scores, names, velocities, pose, state == _ODD)
+    whole = Boxes.of(geometry, 0, scores, velocities if len(velocities) else np.nan)
+    kept, broken = without_weak_broken(whole, lambda row: f"boxes, row {row}")
+    names = [names[row] for row in kept.sources]
+    return Given(
+        kept.geometry, kept.scores, names, kept.velocities, pose, True, broken, kept.sources
     )
-    check_boxes(detections, lambda row: f"boxes, row {row}")
-    return detections, list(names.flat)
 
 
-def read_pose(ego_pose: Any) -> np.ndarray:
+@kernel
+def _glance(geometry: np.ndarray, scores: np.ndarray, velocities: np.ndarray) -> int:
+    """Whether the full checks, which take longer than tracking does, could find anything."""
+    state = _USUAL
+    for row in range(len(geometry)):
+        box = geometry[row]
+        sound = 0 <= scores[row] <= 1 and math.isfinite(box[6])
+        for axis in range(3):
+            sound &= abs(box[axis]) <= MAX_COORDINATE_M and 0 < box[3 + axis] <= MAX_SIZE_M
+        for axis in range(2 if len(velocities) else 0):
+            sound &= not abs(velocities[row, axis]) > MAX_SPEED_MPS
+        if not sound:
+            return _BROKEN
+        if abs(box[6]) > plausibility.UNWRAPPED_RAD or box[4] > plausibility.THICKEST_M:
+            state = _ODD
+    return state
+
+
+def _read_pose(ego_pose: Any) -> np.ndarray:
     pose = _numbers("ego_pose", ego_pose)
-    if pose.shape not in ((4,), (4, 4)):
-        raise GraeError(f"ego_pose: has shape {pose.shape}; give a 4×4 matrix or x, y, z, yaw")
-    if not (abs(pose) <= MAX_COORDINATE_M).all():
-        raise GraeError("ego_pose: has a NaN or infinite value, or one beyond 1e8 m")
     if pose.shape == (4,):
-        return make_poses(pose[None, :3], quaternion_from_yaw(pose[3:]))[0]
-    rotation = pose[:3, :3]
-    rigid = abs(rotation @ rotation.T - np.eye(3)).max() < 0.01 and np.linalg.det(rotation) > 0
-    if not rigid or abs(pose[3] - (0, 0, 0, 1)).max() > 1e-6:
+        x, y, z, yaw = pose.tolist()
+        cos, sin = (math.cos(yaw), math.sin(yaw)) if math.isfinite(yaw) else (yaw, yaw)
+        pose = np.array([[cos, -sin, 0, x], [sin, cos, 0, y], [0, 0, 1, z], [0, 0, 0, 1]])
+    if pose.shape != (4, 4):
+        raise GraeError(f"ego_pose: has shape {pose.shape}; give a 4×4 matrix or x, y, z, yaw")
+    bounded, rigid = _pose_checks(pose)
+    if not bounded:
+        raise GraeError("ego_pose: has a NaN or infinite value, or one beyond 1e8 m")
+    if not rigid:
         raise GraeError("ego_pose: is not a rotation and a translation with 0, 0, 0, 1 below them")
     return pose
+
+
+@kernel
+def _pose_checks(pose: np.ndarray) -> tuple[bool, bool]:
+    bounded, rigid, determinant = True, True, 0.0
+    for i in range(4):
+        rigid &= abs(pose[3, i] - (i == 3)) <= 1e-6
+        for j in range(4):
+            bounded &= abs(pose[i, j]) <= MAX_COORDINATE_M
+    for i in range(3):
+        a, b = (i + 1) % 3, (i + 2) % 3
+        determinant += pose[0, i] * (pose[1, a] * pose[2, b] - pose[1, b] * pose[2, a])
+        for j in range(3):
+            product = pose[i, 0] * pose[j, 0] + pose[i, 1] * pose[j, 1] + pose[i, 2] * pose[j, 2]
+            rigid &= abs(product - (i == j)) < 0.01
+    return bounded, rigid and determinant > 0
+
+
+def ego_centres(poses: np.ndarray | None, count: int) -> np.ndarray:
+    return np.full(count, complex(np.nan, np.nan)) if poses is None else as_complex(poses[:, :2, 3])
 
 
 def check_step(timestamp: Any, last: float | None, second_frame: bool) -> tuple[float, float]:
@@ -69,7 +137,7 @@ def check_step(timestamp: Any, last: float | None, second_frame: bool) -> tuple[
             "Call reset() before a new sequence"
         )
     # Later on, a long step is a gap. As the very first, it is far more likely another unit.
-    if second_frame and now - last > MAX_STEP_S:
+    if second_frame and now - last >= MAX_STEP_S:
         raise GraeError(
             f"timestamp: the first two frames are {now - last:g} s apart; timestamps must be in "
             "seconds, not ms, µs or ns. After a real pause, call reset()"
@@ -77,12 +145,49 @@ def check_step(timestamp: Any, last: float | None, second_frame: bool) -> tuple[
     return now, now - last
 
 
+def checked_pairs(pairs: Pairs, track_count: int, detection_count: int) -> Pairs:
+    """Kernels don't check their indices, so an associator's are checked here."""
+    tracks, detections, affinity = pairs
+    pairs = Pairs(_row(tracks, np.int64), _row(detections, np.int64), _row(affinity, np.float64))
+    if not _are_sound(*pairs, track_count, detection_count):
+        raise GraeError(
+            "the associator's pairs must be three arrays of one length: rows of the "
+            f"{track_count} tracks, rows of the {detection_count} detections, and affinities "
+            "below infinity"
+        )
+    return pairs
+
+
+def _row(values: Any, dtype: type) -> np.ndarray:
+    return np.asarray(values, dtype).ravel()
+
+
+@kernel
+def _are_sound(
+    tracks: np.ndarray, boxes: np.ndarray, affinity: np.ndarray, track_count: int, box_count: int
+) -> bool:
+    sound = len(tracks) == len(boxes) == len(affinity)
+    for pair in range(len(tracks) if sound else 0):
+        sound &= 0 <= tracks[pair] < track_count and 0 <= boxes[pair] < box_count
+        sound &= affinity[pair] < np.inf
+    return sound
+
+
 def _on_host(values: Any) -> Any:
     return values.detach().cpu().tolist() if hasattr(values, "detach") else values
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:
+    """A copy, so that the kernels meet one kind of array and are compiled once."""
     try:
-        return np.asarray(_on_host(values), np.float64)
+        return np.array(_on_host(values), np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise GraeError(f"{name}: is not an array of numbers ({error})") from None
+
+
+def _shaped(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if array.shape == shape:
+        return array
+    if shape[0] or array.size:
+        raise GraeError(f"{name}: has shape {array.shape}, and must have {shape}")
+    return array.reshape(shape)

@@ -1,20 +1,25 @@
-"""Finding weights by name, and a model's class by a user's name for it."""
+"""From a model's name to its associator, and from a user's class to the model's."""
 
+import importlib.util
+import pkgutil
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.presets import BASELINES
-from grae3dmot.core.settings import fold
+from grae3dmot.core.errors import GraeError, listing, require
+from grae3dmot.core.names import canonical_class, plain_class
+from grae3dmot.models.settings import SegmentOps
+from grae3dmot.models.stages import Runtime
+from grae3dmot.tracking.associators.baselines import BASELINES
+from grae3dmot.tracking.associators.grae import Grae
+from grae3dmot.tracking.associators.interface import Associator
+from grae3dmot.tracking.weights import Weights
 
 _FOLDER = Path(__file__).parent.parent / "weights"
-SHIPPED = {"default": _FOLDER / "nuscenes.safetensors", "kitti": _FOLDER / "kitti.safetensors"}
+SHIPPED = {"default": _FOLDER / "default.safetensors", "kitti": _FOLDER / "kitti.safetensors"}
+_CLASS_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
 
-_SYNONYMS = (
-    ("car", "vehicle", "van"),
-    ("pedestrian", "person"),
-    ("bicycle", "cyclist", "bike"),
-    ("motorcycle", "motorbike", "motorcyclist"),
-)
+Model = str | Path | Weights | Associator
 
 
 def find_weights(model: str | Path) -> Path:
@@ -22,12 +27,66 @@ def find_weights(model: str | Path) -> Path:
         return SHIPPED[model]
     if not Path(model).is_file():
         names = listing([*SHIPPED, *BASELINES])
-        raise GraeError(f"model '{model}' is neither a weights file nor one of {names}")
+        raise GraeError(
+            f"model '{model}' is not a weights file, a package.module:Class, or one of {names}"
+        )
     return Path(model)
 
 
-def class_kind(name: object, model_classes: list[str]) -> int:
-    """The index of the model's class with this name or a synonym of it; -1 if there is none."""
-    folded = fold(str(name))
-    synonyms = next((group for group in _SYNONYMS if folded in group), ())
-    return next((model_classes.index(n) for n in (folded, *synonyms) if n in model_classes), -1)
+def load_model(model: Model) -> Weights | Associator:
+    if isinstance(model, Weights | Associator):
+        return model
+    if isinstance(model, str) and model in BASELINES:
+        return BASELINES[model]()
+    if isinstance(model, str) and _CLASS_PATH.fullmatch(model) and not Path(model).exists():
+        try:
+            found = pkgutil.resolve_name(model)
+        except (ImportError, AttributeError) as error:
+            raise GraeError(f"model '{model}': {error}; is its folder on PYTHONPATH?") from None
+        if not (isinstance(found, type) and issubclass(found, Associator)):
+            raise GraeError(f"model '{model}' is not a subclass of grae3dmot.Associator")
+        return found()
+    return Weights.load(find_weights(model))
+
+
+def associator_of(weights: Weights, device: str, threads: int, ops: SegmentOps) -> Associator:
+    """On a CPU the exported network runs, and torch is never imported."""
+    model = weights.card.model
+    if device == "auto":
+        device = "cuda" if has_gpu() else "cpu"
+    runtime: Runtime
+    if weights.graph is not None and ops == "torch" and device == "cpu":
+        from grae3dmot.models.onnx_runtime import OnnxRuntime
+
+        sparse = bool(model.neighbours and model.candidates)
+        runtime = OnnxRuntime(weights.graph, weights.place, threads, keep_memory=sparse)
+    else:
+        if weights.graph is None:
+            require_torch_for(weights)
+        require("train", "torch")
+        from grae3dmot.models.torch_runtime import TorchRuntime
+
+        runtime = TorchRuntime(weights.network(ops), device)
+    return Grae(weights.card, runtime)
+
+
+def has_gpu() -> bool:
+    found = importlib.util.find_spec("torch") is not None
+    return found and importlib.import_module("torch").cuda.is_available()
+
+
+def require_torch_for(weights: Weights) -> None:
+    if importlib.util.find_spec("torch") is None:
+        raise GraeError(
+            f"{weights.place}: weights from before release 0.4.0 need torch. In your clone of "
+            'grae3dmot, run: pip install ".[train]". To use them without torch from then on, run: '
+            f"grae convert {weights.place} -o converted.safetensors"
+        )
+
+
+def class_kind(name: object, model_classes: Sequence[str]) -> int:
+    """The index of the model's class with this name or else a synonym of it; -1 if none has."""
+    for spell in (plain_class, canonical_class):
+        if spell(name) in (known := [spell(other) for other in model_classes]):
+            return known.index(spell(name))
+    return -1

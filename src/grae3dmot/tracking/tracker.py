@@ -1,33 +1,27 @@
 """The public tracker: one frame in, its tracks out."""
 
 import logging
-import math
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.errors import GraeError
-from grae3dmot.core.geometry import to_ego, to_world
-from grae3dmot.core.presets import BASELINES
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.search import select_detections
-from grae3dmot.core.settings import SegmentOps
-from grae3dmot.core.state import Frame, ego_rows
-from grae3dmot.tracking.baselines import SCORERS
-from grae3dmot.tracking.engine import Engine, Scorer
-from grae3dmot.tracking.inputs import check_step, read_frame, read_pose
-from grae3dmot.tracking.models import class_kind, find_weights
-from grae3dmot.tracking.velocity_check import VelocityCheck
-
-if TYPE_CHECKING:
-    from grae3dmot.model.weights import Weights
+from grae3dmot.models.settings import SegmentOps
+from grae3dmot.tracking.engine import Engine
+from grae3dmot.tracking.inputs import check_step, checked_pairs, ego_centres, read_frame
+from grae3dmot.tracking.models import Model, associator_of, class_kind, load_model
+from grae3dmot.tracking.output import Output
+from grae3dmot.tracking.selection import NO_POSE, as_detections, detections_of
+from grae3dmot.tracking.settings import Method
+from grae3dmot.tracking.velocity_check import CLEAR_LOSS_M
+from grae3dmot.tracking.weights import Weights
 
 log = logging.getLogger(__name__)
+_CARRIED_S = 2.0  # the longest that a track is predicted while the detector is not looking
+_CHECKED_FRAMES = 3  # a wrong unit shows at once, so later frames are checked only on suspicion
 
 
 @dataclass(frozen=True)
@@ -38,8 +32,13 @@ class TrackedBoxes:
     boxes: np.ndarray  # (M, 7) x, y, z, length, width, height, yaw
     velocities: np.ndarray  # (M, 2) m/s over the ground
     scores: np.ndarray  # (M,) the present confidence, in [0, 1]
-    classes: np.ndarray  # (M,) as they were given
+    classes: np.ndarray  # (M,) each track's likeliest, as it was given
     sources: np.ndarray  # (M,) row of this frame's input; -1 for a box that is only predicted
+
+    @property
+    def predicted(self) -> np.ndarray:
+        """(M,) whether the detector missed the object in this frame."""
+        return self.sources < 0
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -48,66 +47,49 @@ class TrackedBoxes:
 class Tracker:
     """An online 3D multi-object tracker.
 
-    `model` is "default", "kitti", "greedy", "kalman" or a weights file. `class_map` gives the
-    model's name for a class of yours, and other keywords change the tracking rules.
+    model: "default", "kitti", "greedy", "kalman", a weights file, an `Associator`, or
+        "package.module:Class" for one.
+    device: "cpu", "cuda" or "auto". threads: for the network on a CPU.
+    class_map: the model's name for a class of yours.
+    check_units: whether to refuse boxes that look like degrees, centimetres or other axes.
+    Other keywords change the tracking rules; `min_output_score=0` outputs unlikely tracks too.
     """
 
     def __init__(
         self,
-        model: "str | Path | Weights" = "default",
+        model: Model = "default",
         *,
         device: str = "cpu",
+        threads: int = 1,
         class_map: Mapping[Any, str] | None = None,
+        check_units: bool = True,
         segment_ops: SegmentOps = "torch",
         **rules: Any,
     ) -> None:
-        self._inference: Callable[[], AbstractContextManager[Any]] = nullcontext
-        self._class_map = dict(class_map or {})
-        self._said: set[str] = set()
-        self.model_classes: list[str] = []
         self.trained_on: frozenset[str] = frozenset()
-        scorer: Scorer
-        if isinstance(model, str) and model in BASELINES:
-            scorer, self.settings = SCORERS[model](), BASELINES[model].changed(rules)
-        else:
-            scorer = self._load(model, device, segment_ops, rules)
-        self._engine = Engine(scorer, self.settings)
+        if isinstance(loaded := load_model(model), Weights):
+            self.trained_on = frozenset(loaded.card.trained_on)
+            loaded = associator_of(loaded, device, threads, segment_ops)
+        self._associator, self.model_classes = loaded, list(loaded.classes)
+        self.settings = Method().changed(loaded.rules, "the associator's rules").with_rules(rules)
+        self._engine = Engine(self.settings, loaded.refines)
+        self._class_map, self._check_units = dict(class_map or {}), check_units
+        self._said: set[str] = set()
         self.reset()
-
-    def _load(
-        self, model: "str | Path | Weights", device: str, ops: SegmentOps, rules: dict[str, Any]
-    ) -> Scorer:
-        import torch  # the baselines start without it
-
-        from grae3dmot.model.network import Prepared
-        from grae3dmot.model.weights import Weights
-        from grae3dmot.tracking.learned import LearnedScorer
-
-        weights = model if isinstance(model, Weights) else Weights.load(find_weights(model))
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        try:
-            weights.network.to(device)
-        except (RuntimeError, AssertionError) as error:
-            raise GraeError(f"device '{device}' cannot be used: {error}") from None
-        self.settings = weights.card.tracker.changed(rules)
-        self.model_classes, self.trained_on = (
-            weights.card.classes,
-            frozenset(weights.card.trained_on),
-        )
-        self._inference = torch.inference_mode
-        with torch.inference_mode():
-            return LearnedScorer(Prepared(weights.network, ops), self.settings)
 
     def reset(self) -> None:
         """Forget all tracks, before another sequence."""
         self._engine.reset()
+        self._associator.reset()
         self._timestamp: float | None = None
-        self._steps = 0
-        self._has_velocity = False
-        self._velocity_check = VelocityCheck()
+        self._steps = self._steps_with_boxes = 0
         self._classes: dict[Any, int] = {}
-        self._kinds = np.zeros(0, np.int64)
+        self._names, self._kinds = np.zeros(0, object), np.zeros(0, np.int64)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many detections since `reset` are in no output row, by cause."""
+        return {why: int(self._engine.stream[why][0]) for why in ("weak", "duplicate", "unlikely")}
 
     def update(
         self,
@@ -119,7 +101,7 @@ class Tracker:
         velocities: Any = None,
         ego_pose: Any = None,
     ) -> TrackedBoxes:
-        """Track one frame. After an error the tracker is as it was before the call.
+        """Track one frame. After bad input the tracker is as it was before the call.
 
         boxes: (N, 7) x, y, z, length, width, height, yaw, by their centre, z up, in metres.
         scores: (N,) in [0, 1]. classes: (N,) names or integers. timestamp: seconds, rising.
@@ -127,71 +109,97 @@ class Tracker:
         ego_pose: 4×4 world-from-ego, or (x, y, z, yaw). With it, boxes are in the ego frame, in
         and out; without it they are in a fixed world frame.
         """
-        detections, names = read_frame(boxes, scores, classes, velocities)
-        poses = None if ego_pose is None else read_pose(ego_pose)[None]
+        given = read_frame(boxes, scores, classes, velocities, ego_pose)
+        if self._check_units and (given.suspect or self._steps_with_boxes < _CHECKED_FRAMES):
+            given.check_units()
         timestamp, step_s = check_step(timestamp, self._timestamp, self._steps == 1)
-        detections.classes = self._number_classes(names)
-        if poses is not None:
-            detections = to_world(detections, poses)
-        tracks = self._advance(detections, step_s, ego_rows(poses, 1))
-        self._timestamp = timestamp
-        if poses is not None:
-            tracks = to_ego(tracks, poses)
-        known = np.array(list(self._classes), object)
-        return TrackedBoxes(
-            tracks.ids,
-            tracks.geometry,
-            tracks.velocities,
-            tracks.scores,
-            known[tracks.classes],
-            tracks.sources,
+        numbers, pose = self._number_classes(given.names), given.pose
+        detections = as_detections(
+            given.geometry, given.scores, given.velocities, numbers, self._kinds, pose
         )
+        if given.rows is not None:
+            detections["source"] = given.rows
+            self._engine.stream["weak"] += given.broken
+            self._say("weak boxes with impossible values are left out")
+        ego = complex(pose[0, 3], pose[1, 3]) if len(pose) else complex(np.nan, np.nan)
+        ids, geometry, speeds, confidences, kinds, sources, _ = self._advance(
+            detections, step_s, ego, pose
+        )
+        self._timestamp = timestamp
+        return TrackedBoxes(ids, geometry, speeds, confidences, self._names[kinds], sources)
 
-    def track_scene(
-        self, scene: Scene, progress: Callable[[list[Boxes]], Iterable[Boxes]] = iter
-    ) -> Boxes:
+    def track_scene(self, scene: Scene, progress: Callable[[range], Iterable[int]] = iter) -> Boxes:
         """Reset, then track a whole scene a frame at a time. Boxes are in the world frame."""
         self.reset()
         for name in scene.class_names:
             self._classes.setdefault(name, len(self._classes))
-        self._number_classes([scene.class_names[k] for k in np.unique(scene.detections.classes)])
-        steps_s, ego = np.diff(scene.times_s, prepend=0), ego_rows(scene.poses, len(scene))
-        parts = [Boxes.of()]
-        for index, boxes in enumerate(progress(scene.detections.by_frame(len(scene)))):
-            boxes.frames = np.zeros(len(boxes), np.int64)
-            parts.append(self._advance(boxes, steps_s[index], ego[index : index + 1]))
-            parts[-1].frames = np.full(len(parts[-1]), index)
-        return Boxes.concatenate(parts)
+        self._add_classes([scene.class_names[k] for k in np.unique(scene.detections.classes)])
+        detections = detections_of(scene.detections, self._kinds)
+        bounds = np.searchsorted(scene.detections.frames, np.arange(len(scene) + 1)).tolist()
+        times, ego = scene.times_s.tolist(), ego_centres(scene.poses, len(scene)).tolist()
+        looked = scene.extras.get("looked", np.ones(len(scene), bool)).tolist()
+        parts = [seen := self._engine.output(NO_POSE)]
+        last = None
+        for frame in progress(range(len(scene))):
+            step_s = 0.0 if last is None else times[frame] - last
+            if looked[frame]:
+                boxes, last = detections[bounds[frame] : bounds[frame + 1]], times[frame]
+                seen = self._advance(boxes, step_s, ego[frame], NO_POSE)
+            parts.append(seen if looked[frame] else _carried_on(seen, step_s))
+        ids, geometry, velocities, scores, classes, sources, flags = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
+        frames = np.repeat(np.arange(-1, len(scene)), [len(part[0]) for part in parts])
+        return Boxes(
+            geometry, classes, scores, velocities, ids, frames, flags.astype(np.uint8), sources
+        )
 
-    def _advance(self, boxes: Boxes, step_s: float, ego: np.ndarray) -> Boxes:
+    def _advance(self, boxes: np.ndarray, step_s: float, ego: complex, pose: np.ndarray) -> Output:
+        engine, associator = self._engine, self._associator
+        frame = engine.begin(boxes, step_s, ego)
+        pairs = associator.associate(frame, engine.tracks)
+        engine.take(checked_pairs(pairs, len(engine.tracks), len(frame.detections)))
+        associator.refine(frame, engine.tracks)
         self._steps += 1
-        self._has_velocity = self._has_velocity or bool((abs(boxes.velocities) > 0).any())
-        boxes = select_detections(boxes, self.settings.min_score, self.settings.nms_iou)
-        if not self._has_velocity and len(boxes):
-            boxes.velocities[:] = math.nan
+        if len(boxes):
+            self._steps_with_boxes += 1
+            self._report_velocities()
+        return engine.output(pose)
+
+    def _report_velocities(self) -> None:
+        stream = self._engine.stream[0]
+        if not stream["has_velocities"]:
             self._say("the detections carry no velocity, so it is estimated from each track")
-        if self.settings.check_velocities and not self._velocity_check.passes(boxes, step_s):
-            boxes.velocities[:] = math.nan
-            if self._velocity_check.clearly_fails:
-                self._say(
-                    "the detections' velocities don't predict their motion, so they are left out. "
-                    "They should be in m/s over the ground, on the boxes' own axes"
-                )
-        frame = Frame(boxes, self._kinds[boxes.classes], np.array([step_s]), ego)
-        with self._inference():
-            return self._engine.output(frame, self._engine.advance(frame))
+        elif stream["velocity_gain_m"] < CLEAR_LOSS_M:
+            self._say(
+                "the detections' velocities don't predict their motion, so they are left out. "
+                "They should be in m/s over the ground, on the boxes' own axes"
+            )
 
     def _number_classes(self, names: list[Any]) -> np.ndarray:
         numbers = [self._classes.setdefault(name, len(self._classes)) for name in names]
         if len(self._kinds) < len(self._classes):
-            mapped = (self._class_map.get(name, name) for name in self._classes)
-            self._kinds = np.array([class_kind(name, self.model_classes) for name in mapped])
-            for name in dict.fromkeys(names):
-                if self.model_classes and self._kinds[self._classes[name]] < 0:
-                    self._say(f"the model has no class {name!r}; it is tracked by shape and motion")
+            self._add_classes(names)
         return np.array(numbers, np.int64)
+
+    def _add_classes(self, present: list[Any]) -> None:
+        mapped = (self._class_map.get(name, name) for name in self._classes)
+        self._kinds = np.array([class_kind(name, self.model_classes) for name in mapped], np.int64)
+        self._names = np.array(list(self._classes), object)
+        for name in dict.fromkeys(present):
+            if self.model_classes and self._kinds[self._classes[name]] < 0:
+                self._say(f"the model has no class {name!r}; it is tracked by shape and motion")
 
     def _say(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
             log.info(message)
+
+
+def _carried_on(seen: Output, elapsed_s: float) -> Output:
+    """Predictions for a frame that the detector didn't look at. No track counts it as a miss."""
+    ids, geometry, velocities, scores, classes, sources, flags = seen
+    moved = geometry.copy()
+    moved[:, :2] += velocities * elapsed_s
+    columns = ids, moved, velocities, scores, classes, np.full_like(sources, -1), flags
+    return cast(Output, tuple(column[: len(ids) * (elapsed_s <= _CARRIED_S)] for column in columns))

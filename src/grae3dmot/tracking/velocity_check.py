@@ -1,44 +1,43 @@
-"""Whether a detector's velocities are worth using, judged from its own boxes."""
+"""Whether a detector's velocities are worth using, judged from its own boxes.
+
+Moved back by a good velocity, a box lands nearer to one of the last frame than it stood. The check
+needs no tracks, so wrong velocities cannot make themselves look right.
+"""
 
 import math
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.search import nearest
+from grae3dmot.core.compiled import step
+from grae3dmot.tracking.scalars import norm
+from grae3dmot.tracking.search import Sweep, sweep_of, window
+from grae3dmot.tracking.state import Row
 
 _REACH_M = 1.0  # a box that lands further from every earlier one has simply missed
 _FADE_S = 10.0
 _MOVING_MPS = 0.8  # a slower box says little either way
+CLEAR_LOSS_M = -10 * _REACH_M
 
 
-class VelocityCheck:
-    """Moved back by a good velocity, a box lands nearer to one of the last frame than it stood.
-
-    The check needs no tracks, so wrong velocities cannot make themselves look right.
-    """
-
-    def __init__(self) -> None:
-        self.last = Boxes.of()
-        self.gain_m = 0.0
-
-    @property
-    def clearly_fails(self) -> bool:
-        return self.gain_m < -10 * _REACH_M
-
-    def passes(self, boxes: Boxes, step_s: float) -> bool:
-        """Take in a frame, and say whether the velocities so far do no worse than none."""
-        rows = np.flatnonzero(np.hypot(*boxes.velocities.T) > _MOVING_MPS)
-        self.gain_m *= math.exp(-step_s / _FADE_S)
-        if len(rows) and len(self.last):
-            moving = boxes[rows]
-            places = np.vstack([moving.xy, moving.xy - moving.velocities * step_s])
-            classes = np.tile(moving.classes, 2)
-            found = nearest(places, classes, self.last.xy, self.last.classes, 1, _REACH_M)[:, 0]
-            misses = np.where(found < 0, _REACH_M, np.hypot(*(places - self.last.xy[found]).T))
-            standing, moved = misses.reshape(2, -1)
+@step
+def velocities_pass(boxes: np.ndarray, earlier: np.ndarray, stream: Row) -> bool:
+    """Take in a frame, and say whether the velocities so far do no worse than none."""
+    stream.velocity_gain_m *= math.exp(-stream.step_s / _FADE_S)
+    sweep = sweep_of(earlier)
+    for box in boxes:
+        if len(earlier) and norm(box.velocity) > _MOVING_MPS:
+            standing = _miss(box, box.centre, earlier, sweep)
+            moved = _miss(box, box.centre - box.velocity * stream.step_s, earlier, sweep)
             # Where everything moves fast, standing and wrong velocities both miss. That is no draw.
             moved += 0.1 * (moved == _REACH_M)
-            self.gain_m += float(moving.scores**3 @ (standing - moved))
-        self.last = boxes
-        return self.gain_m >= 0
+            stream.velocity_gain_m += box.strength**3 * (standing - moved)
+    return stream.velocity_gain_m >= 0
+
+
+@step
+def _miss(box: Row, centre: complex, earlier: np.ndarray, sweep: Sweep) -> float:
+    least = _REACH_M
+    for place in window(sweep, centre, _REACH_M):
+        if earlier[sweep.rows[place]].class_id == box.class_id:
+            least = min(least, norm(sweep.centres[place] - centre))
+    return least

@@ -1,40 +1,51 @@
 """A clip of a cached scene, and the changes that make it a new one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import expit, logit
 
-from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import as_complex, as_xy, make_poses, quaternion_from_yaw, to_ego
-from grae3dmot.core.identities import label_steps, label_velocities
+from grae3dmot.core.boxes import NO_POINTS, Boxes
+from grae3dmot.core.geometry import (
+    as_complex,
+    as_xy,
+    make_poses,
+    quaternion_from_yaw,
+    to_ego,
+    yaw_of,
+)
+from grae3dmot.core.label_motion import label_steps, label_velocities
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.search import all_pairs
-from grae3dmot.core.settings import AugmentSettings
-from grae3dmot.core.state import ego_rows
 from grae3dmot.datasets.stand_in import BAD, stand_in_velocities
+from grae3dmot.training.settings import AugmentSettings
 
 _RATES_HZ = (2, 4, 10, 10, 20)
+_CAMERA_HALF_VIEW = np.radians(40)
 
 
 @dataclass
 class Clip:
     times_s: np.ndarray
-    ego: np.ndarray  # (F, 3)
+    ego: np.ndarray  # (F, 3) x, y, yaw
     detections: Boxes  # `sources` holds each one's row in `labels`, or -1
     labels: Boxes
-    neighbours: np.ndarray  # (N, K) counted within the frame
+    half_view: float  # labels are complete within this angle of the ego's heading
+    knows_ego: bool
     knows_classes: bool = True
+    rules: dict[str, bool] = field(default_factory=dict)  # changes to those of the rollout
 
     @classmethod
     def of(cls, scene: Scene, identities: str) -> "Clip":
         assert scene.labels is not None
+        poses = np.tile(np.eye(4), (len(scene), 1, 1)) if scene.poses is None else scene.poses
         return cls(
             scene.times_s,
-            ego_rows(scene.poses, len(scene)),
+            np.column_stack([poses[:, :2, 3], yaw_of(poses)]),
             scene.detections.with_(sources=scene.extras[identities]),
             scene.labels,
-            scene.extras["neighbours"],
+            _CAMERA_HALF_VIEW if "projection" in scene.extras else np.inf,
+            scene.poses is not None,
         )
 
     def frames(self, chosen: np.ndarray) -> "Clip":
@@ -45,14 +56,14 @@ class Clip:
             self.labels.frames, chosen
         )
         sources = self.detections.sources[rows]
-        return Clip(
-            self.times_s[chosen],
-            self.ego[chosen],
-            self.detections[rows].with_(
+        return replace(
+            self,
+            times_s=self.times_s[chosen],
+            ego=self.ego[chosen],
+            detections=self.detections[rows].with_(
                 frames=frames, sources=np.where(sources < 0, -1, sources + moved[frames])
             ),
-            self.labels[label_rows].with_(frames=label_frames),
-            self.neighbours[rows],
+            labels=self.labels[label_rows].with_(frames=label_frames),
         )
 
 
@@ -68,8 +79,9 @@ def make_clip(
         return bool(rng.random() < share)
 
     # Only fast sensors can be tracked in their own moving frame.
-    in_sensor_frame = drawn(settings.sensor_frame) and bool(np.isfinite(scene.ego).all())
-    if (in_sensor_frame or drawn(settings.retime)) and len(scene.times_s) > 1:
+    slow = len(scene.times_s) > 1 and scene.times_s[1] > 0.15
+    in_sensor_frame = drawn(settings.sensor_frame / (4 if slow else 1)) and scene.knows_ego
+    if ((in_sensor_frame and slow) or drawn(settings.retime)) and len(scene.times_s) > 1:
         rate_hz = 10.0 if in_sensor_frame else float(rng.choice(_RATES_HZ))
         clip = _retimed(scene, start, length, rate_hz, rng)
     else:
@@ -78,6 +90,16 @@ def make_clip(
         clip = clip.frames(np.arange(len(clip.times_s))[::-1])
         clip.times_s = -clip.times_s
         clip.detections.velocities *= -1
+    trusted = drawn(settings.benchmark_rules)
+    if settings.benchmark_rules:  # now and then only one of the two, as a user may set them
+        clip.rules = {"trust_scores": trusted, "merge_classes": trusted == drawn(0.08)}
+    if not trusted and drawn(settings.only_real):
+        _keep_real(clip, rng)
+    if not trusted and drawn(settings.cut_scores) and len(clip.detections):
+        cut = np.quantile(clip.detections.scores, rng.uniform(0.1, 0.85))
+        clip.detections = clip.detections[clip.detections.scores >= min(cut, 0.5)]
+    if clip.knows_ego and drawn(settings.cut_range):
+        _cut_range(clip, rng)
     boxes = clip.detections
     if not (abs(boxes.velocities) > 0).any():
         boxes.velocities[:] = np.nan
@@ -87,7 +109,7 @@ def make_clip(
                 boxes, boxes.sources, clip.labels, clip.times_s, quality, rng
             )
     if drawn(settings.warp_scores):
-        boxes.scores = expit(logit(boxes.scores) * rng.lognormal(0, 0.2) + rng.normal(0, 0.35))
+        boxes.scores = _warped(boxes.scores, trusted, rng)
     if drawn(settings.resize):
         factors = rng.lognormal(0, 0.07, 3)
         for part in (boxes, clip.labels):
@@ -99,19 +121,60 @@ def make_clip(
         clip.ego[:, 1:] *= -1
     if in_sensor_frame:
         _to_sensor_frame(clip, rng)
-    if in_sensor_frame or drawn(settings.hide_ego):
-        clip.ego = np.full_like(clip.ego, np.nan)
+    clip.knows_ego &= not (in_sensor_frame or drawn(settings.hide_ego))
     clip.knows_classes = not drawn(settings.hide_classes)
     clip.labels.velocities = as_xy(label_velocities(clip.labels, clip.times_s))
     return clip
 
 
+def _warped(scores: np.ndarray, trusted: bool, rng: np.random.Generator) -> np.ndarray:
+    """A rising function of the scores, as another detector's scale would be."""
+    if trusted:
+        return expit(logit(scores) * rng.lognormal(0, 0.12) + rng.normal(0, 0.2))
+    if rng.random() < 0.6:
+        scores = expit(logit(scores) * rng.lognormal(0, 0.55) + rng.normal(0, 1.2))
+    if rng.random() < 0.35:
+        scores = scores ** rng.lognormal(0.2, 0.8)
+    low = rng.uniform(0, 0.8) * (rng.random() < 0.3)
+    high = 1 - rng.uniform(0, 0.9) * (1 - low) * (rng.random() < 0.2)
+    return low + (high - low) * scores
+
+
+def _keep_real(clip: Clip, rng: np.random.Generator) -> None:
+    """As for a user who tracks labels, or a detector's boxes that somebody has reviewed."""
+    labels, boxes = clip.labels, clip.detections
+    if rng.random() < 0.5:
+        boxes = Boxes.of(labels.geometry, labels.classes, frames=labels.frames, flags=labels.flags)
+        boxes = boxes[~labels.flagged(NO_POINTS) | (rng.random() < 0.6)]
+        by_object = rng.random(labels.ids.max(initial=0) + 1)[labels.ids[boxes.sources]]
+        spread = by_object if rng.random() < 0.4 else rng.random(len(boxes))
+        boxes.scores = 1 - spread * rng.uniform(0.1, 0.9) * (rng.random() < 0.7)
+    else:
+        boxes = boxes[boxes.sources >= 0]
+        boxes = boxes[boxes.classes == labels.classes[boxes.sources]]
+    clip.detections = boxes
+
+
+def _cut_range(clip: Clip, rng: np.random.Generator) -> None:
+    """Boxes and labels end at a range, which may be shorter for small objects."""
+    reach_m, for_small = rng.uniform(40, 56), rng.choice([0.8, 1.0])
+
+    def inside(boxes: Boxes) -> np.ndarray:
+        distance = abs(as_complex(boxes.xy - clip.ego[boxes.frames, :2]))
+        return distance < reach_m * np.where(boxes.geometry[:, 3] > 3, 1, for_small)
+
+    kept, boxes = inside(clip.labels), clip.detections[inside(clip.detections)]
+    rows = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
+    clip.detections, clip.labels = boxes.with_(sources=rows[boxes.sources]), clip.labels[kept]
+
+
 def _to_sensor_frame(clip: Clip, rng: np.random.Generator) -> None:
     """As for a user without poses. The sensor swerves, since real drives seldom turn."""
-    swerve = rng.exponential(0.25) * np.sin(clip.times_s * rng.uniform(0.4, 1.2) + rng.random() * 7)
+    swerve = rng.exponential(0.15) * np.sin(clip.times_s * rng.uniform(0.4, 1.2) + rng.random() * 7)
     places = np.column_stack([clip.ego[:, :2], np.zeros(len(clip.ego))])
     poses = make_poses(places, quaternion_from_yaw(clip.ego[:, 2] + swerve))
     clip.detections, clip.labels = to_ego(clip.detections, poses), to_ego(clip.labels, poses)
+    clip.ego = np.column_stack([np.zeros((len(swerve), 2)), -swerve])
 
 
 def _retimed(

@@ -7,15 +7,24 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from grae3dmot.core import identities
-from grae3dmot.core.errors import GraeError
+from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.files import check_version, read_json, to_json, write_text
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.search import neighbour_table, select_detections
-from grae3dmot.core.settings import CacheSettings
+from grae3dmot.core.settings import Settings, Share
+from grae3dmot.tracking.models import class_kind
+from grae3dmot.tracking.selection import selected_rows
+from grae3dmot.tracking.settings import Method
+from grae3dmot.training import identities
 
 FORMAT_VERSION = 1
 KIND = "graph cache"
+
+
+class CacheSettings(Settings):
+    """The filter within each class. Training applies its own rules to what remains."""
+
+    min_score: Share = 0.0
+    nms_iou: Share = 0.3
 
 
 class Entry(msgspec.Struct):
@@ -42,20 +51,27 @@ class Index(msgspec.Struct):
 
 
 def add_graphs(scene: Scene, settings: CacheSettings) -> Scene:
-    """Filter the detections, and add each one's label under both rules and its neighbours."""
+    """Filter the detections, and link each to its label under both rules."""
     if scene.labels is None:
         raise GraeError(f"{scene.name} has no labels, so it cannot be trained on")
-    scene.detections = boxes = select_detections(
-        scene.detections, settings.min_score, settings.nms_iou
-    )
-    table = neighbour_table(boxes.xy, boxes.frames, settings.neighbours)
-    first = np.searchsorted(boxes.frames, boxes.frames)[:, None]
+    method = Method(merge_classes=False, **settings.model_dump())
+    scene.detections = boxes = scene.detections[selected_rows(scene.detections, method)]
     scene.extras |= {
         "overlap": identities.by_overlap(boxes, scene.labels),
         "object": identities.by_object(boxes, scene.labels),
-        "neighbours": np.where(table < 0, -1, table - first).astype(np.int16),  # within the frame
     }
     return scene
+
+
+def _in_classes(scene: Scene, classes: list[str], source: str) -> None:
+    """Renumber a scene's classes as those of the first source, by name or synonym."""
+    kinds = np.array([class_kind(name, classes) for name in scene.class_names], np.int64)
+    for boxes in filter(None, (scene.detections, scene.labels)):
+        if (foreign := kinds[boxes.classes] < 0).any():
+            name = scene.class_names[boxes.classes[foreign.argmax()]]
+            raise GraeError(f"{source}: its class '{name}' is none of {listing(classes, 20)}")
+        boxes.classes = kinds[boxes.classes]
+    scene.class_names = classes
 
 
 def build_cache(
@@ -67,7 +83,7 @@ def build_cache(
     counts, digest = np.zeros(0, np.int64), hashlib.sha256()
     for detector, scene in scenes:
         if entries and scene.class_names != classes:
-            raise GraeError(f"{detector}: its classes differ from those of {entries[0].detector}")
+            _in_classes(scene, classes, detector)
         entry = Entry(
             f"{len(entries):05d}.safetensors", detector, scene.key, scene.drive, len(scene)
         )

@@ -1,5 +1,6 @@
 """Streams of clips: each training step gets the next frame of several clips at once."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -8,28 +9,25 @@ from pathlib import Path
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.settings import TrainSettings
-from grae3dmot.core.state import Frame
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.geometry import as_complex
+from grae3dmot.tracking.selection import detections_of
 from grae3dmot.training.augment import Clip, make_clip
 from grae3dmot.training.cache import Entry, load_scene
+from grae3dmot.training.settings import TrainSettings
+from grae3dmot.training.targets import labels_of
 
 
 @dataclass
-class Batch:
-    frame: Frame  # its detections' ids are their labels'
-    labels: Boxes
-    restarted: np.ndarray  # (streams,) whether a stream begins a new clip
+class Moment:
+    """One frame of one clip."""
 
-
-@dataclass
-class _Moment:
-    detections: Boxes
-    labels: Boxes
-    neighbours: np.ndarray
+    boxes: np.ndarray  # of DETECTION; each one's `source` is the id of its label, or negative
+    labels: np.ndarray  # of LABEL
     step_s: float
-    ego: np.ndarray
-    first: bool
-    knows_classes: bool
+    ego: complex
+    view: np.ndarray  # where labels are complete: x, y, yaw, and half the angle
+    new_rules: dict[str, bool] | None  # in a clip's first frame, its changes to the rules
 
 
 class ClipStreams:
@@ -47,6 +45,11 @@ class ClipStreams:
                 if entry.frames
             ]
         )
+        sources = [entries[index].detector for index in self.windows[:, 0]]
+        counts = Counter(sources)
+        if settings.shares and set(settings.shares) != set(counts):
+            raise GraeError(f"train.shares must name each of {listing(counts, 20)}, and no other")
+        self.chances = np.array([settings.shares.get(name, 1) / counts[name] for name in sources])
 
     def frames_per_epoch(self, processes: int) -> int:
         """Equal on every process, however long their clips are, so that none waits forever."""
@@ -55,22 +58,25 @@ class ClipStreams:
         per_step = settings.clips_per_batch * settings.frames_per_step * processes
         return (settings.steps_per_epoch or max(total // per_step, 1)) * settings.frames_per_step
 
-    def epoch(self, epoch: int, rank: int, processes: int) -> Iterator[Batch]:
+    def epoch(self, epoch: int, rank: int, processes: int) -> Iterator[list[Moment]]:
         windows = islice(self._shuffled(epoch), rank, None, processes)
         rng = np.random.default_rng([self.settings.seed, epoch, rank, 1])
         count = self.settings.clips_per_batch
         streams = [self._moments(windows, rng, index / count) for index in range(count)]
         for _ in range(self.frames_per_epoch(processes)):
-            yield _batch([next(stream) for stream in streams])
+            yield [next(stream) for stream in streams]
 
     def _shuffled(self, epoch: int) -> Iterator[np.ndarray]:
         rng = np.random.default_rng([self.settings.seed, epoch])
         while True:
-            yield from rng.permutation(self.windows)
+            if self.settings.shares:
+                yield from rng.choice(self.windows, 100, p=self.chances / self.chances.sum())
+            else:
+                yield from rng.permutation(self.windows)
 
     def _moments(
         self, windows: Iterator[np.ndarray], rng: np.random.Generator, cut: float
-    ) -> Iterator[_Moment]:
+    ) -> Iterator[Moment]:
         """The first clip is `cut` short, so that a batch mixes young and old tracks."""
         settings = self.settings
         while True:
@@ -78,42 +84,28 @@ class ClipStreams:
             entry = self.entries[index]
             length = min(settings.clip_frames, entry.frames)
             start += rng.integers(min(settings.window_frames, entry.frames) - length + 1)
-            scene = Clip.of(load_scene(self.folder, entry), settings.identities)
-            clip = make_clip(scene, start, length, backwards, settings.augment, rng)
-            del scene
-            boxes, count = clip.detections, len(clip.times_s)
-            boxes.ids = np.append(clip.labels.ids, -1)[boxes.sources]
-            parts = zip(
-                boxes.by_frame(count),
-                clip.labels.by_frame(count),
-                np.split(clip.neighbours, np.searchsorted(boxes.frames, np.arange(1, count))),
-                np.diff(clip.times_s, prepend=clip.times_s[0]),
-                clip.ego,
-                np.arange(count) == 0,
-                [clip.knows_classes] * count,
-                strict=True,
-            )
-            for part in islice(parts, count - int(cut * count)):
-                yield _Moment(*part)
+            scene = load_scene(self.folder, entry)
+            whole = Clip.of(scene, settings.identities)
+            clip = make_clip(whole, start, length, backwards, settings.augment, rng)
+            count = len(clip.times_s)
+            yield from islice(_moments_of(clip, len(scene.class_names)), count - int(cut * count))
             cut = 0
 
 
-def _batch(moments: list[_Moment]) -> Batch:
-    def stacked(parts: list[Boxes]) -> Boxes:
-        boxes = Boxes.concatenate(parts)
-        boxes.frames = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        return boxes
+def _moments_of(clip: Clip, class_count: int) -> Iterator[Moment]:
+    def by_frame(rows: np.ndarray, boxes: Boxes) -> list[np.ndarray]:
+        return np.split(rows, np.searchsorted(boxes.frames, np.arange(1, len(clip.times_s))))
 
-    boxes = stacked([moment.detections for moment in moments])
-    table = np.concatenate([moment.neighbours for moment in moments])
-    first = np.searchsorted(boxes.frames, boxes.frames)[:, None]
-    known = np.array([moment.knows_classes for moment in moments])
-    frame = Frame(
-        boxes,
-        np.where(known[boxes.frames], boxes.classes, -1),
-        np.array([moment.step_s for moment in moments]),
-        np.array([moment.ego for moment in moments]),
-        np.where(table < 0, -1, table + first),
+    kinds = np.arange(class_count) if clip.knows_classes else np.full(class_count, -1)
+    identities = np.append(clip.labels.ids, -1)[clip.detections.sources]
+    detections = detections_of(clip.detections.with_(sources=identities), kinds)
+    parts = zip(
+        by_frame(detections, clip.detections),
+        by_frame(labels_of(clip.labels), clip.labels),
+        np.diff(clip.times_s, prepend=clip.times_s[0]).tolist(),
+        (as_complex(clip.ego) if clip.knows_ego else np.full(len(clip.ego), np.nan + 0j)).tolist(),
+        np.column_stack([clip.ego, np.full(len(clip.ego), clip.half_view)]),
+        strict=True,
     )
-    labels = stacked([moment.labels for moment in moments])
-    return Batch(frame, labels, np.array([moment.first for moment in moments]))
+    for frame, part in enumerate(parts):
+        yield Moment(*part, None if frame else clip.rules)

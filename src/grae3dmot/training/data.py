@@ -7,9 +7,9 @@ from typing import Any
 import lightning as L
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.settings import TrainSettings
 from grae3dmot.training.cache import Entry, Index, split_by_drive
-from grae3dmot.training.clips import Batch, ClipStreams
+from grae3dmot.training.clips import ClipStreams, Moment
+from grae3dmot.training.settings import TrainSettings
 
 
 class GraphCacheData(L.LightningDataModule):
@@ -45,7 +45,7 @@ class _Epochs:
     def __len__(self) -> int:
         return self.length
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[list[Moment]]:
         trainer = self.trainer
         yield from self.streams.epoch(
             trainer.current_epoch, trainer.global_rank, trainer.world_size

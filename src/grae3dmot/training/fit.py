@@ -11,19 +11,20 @@ from pathlib import Path
 
 import lightning as L
 import torch
-from lightning.pytorch.callbacks import TQDMProgressBar
+from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMProgressBar
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.files import atomic
-from grae3dmot.core.settings import ComputeSettings, ModelSettings, TrainSettings
-from grae3dmot.model.network import Network
-from grae3dmot.model.weights import Card, Weights
+from grae3dmot.models.grae.inputs import features_for
+from grae3dmot.models.grae.network import Network
+from grae3dmot.models.settings import ModelSettings
 from grae3dmot.tracking.models import class_kind, find_weights
+from grae3dmot.tracking.weights import Card, Weights
 from grae3dmot.training.data import GraphCacheData
-from grae3dmot.training.module import Record, TrackingModule
+from grae3dmot.training.module import SCORE, Record, TrackingModule
+from grae3dmot.training.settings import ComputeSettings, TrainSettings
 
 log = logging.getLogger(__name__)
-_CODE = ("core/*.py", "model/*.py", "tracking/*.py", "training/*.py", "datasets/*.py")
+_CODE = ("core", "models", "tracking", "training", "datasets", "evaluation")
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Training:
             repr((self.compute.precision, self.compute.devices, self.compute.nodes)).encode()
         )
         package = Path(__file__).parent.parent
-        files = [path for pattern in _CODE for path in sorted(package.glob(pattern))]
+        files = [path for folder in _CODE for path in sorted((package / folder).rglob("*.py"))]
         for path in [*files, *([find_weights(self.settings.init)] if self.settings.init else [])]:
             digest.update(path.read_bytes())
         self.fingerprint = digest.hexdigest()[:16]
@@ -57,8 +58,16 @@ class Training:
         settings, compute = self.settings, self.compute
         torch.set_num_threads(compute.threads)
         torch.manual_seed(settings.seed)
-        module = TrackingModule(self._first_weights(), settings, compute, self.data)
-        checkpoint = checkpoints / self.fingerprint / "last.ckpt"
+        module = TrackingModule(*self._start(), settings, compute, self.data)
+        folder = checkpoints / self.fingerprint
+        checkpoint = folder / "last.ckpt"
+        saving = {"enable_version_counter": False, "save_on_train_epoch_end": True}
+        best = ModelCheckpoint(folder, "best", SCORE, mode="max", save_weights_only=True, **saving)
+
+        def report(trainer: L.Trainer, _: L.LightningModule) -> None:
+            if trainer.is_global_zero:
+                on_epoch(module.curves)
+
         logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
         trainer = L.Trainer(
             accelerator=compute.device,
@@ -76,11 +85,13 @@ class Training:
             num_sanity_val_steps=0,
             use_distributed_sampler=False,
             logger=False,
-            enable_checkpointing=False,
             enable_model_summary=False,
             callbacks=[
                 TQDMProgressBar(refresh_rate=10 if sys.stdout.isatty() else 200),
-                _EpochEnd(checkpoint, on_epoch),
+                module.replay,
+                LambdaCallback(on_train_epoch_end=report),
+                *([best] if self.data.validation else []),
+                ModelCheckpoint(folder, checkpoint.stem, **saving),
             ],
         )
         if checkpoint.exists():
@@ -95,18 +106,21 @@ class Training:
             )
         if not all(parameter.isfinite().all() for parameter in module.parameters()):
             raise GraeError("training diverged; lower train.learning_rate")
-        if module.best_state:
-            module.network.load_state_dict(module.best_state)
         if trainer.is_global_zero:
-            on_finish(Weights(module.network.eval(), module.card), module.curves)
-            shutil.rmtree(checkpoint.parent, ignore_errors=True)
+            if best.best_model_path:
+                state = torch.load(best.best_model_path, "cpu", weights_only=True)["state_dict"]
+                module.load_state_dict(state)
+            on_finish(Weights.of(module.network, module.card), module.curves)
+            shutil.rmtree(folder, ignore_errors=True)
         return module
 
-    def _first_weights(self) -> Weights:
+    def _start(self) -> tuple[Network, Card]:
+        """The network before its first step. Weights to fine-tune bring their own features."""
         classes, seen = self.data.index.classes, self.data.used_keys
-        network = Network(self.model, len(classes))
-        if self.settings.init:
-            start = Weights.load(find_weights(self.settings.init))
+        start = Weights.load(find_weights(self.settings.init)) if self.settings.init else None
+        features = features_for(self.model.geometry) if start is None else start.card.features
+        network = Network(self.model, features, len(classes), self.compute.segment_ops)
+        if start is not None:
             needed = [
                 f"model.{name}: {value}"
                 for name, value in start.card.model
@@ -117,23 +131,10 @@ class Training:
                     f"train.init: '{self.settings.init}' has other model settings; "
                     f"set {', '.join(needed)}"
                 )
-            network.adopt(start.network, [class_kind(name, start.card.classes) for name in classes])
+            kinds = [class_kind(name, start.card.classes) for name in classes]
+            network.adopt(start.network(), kinds)
             seen = sorted({*seen, *start.card.trained_on})
-        card = Card(
-            model=self.model, tracker=self.settings.rollout, classes=classes, trained_on=seen
+        rules = self.settings.rollout
+        return network, Card(
+            model=self.model, features=features, tracker=rules, classes=classes, trained_on=seen
         )
-        return Weights(network, card)
-
-
-class _EpochEnd(L.Callback):
-    def __init__(self, checkpoint: Path, report: Callable[[list[Record]], None]) -> None:
-        self.checkpoint, self.report = checkpoint, report
-
-    def on_train_epoch_end(self, trainer: L.Trainer, module: L.LightningModule) -> None:
-        assert isinstance(module, TrackingModule)
-        if not trainer.is_global_zero:
-            trainer.save_checkpoint(self.checkpoint)  # writes nothing, but all processes take part
-            return
-        with atomic(self.checkpoint) as scratch:
-            trainer.save_checkpoint(scratch)
-        self.report(module.curves)

@@ -12,40 +12,45 @@ from torch import Tensor
 from grae3dmot import evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.settings import ComputeSettings, TrainSettings
 from grae3dmot.datasets.profiles import PROFILES
-from grae3dmot.model.network import Prepared
-from grae3dmot.model.weights import Weights
-from grae3dmot.tracking.engine import Engine
-from grae3dmot.tracking.learned import LearnedScorer
+from grae3dmot.models.grae.network import Network
+from grae3dmot.models.torch_runtime import TorchRuntime
+from grae3dmot.tracking.associators.grae import Grae
 from grae3dmot.tracking.tracker import Tracker
+from grae3dmot.tracking.weights import Card
 from grae3dmot.training.cache import Entry, load_scene
-from grae3dmot.training.clips import Batch
+from grae3dmot.training.clips import Moment
 from grae3dmot.training.data import GraphCacheData
-from grae3dmot.training.losses import Losses
+from grae3dmot.training.losses import association_loss, confidence_loss, motion_loss
+from grae3dmot.training.replay import Replay
+from grae3dmot.training.rollout import Rollout
+from grae3dmot.training.settings import ComputeSettings, TrainSettings
 
 Record = dict[str, float]
 _RECORDS_PER_EPOCH = 10
+SCORE = "validation_score"
 
 
 class TrackingModule(L.LightningModule):
-    """Keeps its curves and its best weights, and saves both with each checkpoint."""
-
     def __init__(
         self,
-        weights: Weights,
+        network: Network,
+        card: Card,
         settings: TrainSettings,
         compute: ComputeSettings,
         data: GraphCacheData,
     ) -> None:
         super().__init__()
-        self.network, self.card = weights.network.train(), weights.card
+        self.network, self.card = network.train(), card
         self.settings, self.compute, self.data = settings, compute, data
-        self.scorer = LearnedScorer(Prepared(self.network, compute.segment_ops), settings.rollout)
-        self.engine = Engine(self.scorer, settings.rollout)
-        self.losses = Losses(self.network, settings, data.index.label_counts)
+        counts = np.array(data.index.label_counts)
+        weights = np.maximum(counts, 0.01 * counts.max() + 1) ** -settings.class_balance
+        # Nothing says whether two boxes without a label are one thing. Leaving them out makes the
+        # affinity "the same, if real"; whether it is real is the confidence's job.
+        skip_unlabelled = settings.identities == "object"
+        self.rollout = Rollout(network, card, weights / weights.max(), skip_unlabelled)
+        self.replay = Replay()
         self.curves: list[Record] = []
-        self.best_score, self.best_state = -math.inf, dict[str, Tensor]()
         self._recent: dict[str, list[float]] = defaultdict(list)
 
     def configure_optimizers(self) -> Any:
@@ -71,12 +76,14 @@ class TrackingModule(L.LightningModule):
         # Nothing random carries over from the last epoch, so a resumed run equals an unbroken one.
         seeds = np.random.SeedSequence([self.settings.seed, self.current_epoch, self.global_rank])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
-        self.engine.reset()
 
-    def training_step(self, batch: Batch, index: int) -> Tensor:
-        self.scorer.network = Prepared(self.network, self.compute.segment_ops)
-        self.engine.end_streams(batch.restarted)
-        losses = self.losses(batch, self.engine.advance(batch.frame))
+    def training_step(self, batch: list[Moment], index: int) -> Tensor:
+        step, head = self.rollout.advance(batch), self.network.track_head
+        losses = {"association": association_loss(step, self.settings)}
+        if head is not None and step.judged is not None and step.track_targets is not None:
+            samples = self.settings.replay_samples
+            losses["confidence"] = confidence_loss(step, head.confidence, self.replay, samples)
+            losses["motion"] = motion_loss(step.judged, step.track_targets)
         loss = torch.stack([part.float() for part in losses.values()]).sum()
         for name, value in {"total": loss, **losses}.items():
             self._recent[name].append(value.item())
@@ -90,12 +97,8 @@ class TrackingModule(L.LightningModule):
         return loss * self.settings.frames_per_step
 
     def validation_step(self, entries: list[Entry], index: int) -> None:
-        tracker = Tracker(
-            Weights(self.network, self.card),
-            device=str(self.device),
-            segment_ops=self.compute.segment_ops,
-            **PROFILES[self.data.index.dataset].rules,
-        )
+        associator = Grae(self.card, TorchRuntime(self.network, str(self.device)))
+        tracker = Tracker(associator, **PROFILES[self.data.index.dataset].rules)
         results: list[tuple[Scene, Boxes]] = []
         for entry in entries:
             scene = load_scene(self.data.folder, entry)
@@ -109,15 +112,10 @@ class TrackingModule(L.LightningModule):
         report = evaluation.score(self.data.index.dataset, scenes, tracks)
         figures = {f"val_{name}": value for name, value in report.overall.items()}
         self.curves.append({"step": self.global_step, "val_scenes": len(scenes), **figures})
-        self.log(next(iter(figures)), report.main_score, prog_bar=True, batch_size=1)
-        if not report.main_score < self.best_score:
-            self.best_score = report.main_score
-            self.best_state = {k: v.cpu().clone() for k, v in self.network.state_dict().items()}
+        self.log(SCORE, report.main_score, prog_bar=True, batch_size=1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["progress"] = self.curves, self.best_score, self.best_state
-        checkpoint["replay"] = dict(vars(self.losses.replay))
+        checkpoint["curves"] = self.curves
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.curves, self.best_score, self.best_state = checkpoint["progress"]
-        vars(self.losses.replay).update(checkpoint["replay"])
+        self.curves = checkpoint["curves"]

@@ -4,26 +4,51 @@ The frames of a running clip are much alike, so a confidence fitted to them alon
 few scenes came last. Samples from this store mix all scenes of the last few thousand frames.
 """
 
+from typing import Any
+
+import lightning as L
 import torch
 from torch import Tensor
 
-_CAPACITY = 400_000
+_CAPACITY = 500_000
 _KEPT_SHARE = 0.25
 
 
-class Replay:
+class Replay(L.Callback):
+    """As a callback, its state goes into Lightning's checkpoints."""
+
     def __init__(self) -> None:
         self.rows = torch.zeros(0, 0, dtype=torch.float16)
         self.added = 0
 
-    def add(self, rows: Tensor) -> None:
-        rows = rows[torch.rand(len(rows), device=rows.device) < _KEPT_SHARE][:_CAPACITY]
+    def add(self, records: Tensor, right: Tensor, weights: Tensor) -> None:
+        """A record's weight decides how likely it is to be kept."""
+        chances = (2 * _KEPT_SHARE * weights / weights.mean().clamp_min(1e-12)).clamp(max=1)
+        kept = (torch.rand_like(weights) < chances).nonzero()[:_CAPACITY, 0]
+        left = weights[kept] / chances[kept]
+        rows = torch.cat([records[kept], right[kept, None], left[:, None]], 1)
         if not self.added:
             self.rows = rows.new_zeros(_CAPACITY, rows.shape[1], dtype=torch.float16)
         self.rows = self.rows.to(rows.device)
         self.rows[(self.added + torch.arange(len(rows))) % _CAPACITY] = rows.half()
         self.added += len(rows)
 
-    def sample(self, count: int) -> Tensor:
+    def sample(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Records, outcomes and weights."""
         filled = min(self.added, _CAPACITY)
-        return self.rows[torch.randint(max(filled, 1), (count if filled else 0,))].float()
+        chosen = torch.randint(max(filled, 1), (count if filled else 0,), device=self.rows.device)
+        rows = self.rows.index_select(0, chosen).float()
+        return rows[:, :-2], rows[:, -2], rows[:, -1]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Each process has a store of its own, and the first one saves them all."""
+        stores: list[Any] = [(self.rows[: self.added].cpu().clone(), self.added)]
+        if torch.distributed.is_initialized():
+            own, stores = stores[0], [None] * torch.distributed.get_world_size()
+            torch.distributed.all_gather_object(stores, own)
+        return {"stores": stores}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
+        rows, self.added = state["stores"][rank]
+        self.rows = torch.nn.functional.pad(rows, (0, 0, 0, _CAPACITY - len(rows)))

@@ -29,7 +29,7 @@ from grae3dmot.datasets.source import Provenance, Source
 PEDESTRIAN_FILL = 0.75
 _ROW = "%d %d %s -1 -1" + " %.4f" * 13 + "\n"
 _OUR_ROW = re.compile(rb"\d+ \d+ (Car|Pedestrian|Cyclist) -1 -1( -?\d+\.\d{4}){12} [01]\.\d{4}\n")
-_PROVENANCE = "provenance.json"
+PROVENANCE_FILE = "provenance.json"
 _COLUMNS_2D = TRACKS.index("y2") + 1
 _SCORED_TYPES = [*CLASSES, "van", "truck", "person", "tram", "misc", "dontcare", "car_2"]
 
@@ -57,7 +57,7 @@ def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
     """No sequence of an earlier run stays in the folder. Files that are no results do."""
-    with atomic_folder(path, lambda e: not _is_sequence(e) and e.name != _PROVENANCE) as folder:
+    with atomic_folder(path, lambda e: not is_sequence(e) and e.name != PROVENANCE_FILE) as folder:
         for scene, tracks in results:
             (folder / f"{scene.name}.txt").write_bytes(result_text(scene, tracks).encode())
         provenance.save_beside(folder)
@@ -65,18 +65,18 @@ def write_tracks(
 
 def is_tracks(path: Path) -> bool:
     """Whether this folder holds sequences, and `write_tracks` wrote all of them."""
-    files = list(filter(_is_sequence, path.iterdir())) if path.is_dir() else []
-    return bool(files) and all(map(_is_our_text, files))
+    files = list(filter(is_sequence, path.iterdir())) if path.is_dir() else []
+    return bool(files) and all(map(is_our_text, files))
 
 
-def _is_sequence(entry: Path) -> bool:
+def is_sequence(entry: Path) -> bool:
     """A seqmap may give a sequence any name, and then its rows tell."""
     if entry.suffix != ".txt" or not entry.is_file():
         return False
-    return entry.stem.isdecimal() or (entry.stat().st_size > 0 and _is_our_text(entry))
+    return entry.stem.isdecimal() or (entry.stat().st_size > 0 and is_our_text(entry))
 
 
-def _is_our_text(path: Path) -> bool:
+def is_our_text(path: Path) -> bool:
     """The format has no room for a mark, so the first rows must be written just as ours are."""
     with path.open("rb") as file:
         rows = [row for _ in range(8) if (row := file.readline(1000))]

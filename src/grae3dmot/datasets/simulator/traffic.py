@@ -9,10 +9,10 @@ from grae3dmot.core.geometry import (
     as_complex,
     as_xy,
     make_poses,
-    overlap_area,
     quaternion_from_yaw,
     wrap,
 )
+from grae3dmot.core.overlap import overlap_area
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.search import touching
 

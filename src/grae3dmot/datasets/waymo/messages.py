@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from grae3dmot.core.errors import GraeError
+from grae3dmot.core.protobuf import message_classes
 
-# Each field is "number type name"; a star marks a repeated one. Enums are plain integers.
 _SCHEMA = {
     "Box": "1 double center_x, 2 double center_y, 3 double center_z, 5 double length, "
     "4 double width, 6 double height, 7 double heading",
@@ -15,7 +14,7 @@ _SCHEMA = {
     "Label": "1 Box box, 2 Metadata metadata, 3 int32 type, 4 string id, "
     "5 int32 detection_difficulty_level, 6 int32 tracking_difficulty_level, "
     "7 int32 num_lidar_points_in_box",
-    "Object": "1 Label object, 2 float score, 3 bool overlap_with_nlz, 4 string context_name, "
+    "Object": "1 Label object, 2 float score=1, 3 bool overlap_with_nlz, 4 string context_name, "
     "5 int64 frame_timestamp_micros",
     "Objects": "1 Object* objects, 50000 string written_by",  # Waymo's tools skip our own field
     "Context": "1 string name",
@@ -29,27 +28,7 @@ _SCHEMA = {
 }
 
 
-def _build() -> dict[str, Any]:
-    file = descriptor_pb2.FileDescriptorProto(name="waymo.proto", package="w", syntax="proto2")
-    for name, fields in _SCHEMA.items():
-        message = file.message_type.add(name=name)
-        for number, kind, field_name in map(str.split, fields.split(",")):
-            field = message.field.add(name=field_name, number=int(number))
-            field.label = field.LABEL_REPEATED if kind.endswith("*") else field.LABEL_OPTIONAL
-            if (kind := kind.rstrip("*")) in _SCHEMA:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".w.{kind}"
-            else:
-                field.type = getattr(field, f"TYPE_{kind.upper()}")
-            if field_name == "score":
-                field.default_value = "1"
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return {
-        n: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"w.{n}")) for n in _SCHEMA
-    }
-
-
-MESSAGES = _build()
+MESSAGES = message_classes(_SCHEMA)
 
 
 def parse(name: str, data: bytes, place: str) -> Any:

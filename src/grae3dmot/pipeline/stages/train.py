@@ -6,11 +6,11 @@ from typing import Any
 
 from grae3dmot.core.files import write_text
 from grae3dmot.core.outputs import FolderKind, claim, head
-from grae3dmot.model.weights import Weights
 from grae3dmot.pipeline.folders import CACHE, MODEL, OUTPUTS, TRAINING_FILE, WEIGHTS_FILE
 from grae3dmot.pipeline.params import TRAINING_SECTIONS, Parameters
 from grae3dmot.pipeline.run_details import pipeline_tags, run_settings
 from grae3dmot.pipeline.runs import Runs
+from grae3dmot.tracking.weights import Weights
 from grae3dmot.training.fit import Training
 
 _TRAINED = FolderKind(

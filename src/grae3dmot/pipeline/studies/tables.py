@@ -10,7 +10,7 @@ from typing import Any
 from grae3dmot.core.files import atomic, write_text
 from grae3dmot.core.outputs import FileKind, head
 from grae3dmot.datasets.table.sheet import as_text_cell
-from grae3dmot.reporting.text import cell
+from grae3dmot.pipeline.cells import cell
 
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

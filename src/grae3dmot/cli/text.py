@@ -1,0 +1,73 @@
+"""Scores as plain-text tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from grae3dmot.pipeline.cells import PERCENTAGES, cell
+
+if TYPE_CHECKING:
+    from grae3dmot.evaluation.files import Scores
+    from grae3dmot.evaluation.report import Report
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    lines = [names, *([cell(name, row.get(name)) for name in names] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
+        for line in lines
+    )
+
+
+def report_table(report: "Report") -> str:
+    if any(name.endswith("_LEVEL_2") for name in report.summary):
+        rows = [{"breakdown": name, **figures} for name, figures in report.summary.items()]
+        return table([*rows, {"breakdown": "mean of the classes, LEVEL_2", **report.overall}])
+    rows = [{"class": name, **figures} for name, figures in report.by_class.items()]
+    rows.append({"class": "overall", **report.overall})
+    if "false_rows" not in report.overall:
+        return table(rows)
+    first = PERCENTAGES | {"switches"}
+    every_row = [{k: v for k, v in row.items() if k in first or k == "class"} for row in rows]
+    swept = [{k: v for k, v in row.items() if k not in first} for row in rows]
+    return (
+        f"Over every row, in percent (switches are counted):\n{table(every_row)}\n\n"
+        f"AMOTA over all score thresholds, and the rest at each class's best one:\n{table(swept)}"
+    )
+
+
+def scores_text(scores: "Scores") -> str:
+    whole, seen, count = report_table(scores.whole), len(scores.seen), scores.scene_count
+    if not seen:
+        return whole
+    if scores.unseen is None:
+        return (
+            f"No unseen scenes: the weights were trained on all {count}. "
+            f"These scores say nothing about new data.\n{whole}"
+        )
+    return (
+        f"On the {count - seen} scenes that the weights have not seen:\n"
+        f"{report_table(scores.unseen)}\n\n"
+        f"On all {count} scenes, {seen} of which the weights were trained on:\n{whole}"
+    )
+
+
+def comparison_text(result: Mapping[str, Any]) -> str:
+    rows = []
+    for name, gap in result["metrics"].items():
+        a, b, difference, low, high = (cell(name, value) for value in gap.values())
+        beyond = "yes" if gap["low"] > 0 or gap["high"] < 0 else "no"
+        rows.append(
+            {"metric": name, "A": a, "B": b, "B - A": difference}
+            | {"95% interval": f"[{low}, {high}]", "beyond noise": beyond}
+        )
+    parts = [f"{result['scene_count']} scenes. {result['note']}", table(rows)]
+    if result["scenes"]:
+        parts.append(
+            "Scenes that differ most, in misses + false boxes + switches:\n"
+            + table(result["scenes"])
+        )
+    if result["objects"]:
+        parts.append(f"Objects that differ most, in frames tracked:\n{table(result['objects'])}")
+    return "\n\n".join(parts)

@@ -1,1 +1,0 @@
-"""Relation graphs, the GRAE network and its weights files."""

@@ -1,0 +1,1 @@
+"""The networks, their export, and the runtime for exported ones, which needs no torch."""

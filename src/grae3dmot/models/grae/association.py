@@ -1,0 +1,133 @@
+"""The spatiotemporal relation-aware encoder and the rounds of association."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from grae3dmot.models.grae.layers import (
+    DENSE_PIECES,
+    MLP,
+    AttentionBlock,
+    DistanceFusion,
+    Head,
+    joined,
+)
+from grae3dmot.models.segments import Segments
+from grae3dmot.models.settings import ModelSettings
+
+
+class Associated(NamedTuple):
+    logits: list[Tensor]  # (E, 1) for each round
+    attention: list[Tensor]  # (E, H) for each round; none without the track feature
+    detection_features: Tensor  # m_i (N, C)
+    pair_features: list[Tensor]  # the last round's z_ij (E, C), in pieces
+
+
+class SpatiotemporalEncoder(nn.Module):
+    def __init__(self, settings: ModelSettings, pair_width: int) -> None:
+        super().__init__()
+        width = settings.width
+        # The object frame's edge has too many numbers to pass through C / 4 units.
+        self.edge = MLP(pair_width, width // 4 if settings.geometry == "map" else width, width)
+        self.fusion = DistanceFusion(width)
+        self.query = nn.Linear(width, width)
+
+    def forward(self, edges: Tensor, d: Tensor, r: Tensor) -> tuple[Tensor, Tensor]:
+        """t_ij = DFFL(MLP(edge), d_ij) and z_ij = Linear(r_i + t_ij), both (E, C)."""
+        t = self.fusion(self.edge(edges), d)
+        return t, self.query(r + t)
+
+
+class TrackAttention(AttentionBlock):
+    """A track has one key, so the softmax runs over its queries: detections compete for it."""
+
+    def __init__(self, settings: ModelSettings, segments: Segments) -> None:
+        super().__init__(settings.width, settings.heads, settings.dropout)
+        self.segments = segments
+
+    def forward(
+        self, z: Tensor, h: Tensor, track: Tensor, penalty: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """The output (E, C) and the weights (E, H), from z_ij, h_j (M, C) and each pair's j."""
+        query = self.query(z).reshape(-1, *self.by_head)
+        key = self.key(h).reshape(-1, *self.by_head).index_select(0, track)
+        value = self.value(h).reshape(-1, *self.by_head).index_select(0, track)
+        scores = (query * key).sum(2) * self.scale
+        scores = scores if penalty is None else scores - penalty
+        weights = self.segments.softmax(scores, track, h.shape[0])
+        attended = (weights[:, :, None] * value).reshape(-1, self.width)
+        return self.finish(z + self.dropout(self.output(attended))), weights
+
+
+class WithoutAttention(AttentionBlock):
+    """The block of a network without the track feature."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings.width, settings.heads, settings.dropout, attends=False)
+
+    def forward(self, z: Tensor) -> Tensor:
+        return self.finish(z)
+
+
+class Association(nn.Module):
+    def __init__(self, settings: ModelSettings, pair_width: int, segments: Segments) -> None:
+        super().__init__()
+        width, self.segments = settings.width, segments
+        self.attends, self.dense = settings.track_feature, not settings.candidates
+        self.encoder = SpatiotemporalEncoder(settings, pair_width)
+        self.blocks = nn.ModuleList(
+            TrackAttention(settings, segments) if self.attends else WithoutAttention(settings)
+            for _ in range(settings.rounds)
+        )
+        self.merge = MLP(2 * width, width, width)
+        self.logit = MLP(width, width // 2, 1, use_xavier=False)
+        self.message = MLP(width, width // 4, width)
+        self.head = Head(width)
+        if self.attends:
+            self.temperature = nn.Linear(width, settings.heads)
+
+    def forward(
+        self, r: Tensor, h: Tensor, edges: Tensor, d: Tensor, track: Tensor, detection: Tensor
+    ) -> Associated:
+        """From r_i (N, C), h_j (M, C), and for pairs that are sorted by track: their edges (E, *),
+        d_ij (E, 1), and j and i (E,). Each round does:
+
+            z_ij = MLP([Attention(z_ij, h_j, −τ_i logit_ij), t_ij])
+            logit_ij = MLP(z_ij)
+            m_i = Head(r_i + Σ_j MLP(z_ij)), and τ_i = Linear(m_i)
+        """
+        pieces = self._pieces(h.shape[0], track, detection, edges, d)
+        encoded = (self.encoder(edges, d, r.index_select(0, i)) for _, i, edges, d in pieces)
+        t, z = map(list, zip(*encoded, strict=True))
+        m, logits, all_logits, all_weights = r, list[Tensor](), [], []
+        for block in self.blocks:
+            earlier, logits, weights, total = logits, [], [], r
+            tau = self.temperature(m) if earlier and self.attends else None
+            for piece, (j, i, *_) in enumerate(pieces):
+                if self.attends:
+                    penalty = None if tau is None else tau.index_select(0, i) * earlier[piece]
+                    out, attention = block(z[piece], h, j, penalty)
+                    weights.append(attention)
+                else:
+                    out = block(z[piece])
+                z[piece] = self.merge(torch.cat([out, t[piece]], 1))
+                logits.append(self.logit(z[piece]))
+                total = total + self.segments.sum(self.message(z[piece]), i, r.shape[0])
+            m = self.head(total)
+            all_logits.append(joined(logits))
+            all_weights += [joined(weights)] if weights else []
+        if self.dense:
+            # The paper's rule for a first frame. In a gated graph, a detection without candidates
+            # is an everyday case.
+            partners = self.segments.sum(torch.ones_like(d), detection, r.shape[0])
+            m = torch.where(partners > 0, m, r)
+        return Associated(all_logits, all_weights, m, z)
+
+    def _pieces(self, track_count: int, track: Tensor, *more: Tensor) -> list[tuple[Tensor, ...]]:
+        """The pairs' tensors, cut between tracks."""
+        if not self.dense or self.training:
+            return [(track, *more)]
+        bounds = [(track < track_count * n // DENSE_PIECES).sum() for n in range(DENSE_PIECES + 1)]
+        ends = zip(bounds, bounds[1:], strict=False)
+        return [tuple(tensor[start:stop] for tensor in (track, *more)) for start, stop in ends]

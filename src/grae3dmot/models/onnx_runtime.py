@@ -1,0 +1,109 @@
+"""Runs an exported network on onnxruntime."""
+
+import os
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.protobuf import message_classes
+from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS, PairInputs, TrackInputs
+
+# Only this variable stops all of onnxruntime's telemetry, and only before the import.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
+
+# The part of ONNX that arithmetic needs. Everything else is discarded, so a graph cannot name
+# another file, hold a loop or a function, or use an operator from outside the standard.
+_MESSAGES = message_classes(
+    {
+        "Model": "1 int64 ir_version, 2 string producer_name, 7 Graph graph, "
+        "8 Opset* opset_import, 14 Entry* metadata_props",
+        "Entry": "1 string key, 2 string value",
+        "Opset": "2 int64 version",
+        "Graph": "1 Node* node, 2 string name, 5 Tensor* initializer, 11 Value* input, "
+        "12 Value* output",
+        "Value": "1 string name, 2 bytes type",
+        "Node": "1 string* input, 2 string* output, 4 string op_type, 5 Attribute* attribute",
+        "Attribute": "1 string name, 2 float f, 3 int64 i, 4 bytes s, 5 Tensor t, 8 int64* ints, "
+        "20 int32 type",
+        "Tensor": "1 int64* dims, 2 int32 data_type, 8 string name, 9 bytes raw_data",
+    }
+)
+
+
+def _plain_graph(data: bytes, place: str) -> Any:
+    try:
+        model = _MESSAGES["Model"].FromString(data)
+    except DecodeError:
+        raise GraeError(f"{place}: corrupt: its graph is not ONNX") from None
+    model.DiscardUnknownFields()
+    return model
+
+
+def described(graph: bytes, place: str, card: str) -> bytes:
+    """The graph as a file to hand on, with the card in its metadata."""
+    model = _plain_graph(graph, place)
+    model.producer_name = "grae3dmot"
+    model.metadata_props.add(key="card", value=card)
+    return model.SerializeToString()
+
+
+class OnnxRuntime:
+    def __init__(self, graph: bytes, place: str, threads: int, keep_memory: bool) -> None:
+        """`keep_memory` reuses buffers between frames, which is faster on small graphs."""
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 4
+        options.enable_cpu_mem_arena = keep_memory
+        options.enable_mem_pattern = False  # it would keep a plan for every size of frame
+        model = _plain_graph(graph, place)
+        names = [output.name for output in model.graph.output]
+        self._pair_outputs = [name for name in PAIR_OUTPUTS if name in names]
+        try:
+            self._pairs = _Stage(model, PairInputs._fields, self._pair_outputs, options)
+            if TRACK_OUTPUTS[0] in names:
+                inputs = *TrackInputs._fields, *PAIR_OUTPUTS[1:], "pair_tracks"
+                self._tracks = _Stage(model, inputs, list(TRACK_OUTPUTS), options)
+        except Exception as error:  # onnxruntime's errors have no common type
+            raise GraeError(f"{place}: corrupt: its graph cannot be run: {error}") from None
+
+    def score_pairs(self, inputs: PairInputs) -> list[np.ndarray]:
+        return self._pairs.run(inputs)
+
+    def judge_tracks(
+        self, inputs: TrackInputs, m: np.ndarray, z: np.ndarray, pair_tracks: np.ndarray
+    ) -> list[np.ndarray]:
+        return self._tracks.run((*inputs, m, z, pair_tracks))
+
+
+class _Stage:
+    """The part of a graph that lies between some of its inputs and outputs."""
+
+    def __init__(
+        self, model: Any, inputs: tuple[str, ...], outputs: list[str], options: Any
+    ) -> None:
+        whole, needed, nodes = model.graph, set(outputs), []
+        for node in reversed(whole.node):
+            if not needed.isdisjoint(node.output) and set(node.output).isdisjoint(inputs):
+                nodes.append(node)
+                needed.update(node.input)
+        values = {value.name: value for value in (*whole.input, *whole.output)}
+        self.inputs = [(place, name) for place, name in enumerate(inputs) if name in needed]
+        self.outputs = outputs
+        graph = _MESSAGES["Graph"](
+            name=whole.name,
+            node=nodes[::-1],
+            initializer=[tensor for tensor in whole.initializer if tensor.name in needed],
+            input=[values[name] for _, name in self.inputs],
+            output=[values[name] for name in outputs],
+        )
+        part = _MESSAGES["Model"](
+            ir_version=model.ir_version, opset_import=model.opset_import, graph=graph
+        )
+        self.session = onnxruntime.InferenceSession(
+            part.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+
+    def run(self, arrays: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+        return self.session.run(self.outputs, {name: arrays[place] for place, name in self.inputs})

@@ -1,0 +1,51 @@
+"""A network's settings, and the features that it reads. The defaults are the `default` preset's."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from grae3dmot.core.settings import Natural, Positive, Settings
+
+SegmentOps = Literal["torch", "torch_scatter"]
+Width = Annotated[int, Field(ge=8, le=1024)]
+
+
+class ModelSettings(Settings):
+    geometry: Literal["object", "map"] = "object"  # the frame that features are measured in
+    width: Width = 32  # C
+    heads: Annotated[int, Field(ge=1, le=64)] = 4
+    rounds: Annotated[int, Field(ge=1, le=8)] = 1
+    edge: Literal["g_i", "f_i", "f_j-f_i", "g_j-g_i"] = "g_j-g_i"
+    spatial_radius: Positive = math.inf  # d_S, metres
+    neighbours: Natural = 4  # per detection, itself included; 0 for all
+    candidates: Natural = 5  # gated detections per track; 0 for every pair
+    other_class_candidates: Natural = 0
+    track_feature: bool = True
+    track_head: bool = True  # learned confidence and filter gains
+    head_width: Width = 64
+    confidence_width: Width = 64
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+
+    @model_validator(mode="after")
+    def _divisible(self) -> Self:
+        if self.width % 4 or self.width % self.heads:
+            raise ValueError(f"width {self.width} must be a multiple of 4 and of heads")
+        return self
+
+
+class Features(Settings):
+    """The columns of each input, by their names in `tracking/features/declared.py`."""
+
+    node: list[str]  # then the class, one-hot
+    edge: list[str]  # then the difference of the classes
+    pair: list[str]
+    track: list[str]  # then the class
+    record: list[str]  # then the class; all that the confidence reads
+    position_terms: list[str]  # along and across for each vector that may move the centre
+    velocity_terms: list[str]
+
+    @classmethod
+    def of(cls, **lists: str) -> Self:
+        """From names with spaces between them."""
+        return cls(**{name: text.split() for name, text in lists.items()})

@@ -1,0 +1,53 @@
+"""The inputs and outputs of a network's two stages, as tracking and the export name them."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class PairInputs(NamedTuple):
+    """In the order of `Network.forward`."""
+
+    nodes: np.ndarray
+    edges: np.ndarray
+    neighbours: np.ndarray
+    edge_distances: np.ndarray
+    edge_mask: np.ndarray
+    track_features: np.ndarray
+    pairs: np.ndarray
+    pair_distances: np.ndarray
+    pair_tracks: np.ndarray
+    pair_detections: np.ndarray
+
+
+class TrackInputs(NamedTuple):
+    """In the order of `TrackHead.forward`, which also reads three tensors of the first stage."""
+
+    tracks: np.ndarray
+    records: np.ndarray
+    position_terms: np.ndarray
+    velocity_terms: np.ndarray
+    surprises: np.ndarray
+    jumps: np.ndarray
+    updated_features: np.ndarray
+    taken: np.ndarray
+    passed: np.ndarray
+
+
+PAIR_OUTPUTS = ("logits", "detection_features", "pair_features")  # the last only with a track head
+TRACK_OUTPUTS = (
+    *("confidence_logit", "hint", "position_correction", "velocity_correction"),
+    *("lag", "size_weight"),
+)
+
+
+class Runtime(Protocol):
+    """Runs a network on arrays."""
+
+    def score_pairs(self, inputs: PairInputs) -> list[np.ndarray]:
+        """PAIR_OUTPUTS."""
+
+    def judge_tracks(
+        self, inputs: TrackInputs, m: np.ndarray, z: np.ndarray, pair_tracks: np.ndarray
+    ) -> list[np.ndarray]:
+        """TRACK_OUTPUTS."""

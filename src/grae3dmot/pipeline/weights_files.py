@@ -1,0 +1,40 @@
+"""Writing a model's weights again: in today's format, or as ONNX."""
+
+from pathlib import Path
+
+from grae3dmot.core.files import write_bytes
+from grae3dmot.core.outputs import FileKind, claim, head
+from grae3dmot.pipeline.model_source import model_source
+from grae3dmot.tracking.models import find_weights, require_torch_for
+from grae3dmot.tracking.weights import Weights
+
+# A trained file cannot be made again in a moment, so only `--force` replaces one.
+_WEIGHTS = FileKind("a converted weights file", (".safetensors",), lambda _: False)
+_ONNX = FileKind(
+    "an exported network", (".onnx",), lambda path: b"\x12\x09grae3dmot" in head(path, 32)
+)
+
+
+def convert(model: str, path: Path, force: bool) -> None:
+    with model_source(model) as found:
+        output = claim(path, _WEIGHTS, reads=[find_weights(found)], force=force)
+        with output.writing() as place:
+            _loaded(found).save(place)
+
+
+def export(model: str, path: Path, force: bool) -> None:
+    """The file's metadata holds the card, which names each input's columns."""
+    from grae3dmot.models.onnx_runtime import described
+
+    with model_source(model) as found:
+        output = claim(path, _ONNX, reads=[find_weights(found)], force=force)
+        weights = _loaded(found)
+        card = weights.card.model_dump_json(exclude={"trained_on"})
+        with output.writing() as place:
+            write_bytes(place, described(weights.exported(), weights.place, card))
+
+
+def _loaded(model: str | Path) -> Weights:
+    if (weights := Weights.load(find_weights(model))).graph is None:
+        require_torch_for(weights)
+    return weights

@@ -1,1 +1,0 @@
-"""MLflow runs, tables, plots and the viewer."""

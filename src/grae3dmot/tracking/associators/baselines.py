@@ -1,0 +1,108 @@
+"""Two associators that need no weights."""
+
+import math
+
+import numpy as np
+
+from grae3dmot.core.compiled import kernel, step
+from grae3dmot.tracking.associators.interface import Associator, candidates
+from grae3dmot.tracking.motion import bulk, detection_variance, explained_motion, top_speed
+from grae3dmot.tracking.scalars import is_known, norm
+from grae3dmot.tracking.search import sweep_of, window
+from grae3dmot.tracking.settings import PAPER_METHOD
+from grae3dmot.tracking.state import Frame, Pairs, Row
+
+_LOG_NEW_DENSITY = -6.0
+_OTHER_CLASS_COST = 2.5
+
+
+class Greedy(Associator):
+    """Best detection first, each takes the nearest free track of its class within a gate."""
+
+    rules = PAPER_METHOD | {
+        "birth_score": 0.0,
+        "high_score": 0.0,
+        "max_track_age": 0,
+        "max_track_age_s": 1.75,
+        "output_misses": 0,
+    }
+
+    def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
+        chosen = _greedy_choice(frame.detections, tracks)
+        taken = np.flatnonzero(chosen >= 0)
+        return Pairs(chosen[taken], taken, np.ones(len(taken)))
+
+
+@kernel
+def _greedy_choice(boxes: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    """Each detection's track, or -1."""
+    chosen, used, sweep = np.full(len(boxes), -1), np.full(len(tracks), 0), sweep_of(tracks)
+    for row, box in enumerate(boxes):
+        least = np.inf
+        for place in window(sweep, box.centre, 5.0):
+            track, distance = tracks[sweep.rows[place]], norm(sweep.centres[place] - box.centre)
+            gate = 1.0 + (1.0 + 3.0 * bulk(track)) * min(track.unseen_s * 2, 1.0)
+            free = not used[sweep.rows[place]] and track.class_id == box.class_id
+            if free and distance < min(gate, least):
+                chosen[row], least = sweep.rows[place], distance
+        if chosen[row] >= 0:
+            used[chosen[row]] = 1
+    return chosen
+
+
+class Kalman(Associator):
+    """Optimal assignment on the log likelihood ratio of the same object against a new one."""
+
+    rules = {
+        "max_track_age_s": 2.25,
+        "end_confidence": 0.0,
+        "high_affinity": 0.0,
+        "low_affinity": 0.0,
+        "output_misses": 1,
+        "min_output_score": 0.4,
+    }
+
+    def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
+        rows = candidates(frame, tracks)
+        return Pairs(*rows, _likelihoods(frame.detections, tracks, frame.rules, *rows))
+
+
+@kernel
+def _likelihoods(
+    boxes: np.ndarray,
+    tracks: np.ndarray,
+    rules: np.ndarray,
+    track_rows: np.ndarray,
+    box_rows: np.ndarray,
+) -> np.ndarray:
+    affinity = np.full(len(track_rows), 0.0)
+    for pair in range(len(track_rows)):
+        track, box = tracks[track_rows[pair]], boxes[box_rows[pair]]
+        support = math.log(track.last.strength + 1e-6) / 2
+        support -= _OTHER_CLASS_COST * (box.class_id != track.class_id)
+        affinity[pair] = (_log_density(track, box, rules[0]) + support - _LOG_NEW_DENSITY) / 10
+    return affinity
+
+
+@step
+def _log_density(track: Row, box: Row, rules: Row) -> float:
+    offset = explained_motion(track, box, rules) * track.last.heading.conjugate()
+    along = track.position_variance + detection_variance(track)
+    # Vehicles move along their heading far more than across it.
+    across = detection_variance(track) + track.position_variance * (1 - 0.85 * bulk(track))
+    density = _log_normal(offset, along, across)
+    if rules.fast_births and track.hits == 1 and not is_known(track.last.velocity):
+        # A new track may also be at any speed up to the top one, in its lane and mostly forwards.
+        reach = top_speed(track) * track.unseen_s
+        in_lane = detection_variance(track) + (0.03 * offset.real) ** 2
+        fast = _log_normal(offset, along + (reach / 1.5) ** 2, in_lane)
+        density = max(density - 1.5 * (offset.real < -3), fast - (0.5 if offset.real > 0 else 2.0))
+    return density
+
+
+@step
+def _log_normal(offset: complex, along: float, across: float) -> float:
+    return -(offset.real**2 / along + offset.imag**2 / across + math.log(along * across)) / 2
+
+
+BASELINES = {"greedy": Greedy, "kalman": Kalman}

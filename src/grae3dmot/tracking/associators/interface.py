@@ -1,0 +1,32 @@
+"""The interface that GRAE, the baselines and a user's own class all meet."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from grae3dmot.tracking.candidates import gated_pairs
+from grae3dmot.tracking.state import Frame, Pairs
+
+
+class Associator:
+    """Says how well tracks and detections fit. The engine does the rest. Override `associate`."""
+
+    rules: Mapping[str, Any] = {}  # changes to the engine's defaults
+    classes: Sequence[str] = ()  # a detection's `kind` is its index in these
+    refines = False  # whether `refine` sets the confidence and weighs detected velocities
+
+    def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
+        """Score pairs of this frame's detections and the live tracks, moved to the present."""
+        raise NotImplementedError
+
+    def refine(self, frame: Frame, tracks: np.ndarray) -> None:
+        """Adjust the tracks in place after the assignment. New ones follow the earlier rows."""
+
+    def reset(self) -> None:
+        """Forget the sequence."""
+
+
+def candidates(frame: Frame, tracks: np.ndarray, count: int = 8) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of tracks and of detections: for each track, the nearest within its gate."""
+    return gated_pairs(frame.detections, tracks, frame.rules, count, 0)

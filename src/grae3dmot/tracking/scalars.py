@@ -1,0 +1,50 @@
+"""Small functions of single numbers, for the kernels."""
+
+import math
+
+from grae3dmot.core.compiled import step
+
+
+@step
+def clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@step
+def squared(vector: complex) -> float:
+    return vector.real**2 + vector.imag**2
+
+
+@step
+def norm(vector: complex) -> float:
+    """Several times faster than `abs`, which guards against overflow."""
+    return math.sqrt(squared(vector))
+
+
+@step
+def is_known(vector: complex) -> bool:
+    return not (math.isnan(vector.real) or math.isnan(vector.imag))
+
+
+@step
+def arcsinh(value: float) -> float:
+    """Linear near zero and logarithmic far out. This form is exact enough, and faster."""
+    return math.copysign(math.log(abs(value) + math.sqrt(value * value + 1)), value)
+
+
+@step
+def sigmoid(logit: float) -> float:
+    return 1 / (1 + math.exp(-logit))
+
+
+@step
+def half_logit(share: float) -> float:
+    """Bounded, and halved to suit a network's inputs."""
+    share = clip(share, 1e-3, 1 - 1e-4)
+    return math.log(share / (1 - share)) / 2
+
+
+@step
+def wrap(angle: float, period: float) -> float:
+    """The equal angle within half a period of zero."""
+    return angle - period * round(angle / period)

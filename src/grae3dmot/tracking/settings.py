@@ -1,0 +1,81 @@
+"""The rules of tracking. The defaults are those of the `default` preset."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.settings import Natural, Positive, Settings, Share
+
+
+class TrackerSettings(Settings):
+    """What a user may change with any weights."""
+
+    min_score: Share = 0.0
+    nms_iou: Share = 0.3
+    merge_classes: bool = True  # boxes of different classes on one object make one track
+    trust_scores: bool = False  # the scores are probabilities like the training detectors'
+    check_velocities: bool = True  # detected ones are left out while they predict motion badly
+    max_track_age: Natural = 0  # λ, frames unmatched; 0 leaves it to max_track_age_s
+    max_track_age_s: Positive = 6.0
+    end_confidence: Share = 0.02  # a missed track below this ends
+    duplicate_share: Share = 0.2  # of a close track's confidence, below which one is its duplicate
+    detector_share: Share = 0.0  # of the output score; the rest is the confidence
+    smooth_boxes: bool = True
+    output_misses: Natural = 1000  # a missed track is output for at most this many frames
+    min_missed_confidence: Share = 0.5  # a missed track needs this learned confidence to be output
+    grace_misses: Natural = 1  # except for this many frames
+    min_output_score: Share = 0.45
+
+
+class Method(TrackerSettings):
+    """All that steers the engine: the rules, and the choices that weights were trained with."""
+
+    rank_scores: bool = True  # read a score against the stream's earlier ones
+    use_height: bool = True  # boxes above one another are not in the same place
+    fast_births: bool = True  # a new track's gate covers the top speed of its size
+    steady_heading: bool = True  # vote on which end is the front
+    steady_ends: bool = True  # a jump in the detected length is not motion
+    motion: Literal["kalman", "displacement"] = "kalman"
+    distance_weight: Share = 0.0  # of exp(-distance) in the affinity
+    high_score: Share = 0.0  # detections above it are assigned first
+    high_affinity: Share = 0.1
+    low_affinity: Share = 0.1
+    feature_rate: Share = 0.5  # h moves this share of the affinity towards m_i
+    birth_score: Share = 0.0
+    hint_weight: Share = 0.5  # of the deep features' share in the confidence, which overfits first
+    missed_score_factor: Share = 0.1  # on the detector's score of a missed track
+
+    def with_rules(self, rules: Mapping[str, Any]) -> Self:
+        fixed = Method.model_fields.keys() - TrackerSettings.model_fields.keys()
+        if given := sorted(fixed & rules.keys()):
+            raise GraeError(
+                f"tracking rules: {listing(given)} comes with the weights; set it in train.rollout"
+            )
+        return self.changed(rules, "tracking rules")
+
+
+# The engine with none of our additions.
+PLAIN = dict.fromkeys(
+    ("merge_classes", "rank_scores", "use_height", "fast_births", "steady_heading", "steady_ends"),
+    False,
+)
+
+PAPER_METHOD = {
+    **PLAIN,
+    "min_score": 0.1,
+    "nms_iou": 0.1,
+    "check_velocities": False,
+    "motion": "displacement",
+    "distance_weight": 0.5,
+    "high_score": 0.24,
+    "high_affinity": 0.1,
+    "low_affinity": 0.2,
+    "feature_rate": 1.0,
+    "birth_score": 0.12,
+    "max_track_age": 12,
+    "end_confidence": 0.0,
+    "duplicate_share": 0.0,
+    "detector_share": 1.0,
+    "smooth_boxes": False,
+    "output_misses": 1,
+}

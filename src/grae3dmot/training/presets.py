@@ -1,0 +1,68 @@
+"""The two networks, each with its recipe."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.models.settings import ModelSettings
+from grae3dmot.tracking.settings import PAPER_METHOD, Method
+from grae3dmot.tracking.weights import Card
+from grae3dmot.training.settings import AugmentSettings, TrainSettings
+
+
+@dataclass(frozen=True)
+class Preset:
+    model: ModelSettings
+    train: TrainSettings  # its rollout holds the preset's tracking rules
+
+    def continuing(self, card: Card) -> "Preset":
+        """This recipe for fine-tuning the weights that `card` describes."""
+        changes: dict[str, Any] = {"rollout": card.tracker.model_dump()}
+        if not card.tracker.rank_scores:  # such weights know only one scale of scores
+            names = "benchmark_rules", "warp_scores", "cut_scores", "only_real"
+            changes["augment"] = dict.fromkeys(names, 0.0)
+        model = card.model.changed({"dropout": self.model.dropout})
+        return Preset(model, self.train.changed(changes))
+
+
+PRESETS = {
+    "default": Preset(ModelSettings(), TrainSettings()),
+    "paper": Preset(
+        ModelSettings(
+            geometry="map",
+            width=128,
+            heads=8,
+            rounds=3,
+            neighbours=0,
+            candidates=0,
+            track_head=False,
+            dropout=0.1,
+        ),
+        # A short recipe. The paper's own is in experiments/nuscenes_full_paper.yaml.
+        TrainSettings(
+            epochs=3,
+            steps_per_epoch=800,
+            clips_per_batch=1,
+            clip_frames=8,
+            window_frames=10,
+            window_stride=3,
+            reverse=True,
+            learning_rate=6e-4,
+            schedule="constant",
+            weight_decay=2e-3,
+            gradient_clip=0.0,
+            identities="overlap",
+            focal_gamma=1.0,
+            attention_loss=0.1,
+            class_balance=0.0,
+            augment=AugmentSettings(**dict.fromkeys(AugmentSettings.model_fields, 0.0)),
+            rollout=Method().changed(PAPER_METHOD),
+        ),
+    ),
+}
+
+
+def preset(name: str) -> Preset:
+    if name not in PRESETS:
+        raise GraeError(f"unknown preset '{name}'; choose {listing(PRESETS)}")
+    return PRESETS[name]

@@ -1,0 +1,112 @@
+"""What the labels say about one stream's pairs and tracks."""
+
+import cmath
+
+import numpy as np
+
+from grae3dmot.core.boxes import IGNORED, Boxes
+from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.geometry import as_complex
+from grae3dmot.core.matching import best_matching
+from grae3dmot.tracking.scalars import is_known, norm, squared, wrap
+from grae3dmot.tracking.state import LENGTH, Row
+from grae3dmot.training.identities import HIT_DISTANCE_M
+
+LABEL = np.dtype(
+    [
+        ("centre", complex),
+        ("velocity", complex),
+        ("z", float),
+        ("sizes", float, 3),
+        ("yaw", float),
+        ("id", np.int64),
+        ("class_id", np.int64),
+        ("flags", np.int64),
+    ]
+)
+
+# Columns of `track_targets`. Errors are the label minus the track, along and across its heading.
+RIGHT, COUNTED, FOLLOWED, HAS_VELOCITY = range(4)
+POSITION_ERROR, VELOCITY_ERROR, LAG, LEVER = (slice(start, start + 2) for start in (4, 6, 8, 10))
+SIZE_ERROR, SIZE_JUMP = slice(12, 15), slice(15, 18)  # both as shares of the running mean
+_COLUMNS = 18
+_FOLLOWED_M = 6.0
+
+
+def labels_of(boxes: Boxes) -> np.ndarray:
+    labels, geometry = np.zeros(len(boxes), LABEL), boxes.geometry
+    labels["centre"], labels["velocity"] = as_complex(geometry), as_complex(boxes.velocities)
+    labels["z"], labels["sizes"], labels["yaw"] = geometry[:, 2], geometry[:, 3:6], geometry[:, 6]
+    labels["id"], labels["class_id"], labels["flags"] = boxes.ids, boxes.classes, boxes.flags
+    return labels
+
+
+@kernel
+def pair_targets(
+    boxes: np.ndarray,
+    tracks: np.ndarray,
+    track_rows: np.ndarray,
+    box_rows: np.ndarray,
+    class_weights: np.ndarray,
+    skip_unlabelled: bool,
+) -> np.ndarray:
+    """(E, 2): whether a pair's two boxes carry the same identity, and its weight."""
+    targets = np.zeros((len(track_rows), 2), np.float32)
+    for pair in range(len(track_rows)):
+        track, detected = tracks[track_rows[pair]], boxes[box_rows[pair]].source
+        targets[pair, 0] = detected >= 0 and track.last.source == detected
+        if not skip_unlabelled or max(track.last.source, detected) >= 0:
+            targets[pair, 1] = class_weights[track.class_id]
+    return targets
+
+
+@kernel
+def track_targets(
+    tracks: np.ndarray, labels: np.ndarray, view: np.ndarray, class_weights: np.ndarray
+) -> np.ndarray:
+    """A track is RIGHT if an evaluator would give it a label of its class. COUNTED weighs that
+    verdict, and FOLLOWED its errors against the object that its last detection was on."""
+    targets, most = np.zeros((len(tracks), _COLUMNS), np.float32), 4 * len(tracks)
+    track_rows, label_rows, gains = np.full(most, 0), np.full(most, 0), np.full(most, 0.0)
+    count = 0
+    for row, track in enumerate(tracks):
+        weight = class_weights[track.class_id]
+        bearing = cmath.phase(
+            (track.centre - complex(view[0], view[1])) * cmath.rect(1.0, -view[2])
+        )
+        targets[row, COUNTED] = weight * (
+            not (track.last.flags & IGNORED or abs(bearing) > view[3])
+        )
+        for place, label in enumerate(labels):
+            if squared(label.centre - track.centre) < _FOLLOWED_M**2:
+                distance, own = norm(label.centre - track.centre), label.id == track.last.source
+                if own:
+                    targets[row, FOLLOWED] = weight * (0.2 + track.confidence)
+                    _errors(targets[row], track, label)
+                if distance <= HIT_DISTANCE_M and label.class_id == track.class_id and count < most:
+                    track_rows[count], label_rows[count] = row, place
+                    gains[count] = 2.0 - distance / 2 + own + track.confidence
+                    count += 1
+    for pair in best_matching(track_rows[:count], label_rows[:count], gains[:count]):
+        row, label = track_rows[pair], labels[label_rows[pair]]
+        targets[row, RIGHT] = 1
+        targets[row, COUNTED] = class_weights[label.class_id] * (not label.flags & IGNORED)
+    return targets
+
+
+@step
+def _errors(out: np.ndarray, track: Row, label: Row) -> None:
+    last, unturn = track.last, track.last.heading.conjugate()
+    out[HAS_VELOCITY] = is_known(label.velocity)
+    position = (label.centre - track.centre) * unturn
+    velocity = (label.velocity - track.velocity) * unturn if is_known(label.velocity) else 0j
+    lag = label.z - last.z, wrap(label.yaw - last.yaw, np.pi)
+    # In metres: a turn counts by how far it moves the box's ends.
+    seen = 1.0 * (track.detection >= 0)
+    lever = seen, seen * min(track.sizes[LENGTH] / 2, 2.0)
+    vectors = position.real, position.imag, velocity.real, velocity.imag
+    for column, value in enumerate(vectors + lag + lever):
+        out[4 + column] = value
+    for axis in range(3):
+        out[12 + axis] = label.sizes[axis] / track.sizes[axis] - 1
+        out[15 + axis] = last.sizes[axis] / track.sizes[axis] - 1
