@@ -334,6 +334,16 @@ def test_a_scene_column_tells_drives_apart_and_doubtful_names_are_refused(read):
         read(CARS, columns={"yaw": "Winkel"})
 
 
+def test_a_column_that_changes_where_time_starts_again_is_pointed_out(read, caplog):
+    read(cars(timestamp=FRAME % 10 / 10, run=FRAME // 10))
+    assert "--column run=sequence" in caplog.text
+
+
+def test_spaces_and_unicode_forms_do_not_split_a_sequence(read, write):
+    (scene,) = read(cars(sequence=["caf\u00e9 ", "cafe\u0301"] * 30))
+    assert write(scene)["sequence"][0] == scene.name == "caf\u00e9"
+
+
 @pytest.mark.parametrize("by_quaternion", [False, True])
 def test_a_camera_has_its_velocities_quaternions_and_pose_in_its_own_axes(
     read, write, by_quaternion

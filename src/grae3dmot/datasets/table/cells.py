@@ -1,5 +1,6 @@
 """A table's columns by our names, as numbers or as texts."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,10 @@ class Cells:
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def others(self) -> list[str]:
+        return [name for name in self.table.column_names if name not in self.names.values()]
+
     def set_aside(self, *names: str) -> None:
         """These columns are of no use to us, so they are carried over like the user's others."""
         self.names = {ours: theirs for ours, theirs in self.names.items() if ours not in names}
@@ -71,7 +76,8 @@ class Cells:
             coded = column.cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
         except pa.ArrowException:
             raise GraeError(f"{self.path}: {name} holds {column.type}, not text") from None
-        merged, texts = number([plain_number(t.strip()) for t in coded.dictionary.to_pylist()])
+        spellings = (unicodedata.normalize("NFC", t).strip() for t in coded.dictionary.to_pylist())
+        merged, texts = number(list(map(plain_number, spellings)))
         return merged[coded.indices.to_numpy()], texts
 
     def numbers(self, name: str) -> np.ndarray:

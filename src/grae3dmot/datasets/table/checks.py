@@ -1,6 +1,8 @@
 """Mistakes that a whole table's numbers give away, each with the option that fixes it."""
 
+import logging
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,12 +16,30 @@ from grae3dmot.datasets.table.cells import Cells
 from grae3dmot.datasets.table.habits import Habits
 from grae3dmot.datasets.table.times import Times
 
+log = logging.getLogger(__name__)
 _SAMPLES = 300  # boxes of a table that are followed from frame to frame
 
 
 def refuse_first(cells: Cells, causes: Iterable[str]) -> None:
     for cause in causes:
         raise GraeError(f"{cells.path}: {cause}. If the numbers are right, give --no-check-units")
+
+
+def warn_of_restarts(cells: Cells, times: Times) -> None:
+    """Only a warning, since a file that is sorted by sensor or by object looks the same."""
+    restarts = np.flatnonzero(np.diff(times.microseconds) < 0)
+    if not 0 < len(restarts) < len(cells) / 10:
+        return
+    for name in cells.others:
+        values = cells.table[name].to_pylist()
+        changes = [row for row, (one, next_) in enumerate(pairwise(values)) if one != next_]
+        if changes == restarts.tolist():
+            log.warning(
+                "%s: time starts again wherever %r changes, yet all rows are read as one "
+                "sequence. If that column names sequences, give --column %s=sequence",
+                *(cells.path, name, name),
+            )
+            return
 
 
 def box_mistakes(boxes: Boxes, class_names: list[str], habits: Habits) -> Iterator[str]:

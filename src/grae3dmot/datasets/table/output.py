@@ -63,15 +63,16 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
         tracks = to_ego(tracks, scene.poses)
     first_rows = pa.array(scene.extras["first_rows"][tracks.frames])
     detected = pa.array(tracks.sources, mask=tracks.sources < 0)
-    classes = rows[names["class"]].take(_class_rows(scene.detections, tracks))
 
     def of_frame(*wanted: str) -> dict[str, pa.ChunkedArray]:
-        return {name: rows[names[name]].take(first_rows) for name in wanted if name in names}
+        return {
+            name: _trimmed(rows[names[name]].take(first_rows)) for name in wanted if name in names
+        }
 
     ours = {
         **of_frame("sequence", *TIME),
         "track_id": tracks.ids,
-        "class": pc.utf8_trim_whitespace(classes) if is_text(classes) else classes,
+        "class": _trimmed(rows[names["class"]].take(_class_rows(scene.detections, tracks))),
         "score": _rounded(tracks.scores),
         **{name: _rounded(values) for name, values in habits.columns(tracks).items()},
         "predicted": tracks.sources < 0,
@@ -82,6 +83,10 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
     titles = names if "score" in others else names | {"score": "score"}
     columns = {titles.get(n) or _unused(n, rows.column_names): values for n, values in ours.items()}
     return pa.table(columns | {name: rows[name].take(detected) for name in others})
+
+
+def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_trim_whitespace(column) if is_text(column) else column
 
 
 def _unused(name: str, taken: list[str]) -> str:

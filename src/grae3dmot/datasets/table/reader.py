@@ -70,6 +70,7 @@ def _key(name: str, boxes: Boxes) -> str:
 def _sequences(cells: Cells, times: Times) -> dict[str, np.ndarray]:
     """The rows of each sequence, by rising name."""
     if "sequence" not in cells or not len(cells):
+        checks.warn_of_restarts(cells, times)
         return {"": np.arange(len(cells))}
     codes, names = cells.texts("sequence")
     if fold(cells.names["sequence"]) == "seq" and len(names) >= len(np.unique(times.microseconds)):
