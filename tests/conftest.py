@@ -11,6 +11,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests never log to a developer's own server
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import onnxruntime themselves
 
 
 @pytest.fixture(scope="session")

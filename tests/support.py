@@ -1,17 +1,19 @@
 """Helpers that several test files share."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from grae3dmot.core.presets import PRESETS
 from grae3dmot.datasets.nuscenes.tables import CLASSES
 from grae3dmot.datasets.simulator.mini import simulated_scenes
-from grae3dmot.model.network import Network
-from grae3dmot.model.weights import Card, Weights
+from grae3dmot.models.grae.inputs import features_for
+from grae3dmot.models.grae.network import Network
+from grae3dmot.tracking.weights import Card, Weights
+from grae3dmot.training.presets import PRESETS
 
 REPOSITORY = Path(__file__).parent.parent
 
@@ -28,13 +30,19 @@ def random_weights(preset="paper", seed=0, **changes):
     """No layer is left at a constant start, so every term of the equations matters."""
     torch.manual_seed(seed)
     model = PRESETS[preset].model.changed(changes)
-    network = Network(model, len(CLASSES)).eval()
+    features, rules = features_for(model.geometry), PRESETS[preset].train.rollout
+    network = Network(model, features, len(CLASSES))
     with torch.no_grad():
         for parameter in network.parameters():
             parameter += 0.02 * torch.randn_like(parameter)
-    return Weights(
-        network, Card(model=model, tracker=PRESETS[preset].train.rollout, classes=CLASSES)
-    )
+    return Weights.of(network, Card(model=model, features=features, tracker=rules, classes=CLASSES))
+
+
+def manual_associator(folder):
+    """Writes the manual's associator into `folder`. Returns its name as a model."""
+    manual = (REPOSITORY / "docs/extending.md").read_text()
+    (folder / "my_tracker.py").write_text(re.search(r"```python\n(.*?)```", manual, re.S)[1])
+    return "my_tracker:Nearest"
 
 
 def car(x, y=0.0, yaw=0.0):
