@@ -27,6 +27,13 @@ Model = Annotated[
     str | None,
     Option(help="default, kitti, greedy, kalman, a weights file, or runs:/ and an MLflow run."),
 ]
+SettingsFile = Annotated[
+    Path | None, Option("--settings", help="A YAML file of tracking rules, as grae tune writes.")
+]
+Rules = Annotated[
+    list[str] | None,
+    Option("--set", metavar="RULE=VALUE", help="Set one tracking rule; may be repeated."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Params = Annotated[Path, Option(help="The pipeline's settings.")]
 PARAMS = Path("params.yaml")

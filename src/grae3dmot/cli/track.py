@@ -31,9 +31,8 @@ def track(
     all_tracks: Annotated[
         bool, Option("--all-tracks", help="Write unlikely tracks too: min_output_score=0.")
     ] = False,
-    rules: Annotated[
-        list[str] | None, Option("--set", metavar="RULE=VALUE", help="Change a tracking rule.")
-    ] = None,
+    settings: o.SettingsFile = None,
+    rules: o.Rules = None,
     device: Annotated[str, Option(help="cpu, cuda or auto.")] = "cpu",
     threads: Annotated[int, Option(min=1)] = 1,
     force: Force = False,
@@ -51,6 +50,7 @@ def track(
         o.make_source(root, split, poses=poses, detections=detections, reading=reading),
         output,
         model=model,
+        settings=settings,
         rules=changes,
         device=device,
         threads=threads,

@@ -190,6 +190,23 @@ def read_text(path: Path) -> str:
         raise GraeError(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from None
 
 
+def read_yaml(path: Path, kind: str = "safe") -> dict[Any, Any]:
+    """A file of `key: value` lines, which may have none. The `kind` "rt" keeps its comments."""
+    from ruamel.yaml import YAML, YAMLError  # most commands start without it
+
+    text = read_text(path)
+    try:
+        values = YAML(typ=kind).load(text)
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = " ".join(str(getattr(error, "problem", None) or error).split())
+        line = f"line {mark.line + 1}: " if mark else ""
+        raise GraeError(f"{path}: {line}not valid YAML: {cause}") from None
+    if not isinstance(values, dict | None):
+        raise GraeError(f"{path}: must hold 'key: value' lines")
+    return {} if values is None else values
+
+
 def read_json(path: Path, kind: type[T]) -> T:
     """Decode a file into `kind`. NaN and Infinity are read as null."""
     data = path.read_bytes().removeprefix(codecs.BOM_UTF8)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from grae3dmot.core.outputs import claim
+from grae3dmot.core.outputs import FileKind, FolderKind, Output, claim
 from grae3dmot.datasets import load_format
 from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.source import Source
@@ -12,6 +12,7 @@ from grae3dmot.pipeline.model_source import model_source
 from grae3dmot.pipeline.track_files import Tally, make_tracker, write_tracks
 from grae3dmot.pipeline.track_kinds import tracks_kind
 from grae3dmot.tracking.models import SHIPPED
+from grae3dmot.tracking.settings_file import read_rules
 
 
 def track_detections(
@@ -20,25 +21,44 @@ def track_detections(
     path: Path,
     *,
     model: str | None,
+    settings: Path | None = None,
     rules: dict[str, Any],
     device: str,
     threads: int,
     force: bool,
 ) -> Tally:
-    """Track the source's detections into `path`. Without a `model`, the data set's own is used."""
-    model = model or PROFILES[dataset].model
-    weights = SHIPPED.get(model, Path(model))
-    reads = source.detections, source.labels, source.poses, weights if weights.is_file() else None
-    kind = tracks_kind(dataset, path)
-    data_sets = [source.root]
-    if dataset == "kitti":  # the split may lie in the other half, beside the root
-        from grae3dmot.datasets.kitti.splits import find_split
+    """Track the source's detections into `path`. Without a `model`, the data set's own is used.
 
-        data_sets.append(find_split(*source.root_and_split(dataset))[0])
-    output = claim(path, kind, reads=reads, data_sets=data_sets, force=force)
+    `rules` come before those of the `settings` file, and both before the data set's.
+    """
+    model = model or PROFILES[dataset].model
+    kind = tracks_kind(dataset, path)
+    output = claim_beside(path, kind, dataset, source, model, settings, force)
+    if settings is not None:
+        rules = read_rules(settings) | rules
     with model_source(model) as found:
         tracker = make_tracker(dataset, found, rules, threads, device=device)
     scenes = load_format(dataset).read_scenes(source, False)
     # A file's name may hold bytes that the locale cannot decode, and JSON cannot hold those.
     name = os.fsencode(Path(model).name).decode(errors="replace")
     return write_tracks(dataset, scenes, tracker, name, output)
+
+
+def claim_beside(
+    path: Path,
+    kind: FileKind | FolderKind,
+    dataset: str,
+    source: Source,
+    model: str,
+    settings: Path | None,
+    force: bool,
+) -> Output:
+    """Claim the output of a command that runs `model` on the source's detections."""
+    weights = SHIPPED.get(model, Path(model))
+    reads = source.detections, source.labels, source.poses, weights if weights.is_file() else None
+    data_sets = [source.root]
+    if dataset == "kitti":  # the split may lie in the other half, beside the root
+        from grae3dmot.datasets.kitti.splits import find_split
+
+        data_sets.append(find_split(*source.root_and_split(dataset))[0])
+    return claim(path, kind, reads=[*reads, settings], data_sets=data_sets, force=force)

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.settings import merge
 from grae3dmot.models.settings import SegmentOps
 from grae3dmot.tracking.engine import Engine
 from grae3dmot.tracking.inputs import check_step, checked_pairs, ego_centres, read_frame
@@ -16,6 +18,7 @@ from grae3dmot.tracking.models import Model, associator_of, class_kind, load_mod
 from grae3dmot.tracking.output import Output
 from grae3dmot.tracking.selection import NO_POSE, as_detections, detections_of
 from grae3dmot.tracking.settings import Method
+from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.velocity_check import CLEAR_LOSS_M
 from grae3dmot.tracking.weights import Weights
 
@@ -52,7 +55,9 @@ class Tracker:
     device: "cpu", "cuda" or "auto". threads: for the network on a CPU.
     class_map: the model's name for a class of yours.
     check_units: whether to refuse boxes that look like degrees, centimetres or other axes.
-    Other keywords change the tracking rules; `min_output_score=0` outputs unlikely tracks too.
+    settings: a YAML file of tracking rules, such as `grae tune` writes.
+    Other keywords change single rules, also the file's; `min_output_score=0` outputs unlikely
+    tracks too.
     """
 
     def __init__(
@@ -63,9 +68,12 @@ class Tracker:
         threads: int = 1,
         class_map: Mapping[Any, str] | None = None,
         check_units: bool = True,
+        settings: str | Path | None = None,
         segment_ops: SegmentOps = "torch",
         **rules: Any,
     ) -> None:
+        if settings is not None:
+            rules = merge(read_rules(settings), rules)
         self.trained_on: frozenset[str] = frozenset()
         if isinstance(loaded := load_model(model), Weights):
             self.trained_on = frozenset(loaded.card.trained_on)
