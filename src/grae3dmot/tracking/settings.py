@@ -78,4 +78,5 @@ PAPER_METHOD = {
     "detector_share": 1.0,
     "smooth_boxes": False,
     "output_misses": 1,
+    "min_output_score": 0.0,
 }

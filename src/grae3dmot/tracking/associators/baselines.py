@@ -25,6 +25,7 @@ class Greedy(Associator):
         "max_track_age": 0,
         "max_track_age_s": 1.75,
         "output_misses": 0,
+        "min_output_score": 0.45,
     }
 
     def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
