@@ -8,7 +8,8 @@ from google.protobuf.message import DecodeError
 
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.protobuf import message_classes
-from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS, PairInputs, TrackInputs
+from grae3dmot.models.families import part_of
+from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS, TrackInputs
 
 # Only this variable stops all of onnxruntime's telemetry, and only before the import.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -51,7 +52,9 @@ def described(graph: bytes, place: str, card: str) -> bytes:
 
 
 class OnnxRuntime:
-    def __init__(self, graph: bytes, place: str, threads: int, keep_memory: bool) -> None:
+    def __init__(
+        self, graph: bytes, place: str, threads: int, keep_memory: bool, family: str = "grae"
+    ) -> None:
         """`keep_memory` reuses buffers between frames, which is faster on small graphs."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
@@ -59,16 +62,16 @@ class OnnxRuntime:
         options.enable_mem_pattern = False  # it would keep a plan for every size of frame
         model = _plain_graph(graph, place)
         names = [output.name for output in model.graph.output]
-        self._pair_outputs = [name for name in PAIR_OUTPUTS if name in names]
+        first = part_of(family, "inputs")._fields, [n for n in names if n not in TRACK_OUTPUTS]
         try:
-            self._pairs = _Stage(model, PairInputs._fields, self._pair_outputs, options)
+            self._pairs = _Stage(model, *first, options)
             if TRACK_OUTPUTS[0] in names:
                 inputs = *TrackInputs._fields, *PAIR_OUTPUTS[1:], "pair_tracks"
                 self._tracks = _Stage(model, inputs, list(TRACK_OUTPUTS), options)
         except Exception as error:  # onnxruntime's errors have no common type
             raise GraeError(f"{place}: corrupt: its graph cannot be run: {error}") from None
 
-    def score_pairs(self, inputs: PairInputs) -> list[np.ndarray]:
+    def score_pairs(self, inputs: tuple[np.ndarray, ...]) -> list[np.ndarray]:
         return self._pairs.run(inputs)
 
     def judge_tracks(

@@ -5,13 +5,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from grae3dmot.core.errors import listing
 from grae3dmot.core.settings import Natural, Positive, Settings
+from grae3dmot.models.families import FAMILIES
 
 SegmentOps = Literal["torch", "torch_scatter"]
 Width = Annotated[int, Field(ge=8, le=1024)]
 
 
 class ModelSettings(Settings):
+    family: str = "grae"  # 3dmotformer reads only width, heads, rounds, spatial_radius and dropout
     geometry: Literal["object", "map"] = "object"  # the frame that features are measured in
     width: Width = 32  # C
     heads: Annotated[int, Field(ge=1, le=64)] = 4
@@ -28,14 +31,16 @@ class ModelSettings(Settings):
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
     @model_validator(mode="after")
-    def _divisible(self) -> Self:
+    def _possible(self) -> Self:
+        if self.family not in FAMILIES:
+            raise ValueError(f"unknown family '{self.family}'; choose {listing(FAMILIES)}")
         if self.width % 4 or self.width % self.heads:
             raise ValueError(f"width {self.width} must be a multiple of 4 and of heads")
         return self
 
 
 class Features(Settings):
-    """The columns of each input, by their names in `tracking/features/declared.py`."""
+    """The columns of each input, by their names in `tracking/features/`."""
 
     node: list[str]  # then the class, one-hot
     edge: list[str]  # then the difference of the classes

@@ -1,4 +1,4 @@
-"""The inputs and outputs of a network's two stages, as tracking and the export name them."""
+"""The inputs and outputs of GRAE's two stages, as tracking and the export name them."""
 
 from typing import NamedTuple, Protocol
 
@@ -44,8 +44,8 @@ TRACK_OUTPUTS = (
 class Runtime(Protocol):
     """Runs a network on arrays."""
 
-    def score_pairs(self, inputs: PairInputs) -> list[np.ndarray]:
-        """PAIR_OUTPUTS."""
+    def score_pairs(self, inputs: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+        """From a family's inputs to its outputs; GRAE's are `PairInputs` and PAIR_OUTPUTS."""
 
     def judge_tracks(
         self, inputs: TrackInputs, m: np.ndarray, z: np.ndarray, pair_tracks: np.ndarray

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.models.grae.layers import joined
-from grae3dmot.models.grae.network import Network
-from grae3dmot.models.stages import PairInputs, TrackInputs
+from grae3dmot.models.exportable import exportable
+from grae3dmot.models.stages import TrackInputs
 
 
 def as_tensors(arrays: Iterable[np.ndarray], device: torch.device) -> list[Tensor]:
@@ -21,21 +20,20 @@ def as_arrays(tensors: Iterable[Tensor]) -> list[np.ndarray]:
 
 
 class TorchRuntime:
-    def __init__(self, network: Network, device: str) -> None:
+    def __init__(self, network: nn.Module, device: str) -> None:
         try:
             self.network = network.to(device)
         except (RuntimeError, AssertionError) as error:
             raise GraeError(f"device '{device}' cannot be used: {error}") from None
+        self._stages, self._device = exportable(network), next(network.parameters()).device
 
     @torch.inference_mode()
-    def score_pairs(self, inputs: PairInputs) -> list[np.ndarray]:
-        logits, _, m, z = self.network(*as_tensors(inputs, self.network.device))
-        return as_arrays([logits[-1], m, *([joined(z)] if self.network.track_head else [])])
+    def score_pairs(self, inputs: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+        return as_arrays(self._stages.score_pairs(*as_tensors(inputs, self._device)))
 
     @torch.inference_mode()
     def judge_tracks(
         self, inputs: TrackInputs, m: np.ndarray, z: np.ndarray, pair_tracks: np.ndarray
     ) -> list[np.ndarray]:
-        assert self.network.track_head is not None
-        tensors = as_tensors([*inputs, m, z, pair_tracks], self.network.device)
-        return as_arrays(self.network.track_head(*tensors))
+        tensors = as_tensors([*inputs, m, z, pair_tracks], self._device)
+        return as_arrays(self._stages.judge_tracks(*tensors))

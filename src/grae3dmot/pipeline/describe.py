@@ -21,16 +21,14 @@ def describe_model(model: str) -> dict[str, Any]:
 
 def describe_preset(name: str, width: int | None, class_count: int) -> dict[str, Any]:
     require("train", "torch")
-    from grae3dmot.models.grae.inputs import features_for
-    from grae3dmot.models.grae.network import Network
+    from grae3dmot.models.exportable import new_features, new_network
     from grae3dmot.training.presets import preset
 
     chosen = preset(name)
     settings = chosen.model.changed({"width": width}, "options")
+    network = new_network(settings, new_features(settings, velocities=True), class_count)
     return {
-        "parameters": Network(
-            settings, features_for(settings.geometry), class_count
-        ).parameter_count,
+        "parameters": sum(parameter.numel() for parameter in network.parameters()),
         "model": settings.model_dump(),
         "tracker": chosen.train.rollout.model_dump(),
     }

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from grae3dmot.core.errors import GraeError, listing, require
 from grae3dmot.core.names import canonical_class, plain_class
+from grae3dmot.models.families import part_of
 from grae3dmot.models.settings import SegmentOps
 from grae3dmot.models.stages import Runtime
 from grae3dmot.tracking.associators.baselines import BASELINES
-from grae3dmot.tracking.associators.grae import Grae
 from grae3dmot.tracking.associators.interface import Associator
 from grae3dmot.tracking.weights import Weights
 
@@ -59,7 +59,7 @@ def associator_of(weights: Weights, device: str, threads: int, ops: SegmentOps) 
         from grae3dmot.models.onnx_runtime import OnnxRuntime
 
         sparse = bool(model.neighbours and model.candidates)
-        runtime = OnnxRuntime(weights.graph, weights.place, threads, keep_memory=sparse)
+        runtime = OnnxRuntime(weights.graph, weights.place, threads, sparse, model.family)
     else:
         if weights.graph is None:
             require_torch_for(weights)
@@ -67,7 +67,7 @@ def associator_of(weights: Weights, device: str, threads: int, ops: SegmentOps) 
         from grae3dmot.models.torch_runtime import TorchRuntime
 
         runtime = TorchRuntime(weights.network(ops), device)
-    return Grae(weights.card, runtime)
+    return part_of(model.family, "associator")(weights.card, runtime)
 
 
 def has_gpu() -> bool:

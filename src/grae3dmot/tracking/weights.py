@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -11,13 +11,13 @@ from pydantic import model_validator
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.files import load_arrays, save_arrays
 from grae3dmot.core.settings import Settings, parse
+from grae3dmot.models.families import part_of
 from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
-from grae3dmot.tracking.features.declared import AVAILABLE
 from grae3dmot.tracking.migration import migrated
 from grae3dmot.tracking.settings import Method
 
 if TYPE_CHECKING:
-    from grae3dmot.models.grae.network import Network
+    from torch import nn
 
 FORMAT_VERSION = 3
 _GRAPH = "onnx"
@@ -34,8 +34,9 @@ class Card(Settings):
 
     @model_validator(mode="after")
     def _known_features(self) -> Self:
+        available = part_of(self.model.family, "features")
         for table, names in self.features:
-            if unknown := [name for name in names if name not in AVAILABLE[table]]:
+            if unknown := [name for name in names if name not in available[table]]:
                 raise ValueError(f"this release has no {table} feature {listing(unknown)}")
         return self
 
@@ -48,22 +49,22 @@ class Weights:
     place: str = "the weights"  # for messages
 
     @classmethod
-    def of(cls, network: "Network", card: Card) -> Self:
+    def of(cls, network: "nn.Module", card: Card) -> Self:
         return cls(card, {k: v.cpu().numpy().copy() for k, v in network.state_dict().items()})
 
     @property
     def parameter_count(self) -> int:
         return sum(tensor.size for tensor in self.tensors.values())
 
-    def network(self, ops: SegmentOps = "torch") -> "Network":
-        """The `nn.Module`, in evaluation mode."""
+    def network(self, ops: SegmentOps = "torch") -> Any:
+        """The `nn.Module` of its family, in evaluation mode."""
         import torch
 
-        from grae3dmot.models.grae.network import Network
+        from grae3dmot.models.exportable import new_network
 
         card = self.card
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's seed alone
-            network = Network(card.model, card.features, len(card.classes), ops)
+            network = new_network(card.model, card.features, len(card.classes), ops)
         shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
         if shapes != {name: array.shape for name, array in self.tensors.items()}:
             raise GraeError(f"{self.place}: corrupt: its tensors don't fit the settings it states")

@@ -1,20 +1,23 @@
 """The Lightning DataModule over a graph cache."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import lightning as L
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.training.cache import Entry, Index, split_by_drive
+from grae3dmot.training.cache import Entry, Index, load_scene, split_by_drive
 from grae3dmot.training.clips import ClipStreams, Moment
 from grae3dmot.training.settings import TrainSettings
 
 
 class GraphCacheData(L.LightningDataModule):
-    def __init__(self, folder: Path, settings: TrainSettings) -> None:
+    def __init__(self, folder: Path, settings: TrainSettings, frames_per_batch: int = 1) -> None:
+        """A batch is a list of successive frames, each with a moment of every running clip."""
         super().__init__()
+        self.frames_per_batch = frames_per_batch
         self.folder, self.index = folder, Index.load(folder)
         if not sum(self.index.label_counts):
             raise GraeError(f"{folder}: the training data holds no labels")
@@ -25,9 +28,17 @@ class GraphCacheData(L.LightningDataModule):
         self.streams = ClipStreams(folder, training, settings)
         self.used_keys = sorted({entry.key for entry in (*training, *self.validation)})
 
+    def has_velocities(self) -> bool:
+        """Whether training meets detected velocities, judging by a scene of each source."""
+        samples = {entry.detector: entry for entry in self.streams.entries}.values()
+        return bool(self.streams.settings.augment.stand_in_velocity) or any(
+            (abs(load_scene(self.folder, entry).detections.velocities) > 0).any()
+            for entry in samples
+        )
+
     def train_dataloader(self) -> "_Epochs":
         assert self.trainer is not None
-        return _Epochs(self.streams, self.trainer)
+        return _Epochs(self.streams, self.trainer, self.frames_per_batch)
 
     def val_dataloader(self) -> "_Share":
         assert self.trainer is not None
@@ -38,18 +49,18 @@ class GraphCacheData(L.LightningDataModule):
 
 
 class _Epochs:
-    def __init__(self, streams: ClipStreams, trainer: L.Trainer) -> None:
-        self.streams, self.trainer = streams, trainer
-        self.length = streams.frames_per_epoch(trainer.world_size)
+    def __init__(self, streams: ClipStreams, trainer: L.Trainer, frames: int) -> None:
+        self.streams, self.trainer, self.frames = streams, trainer, frames
+        self.length = streams.frames_per_epoch(trainer.world_size) // frames
 
     def __len__(self) -> int:
         return self.length
 
-    def __iter__(self) -> Iterator[list[Moment]]:
+    def __iter__(self) -> Iterator[list[list[Moment]]]:
         trainer = self.trainer
-        yield from self.streams.epoch(
-            trainer.current_epoch, trainer.global_rank, trainer.world_size
-        )
+        frames = self.streams.epoch(trainer.current_epoch, trainer.global_rank, trainer.world_size)
+        while batch := list(islice(frames, self.frames)):
+            yield batch
 
 
 class _Share:

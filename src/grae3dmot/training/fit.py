@@ -14,8 +14,8 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMProgressBar
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.models.grae.inputs import features_for
-from grae3dmot.models.grae.network import Network
+from grae3dmot.models.exportable import new_features, new_network
+from grae3dmot.models.families import part_of
 from grae3dmot.models.settings import ModelSettings
 from grae3dmot.tracking.models import class_kind, find_weights
 from grae3dmot.tracking.weights import Card, Weights
@@ -35,7 +35,9 @@ class Training:
     compute: ComputeSettings
 
     def __post_init__(self) -> None:
-        self.data = GraphCacheData(self.cache, self.settings)
+        self._module: type[TrackingModule] = part_of(self.model.family, "module")
+        frames = self.settings.frames_per_step if self._module.crosses_frames else 1
+        self.data = GraphCacheData(self.cache, self.settings, frames)
         # Names this training among all others, so that only its own checkpoint is resumed.
         digest = hashlib.sha256(self.data.index.digest.encode())
         digest.update(repr((self.model, self.settings)).encode())
@@ -58,7 +60,7 @@ class Training:
         settings, compute = self.settings, self.compute
         torch.set_num_threads(compute.threads)
         torch.manual_seed(settings.seed)
-        module = TrackingModule(*self._start(), settings, compute, self.data)
+        module = self._module(*self._start(), settings, compute, self.data)
         folder = checkpoints / self.fingerprint
         checkpoint = folder / "last.ckpt"
         saving = {"enable_version_counter": False, "save_on_train_epoch_end": True}
@@ -79,7 +81,7 @@ class Training:
             else "auto",
             precision=compute.precision,
             max_epochs=settings.epochs,
-            accumulate_grad_batches=settings.frames_per_step,
+            accumulate_grad_batches=settings.frames_per_step // self.data.frames_per_batch,
             gradient_clip_val=settings.gradient_clip or None,
             limit_val_batches=1.0 if self.data.validation else 0,
             num_sanity_val_steps=0,
@@ -88,7 +90,7 @@ class Training:
             enable_model_summary=False,
             callbacks=[
                 TQDMProgressBar(refresh_rate=10 if sys.stdout.isatty() else 200),
-                module.replay,
+                *module.stores(),
                 LambdaCallback(on_train_epoch_end=report),
                 *([best] if self.data.validation else []),
                 ModelCheckpoint(folder, checkpoint.stem, **saving),
@@ -114,12 +116,15 @@ class Training:
             shutil.rmtree(folder, ignore_errors=True)
         return module
 
-    def _start(self) -> tuple[Network, Card]:
+    def _start(self) -> tuple[torch.nn.Module, Card]:
         """The network before its first step. Weights to fine-tune bring their own features."""
         classes, seen = self.data.index.classes, self.data.used_keys
         start = Weights.load(find_weights(self.settings.init)) if self.settings.init else None
-        features = features_for(self.model.geometry) if start is None else start.card.features
-        network = Network(self.model, features, len(classes), self.compute.segment_ops)
+        if start is None:
+            features = new_features(self.model, self.data.has_velocities())
+        else:
+            features = start.card.features
+        network = new_network(self.model, features, len(classes), self.compute.segment_ops)
         if start is not None:
             needed = [
                 f"model.{name}: {value}"

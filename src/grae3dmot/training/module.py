@@ -1,4 +1,4 @@
-"""The LightningModule: online rollout through the tracker's own engine."""
+"""The LightningModule that all families share: the optimiser, the curves and validation."""
 
 import math
 from collections import defaultdict
@@ -7,23 +7,19 @@ from typing import Any
 import lightning as L
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from grae3dmot import evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.datasets.profiles import PROFILES
-from grae3dmot.models.grae.network import Network
+from grae3dmot.models.families import part_of
 from grae3dmot.models.torch_runtime import TorchRuntime
-from grae3dmot.tracking.associators.grae import Grae
 from grae3dmot.tracking.tracker import Tracker
 from grae3dmot.tracking.weights import Card
 from grae3dmot.training.cache import Entry, load_scene
 from grae3dmot.training.clips import Moment
 from grae3dmot.training.data import GraphCacheData
-from grae3dmot.training.losses import association_loss, confidence_loss, motion_loss
-from grae3dmot.training.replay import Replay
-from grae3dmot.training.rollout import Rollout
 from grae3dmot.training.settings import ComputeSettings, TrainSettings
 
 Record = dict[str, float]
@@ -32,9 +28,13 @@ SCORE = "validation_score"
 
 
 class TrackingModule(L.LightningModule):
+    """A family's subclass gives the `losses` of a rollout through the tracker's own engine."""
+
+    crosses_frames = False  # whether gradients do; a batch then holds all frames of a step
+
     def __init__(
         self,
-        network: Network,
+        network: nn.Module,
         card: Card,
         settings: TrainSettings,
         compute: ComputeSettings,
@@ -43,15 +43,16 @@ class TrackingModule(L.LightningModule):
         super().__init__()
         self.network, self.card = network.train(), card
         self.settings, self.compute, self.data = settings, compute, data
-        counts = np.array(data.index.label_counts)
-        weights = np.maximum(counts, 0.01 * counts.max() + 1) ** -settings.class_balance
-        # Nothing says whether two boxes without a label are one thing. Leaving them out makes the
-        # affinity "the same, if real"; whether it is real is the confidence's job.
-        skip_unlabelled = settings.identities == "object"
-        self.rollout = Rollout(network, card, weights / weights.max(), skip_unlabelled)
-        self.replay = Replay()
         self.curves: list[Record] = []
         self._recent: dict[str, list[float]] = defaultdict(list)
+
+    def losses(self, frames: list[list[Moment]]) -> dict[str, Tensor]:
+        """By name, as means over the frames."""
+        raise NotImplementedError
+
+    def stores(self) -> list[L.Callback]:
+        """Further state that a checkpoint must hold."""
+        return []
 
     def configure_optimizers(self) -> Any:
         settings = self.settings
@@ -77,13 +78,8 @@ class TrackingModule(L.LightningModule):
         seeds = np.random.SeedSequence([self.settings.seed, self.current_epoch, self.global_rank])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
 
-    def training_step(self, batch: list[Moment], index: int) -> Tensor:
-        step, head = self.rollout.advance(batch), self.network.track_head
-        losses = {"association": association_loss(step, self.settings)}
-        if head is not None and step.judged is not None and step.track_targets is not None:
-            samples = self.settings.replay_samples
-            losses["confidence"] = confidence_loss(step, head.confidence, self.replay, samples)
-            losses["motion"] = motion_loss(step.judged, step.track_targets)
+    def training_step(self, batch: list[list[Moment]], index: int) -> Tensor:
+        losses = self.losses(batch)
         loss = torch.stack([part.float() for part in losses.values()]).sum()
         for name, value in {"total": loss, **losses}.items():
             self._recent[name].append(value.item())
@@ -93,11 +89,12 @@ class TrackingModule(L.LightningModule):
             self.curves.append({"step": self.global_step + 1, **means})
             self.log("loss", means["loss_total"], prog_bar=True, batch_size=1)
             self._recent.clear()
-        # Lightning averages over the frames of a step, and the paper sums.
+        # So far this is a mean over the frames of a step, and the papers sum.
         return loss * self.settings.frames_per_step
 
     def validation_step(self, entries: list[Entry], index: int) -> None:
-        associator = Grae(self.card, TorchRuntime(self.network, str(self.device)))
+        runtime = TorchRuntime(self.network, str(self.device))
+        associator = part_of(self.card.model.family, "associator")(self.card, runtime)
         tracker = Tracker(associator, **PROFILES[self.data.index.dataset].rules)
         results: list[tuple[Scene, Boxes]] = []
         for entry in entries:

@@ -1,4 +1,4 @@
-"""The two networks, each with its recipe."""
+"""The networks, each with its recipe."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +24,8 @@ class Preset:
         model = card.model.changed({"dropout": self.model.dropout})
         return Preset(model, self.train.changed(changes))
 
+
+_NO_AUGMENTATION = AugmentSettings(**dict.fromkeys(AugmentSettings.model_fields, 0.0))
 
 PRESETS = {
     "default": Preset(ModelSettings(), TrainSettings()),
@@ -55,8 +57,43 @@ PRESETS = {
             focal_gamma=1.0,
             attention_loss=0.1,
             class_balance=0.0,
-            augment=AugmentSettings(**dict.fromkeys(AugmentSettings.model_fields, 0.0)),
+            augment=_NO_AUGMENTATION,
             rollout=Method().changed(PAPER_METHOD),
+        ),
+    ),
+    "3dmotformer": Preset(
+        ModelSettings(
+            family="3dmotformer", width=128, heads=8, rounds=3, spatial_radius=5.0, dropout=0.1
+        ),
+        # As many frames as `paper` trains on. docs/3dmotformer.md has the published recipe.
+        TrainSettings(
+            epochs=3,
+            steps_per_epoch=133,
+            clips_per_batch=1,
+            frames_per_step=6,
+            clip_frames=6,
+            window_frames=6,
+            window_stride=1,
+            learning_rate=1e-3,
+            schedule="constant",
+            weight_decay=0.01,
+            gradient_clip=0.0,
+            identities="overlap",
+            focal_gamma=1.0,
+            augment=_NO_AUGMENTATION,
+            rollout=Method().changed(
+                PAPER_METHOD
+                | {
+                    "min_score": 0.0,
+                    "birth_score": 0.0,
+                    "distance_weight": 0.0,
+                    "high_score": 0.0,
+                    "high_affinity": 0.01,
+                    "low_affinity": 0.01,
+                    "max_track_age": 3,
+                    "output_misses": 2,
+                }
+            ),
         ),
     ),
 }

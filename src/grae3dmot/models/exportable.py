@@ -1,0 +1,58 @@
+"""What the export, the torch runtime and training need to know of a family's network."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from grae3dmot.models.families import part_of
+from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
+
+Shape = tuple[str | int, ...]  # an axis that varies has a name
+
+
+class Exportable(nn.Module):
+    """A network with flat tensors in and out, in the order of `inputs` and `outputs`."""
+
+    # Made from the settings, features, class count and segment operations. It keeps the first
+    # three as attributes, and has `adopt` for fine-tuning.
+    network_type: type[nn.Module]
+    indices: tuple[str, ...]  # the inputs that hold rows
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    @staticmethod
+    def features_for(settings: ModelSettings, velocities: bool) -> Features:
+        """What a new network reads. `velocities` says whether its training data has any."""
+        raise NotImplementedError
+
+    def inputs(self) -> dict[str, Shape]:
+        raise NotImplementedError
+
+    def outputs(self) -> dict[str, str]:
+        """Each output's name, and that of its first axis."""
+        raise NotImplementedError
+
+    def score_pairs(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """The stage before the assignment, which is all of most networks."""
+        return self(*inputs)
+
+    def judge_tracks(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """The stage after the assignment, for a network that has one."""
+        raise NotImplementedError
+
+
+def exportable(network: Any) -> Exportable:
+    return part_of(network.settings.family, "exportable")(network)
+
+
+def new_features(settings: ModelSettings, velocities: bool) -> Features:
+    return part_of(settings.family, "exportable").features_for(settings, velocities)
+
+
+def new_network(
+    settings: ModelSettings, features: Features, class_count: int, ops: SegmentOps = "torch"
+) -> Any:
+    """The untrained `nn.Module` of the settings' family."""
+    return part_of(settings.family, "exportable").network_type(settings, features, class_count, ops)

@@ -1,0 +1,68 @@
+"""GRAE's two stages, as tracking runs them and the export holds them."""
+
+from torch import Tensor
+
+from grae3dmot.models.exportable import Exportable, Shape
+from grae3dmot.models.grae.inputs import features_for
+from grae3dmot.models.grae.layers import joined
+from grae3dmot.models.grae.network import Network
+from grae3dmot.models.settings import Features, ModelSettings
+from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS, PairInputs, TrackInputs
+
+
+class ExportableGrae(Exportable):
+    network_type = Network
+    indices = ("neighbours", "pair_tracks", "pair_detections", "taken")
+
+    @staticmethod
+    def features_for(settings: ModelSettings, velocities: bool) -> Features:
+        return features_for(settings.geometry)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """From `PairInputs` and then `TrackInputs`, to `PAIR_OUTPUTS` and then `TRACK_OUTPUTS`."""
+        first = dict(zip(PairInputs._fields, inputs, strict=False))
+        logits, *encoded = self.score_pairs(*first.values())
+        if self.network.track_head is None:
+            return logits, *encoded
+        judged = self.judge_tracks(*inputs[len(first) :], *encoded, first["pair_tracks"])
+        return logits, *encoded, *judged
+
+    def score_pairs(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        logits, _, m, z = self.network(*inputs)
+        return logits[-1], m, *([joined(z)] if self.network.track_head else [])
+
+    def judge_tracks(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return self.network.track_head(*inputs)
+
+    def inputs(self) -> dict[str, Shape]:
+        network = self.network
+        settings, features, classes = network.settings, network.features, network.class_count
+        degree = settings.neighbours or "neighbours"
+        shapes: dict[str, Shape] = {
+            "nodes": ("detections", len(features.node) + classes),
+            "edges": ("detections", degree, len(features.edge) + classes),
+            "neighbours": ("detections", degree),
+            "edge_distances": ("detections", degree, 1),
+            "edge_mask": ("detections", degree, 1),
+            "track_features": ("live_tracks", settings.width),
+            "pairs": ("pairs", len(features.pair)),
+            "pair_distances": ("pairs", 1),
+            "pair_tracks": ("pairs",),
+            "pair_detections": ("pairs",),
+            "tracks": ("tracks", len(features.track) + classes),
+            "records": ("tracks", len(features.record) + classes),
+            "position_terms": ("tracks", len(features.position_terms)),
+            "velocity_terms": ("tracks", len(features.velocity_terms)),
+            "surprises": ("tracks", 2),
+            "jumps": ("tracks", 2),
+            "updated_features": ("tracks", settings.width),
+            "taken": ("tracks",),
+            "passed": ("pairs", 1),
+        }
+        names = PairInputs._fields + (TrackInputs._fields if settings.track_head else ())
+        return {name: shapes[name] for name in names}
+
+    def outputs(self) -> dict[str, str]:
+        rows = dict(zip(PAIR_OUTPUTS, ("pairs", "detections", "pairs"), strict=True))
+        names = PAIR_OUTPUTS + TRACK_OUTPUTS if self.network.track_head else PAIR_OUTPUTS[:2]
+        return {name: rows.get(name, "tracks") for name in names}

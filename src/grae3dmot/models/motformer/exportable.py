@@ -1,0 +1,35 @@
+"""The network as tracking runs it and the export holds it."""
+
+from torch import Tensor
+
+from grae3dmot.models.exportable import Exportable, Shape
+from grae3dmot.models.motformer.inputs import features_for
+from grae3dmot.models.motformer.network import Network, Outputs
+from grae3dmot.models.settings import Features, ModelSettings
+
+
+class ExportableMotformer(Exportable):
+    network_type = Network
+    indices = ("detection_links", "track_links", "pair_links")
+
+    @staticmethod
+    def features_for(settings: ModelSettings, velocities: bool) -> Features:
+        return features_for(velocities)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.network(*inputs))
+
+    def inputs(self) -> dict[str, Shape]:
+        network = self.network
+        return {
+            "detections": ("detections", len(network.features.node) + network.class_count),
+            "detection_links": ("detection_links", 2),
+            "track_features": ("tracks", network.settings.width),
+            "track_links": ("track_links", 2),
+            "pairs": ("pairs", len(network.features.pair)),
+            "pair_links": ("pairs", 2),
+        }
+
+    def outputs(self) -> dict[str, str]:
+        rows = "pairs", "detections", "detections", "detections", "tracks"
+        return dict(zip(Outputs._fields, rows, strict=True))

@@ -1,0 +1,47 @@
+"""How GRAE is trained: a frame at a time, since no gradient crosses frames."""
+
+import lightning as L
+import numpy as np
+from torch import Tensor
+
+from grae3dmot.models.grae.network import Network
+from grae3dmot.tracking.weights import Card
+from grae3dmot.training.clips import Moment
+from grae3dmot.training.data import GraphCacheData
+from grae3dmot.training.losses import association_loss, confidence_loss, motion_loss
+from grae3dmot.training.module import TrackingModule
+from grae3dmot.training.replay import Replay
+from grae3dmot.training.rollout import Rollout
+from grae3dmot.training.settings import ComputeSettings, TrainSettings
+
+
+class GraeModule(TrackingModule):
+    def __init__(
+        self,
+        network: Network,
+        card: Card,
+        settings: TrainSettings,
+        compute: ComputeSettings,
+        data: GraphCacheData,
+    ) -> None:
+        super().__init__(network, card, settings, compute, data)
+        counts = np.array(data.index.label_counts)
+        weights = np.maximum(counts, 0.01 * counts.max() + 1) ** -settings.class_balance
+        # Nothing says whether two boxes without a label are one thing. Leaving them out makes the
+        # affinity "the same, if real"; whether it is real is the confidence's job.
+        skip_unlabelled = settings.identities == "object"
+        self.rollout = Rollout(network, card, weights / weights.max(), skip_unlabelled)
+        self.replay = Replay()
+
+    def stores(self) -> list[L.Callback]:
+        return [self.replay]
+
+    def losses(self, frames: list[list[Moment]]) -> dict[str, Tensor]:
+        (moments,) = frames
+        step, head = self.rollout.advance(moments), self.rollout.network.track_head
+        losses = {"association": association_loss(step, self.settings)}
+        if head is not None and step.judged is not None and step.track_targets is not None:
+            samples = self.settings.replay_samples
+            losses["confidence"] = confidence_loss(step, head.confidence, self.replay, samples)
+            losses["motion"] = motion_loss(step.judged, step.track_targets)
+        return losses
