@@ -119,7 +119,7 @@ class AblationSettings(Settings):
 
 
 class Parameters(Settings):
-    preset: Literal["default", "paper"] = "default"
+    preset: Literal["default", "paper", "3dmotformer"] = "default"
     data: Annotated[dict[Name, DataSettings], Field(min_length=1)]
     extract: ReadSettings = ReadSettings()
     cache: CacheSettings = CacheSettings()
