@@ -39,19 +39,29 @@ def score(scenes: list[Scene], tracks: list[Boxes]) -> Report:
     )
 
 
-class Resampled:
+class RowsResampled:
+    """The figures of `row_scores` alone."""
+
     def __init__(self, scenes: list[Scene], tracks: list[Boxes]) -> None:
         self.matches = _matches(scenes, tracks)
         self.sums = self.matches.sums().sum(1)
-        self.swept = nuscenes.Resampled(scenes, tracks, _PLAIN)
 
     def figures(self, weights: np.ndarray) -> list[dict[str, float]]:
-        both = zip(weights @ self.sums, self.swept.figures(weights), strict=True)
-        return [_figures(sums) | swept for sums, swept in both]
+        return list(map(_figures, weights @ self.sums))
 
     def errors(self) -> tuple[np.ndarray, dict[tuple[int, int], int]]:
         """Over every row."""
         return hota.errors(self.sums), self.matches.matched_frames()
+
+
+class Resampled(RowsResampled):
+    def __init__(self, scenes: list[Scene], tracks: list[Boxes]) -> None:
+        super().__init__(scenes, tracks)
+        self.swept = nuscenes.Resampled(scenes, tracks, _PLAIN)
+
+    def figures(self, weights: np.ndarray) -> list[dict[str, float]]:
+        both = zip(super().figures(weights), self.swept.figures(weights), strict=True)
+        return [rows | swept for rows, swept in both]
 
 
 def _matches(scenes: list[Scene], tracks: list[Boxes]) -> hota.RowMatches:
