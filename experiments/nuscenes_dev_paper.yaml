@@ -1,4 +1,5 @@
-# The paper's network with a short recipe, on the splits of nuscenes_dev.yaml, scored by the devkit.
+# The paper's network on the dev splits, with a budget that a CPU can pay for every row of its tables:
+# 1,200 steps of one frame each. `grae ablations paper nuscenes` makes the tables.
 preset: paper
 data:
   nuscenes_dev:
@@ -9,5 +10,7 @@ data:
     detectors: [centerpoint]
     train_split: dev_train
     eval_split: dev_val
-evaluate:
-  official: true
+train:
+  epochs: 3
+  steps_per_epoch: 400
+  validation_folds: 0
