@@ -8,6 +8,7 @@ from grae3dmot.pipeline.cells import PERCENTAGES, cell
 if TYPE_CHECKING:
     from grae3dmot.evaluation.files import Scores
     from grae3dmot.evaluation.report import Report
+    from grae3dmot.pipeline.tuning.verdict import Verdict
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -71,3 +72,21 @@ def comparison_text(result: Mapping[str, Any]) -> str:
     if result["objects"]:
         parts.append(f"Objects that differ most, in frames tracked:\n{table(result['objects'])}")
     return "\n\n".join(parts)
+
+
+def verdict_text(verdict: "Verdict") -> str:
+    gap = verdict.on_held_out
+    halves = {
+        f"{len(verdict.searched)} searched": verdict.on_searched,
+        f"{len(verdict.held_out)} held out": (gap.a, gap.b),
+    }
+    scores = [
+        {f"{verdict.metric} on": half}
+        | {"defaults": cell(verdict.metric, a), "best trial": cell(verdict.metric, b)}
+        for half, (a, b) in halves.items()
+    ]
+    changes = [
+        {"rule": name, "defaults": str(verdict.defaults[name]), "best trial": str(value)}
+        for name, value in verdict.changes.items()
+    ]
+    return "\n\n".join([*map(table, filter(None, [changes, scores])), verdict.conclusion()])

@@ -39,9 +39,12 @@ def track_detections(
     with model_source(model) as found:
         tracker = make_tracker(dataset, found, rules, threads, device=device)
     scenes = load_format(dataset).read_scenes(source, False)
-    # A file's name may hold bytes that the locale cannot decode, and JSON cannot hold those.
-    name = os.fsencode(Path(model).name).decode(errors="replace")
-    return write_tracks(dataset, scenes, tracker, name, output)
+    return write_tracks(dataset, scenes, tracker, short_name(model), output)
+
+
+def short_name(path: str) -> str:
+    """A file's name may hold bytes that the locale cannot decode, and JSON cannot hold those."""
+    return os.fsencode(Path(path).name).decode(errors="replace")
 
 
 def claim_beside(

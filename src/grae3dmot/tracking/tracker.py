@@ -95,6 +95,11 @@ class Tracker:
         self._names, self._kinds = np.zeros(0, object), np.zeros(0, np.int64)
 
     @property
+    def learns_confidence(self) -> bool:
+        """Whether the model judges each track, where `kalman` goes by the detector's scores."""
+        return self._associator.refines
+
+    @property
     def left_out(self) -> dict[str, int]:
         """How many detections since `reset` are in no output row, by cause."""
         return {why: int(self._engine.stream[why][0]) for why in ("weak", "duplicate", "unlikely")}
