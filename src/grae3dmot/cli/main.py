@@ -1,5 +1,7 @@
 """The `grae` command."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -41,7 +43,14 @@ for step in (
 app.add_typer(stage, name="stage")
 
 
+def _collect_rarely() -> None:
+    """Imports and files make objects by the million, and hardly any of them is garbage."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # else Python searches them all again as it ends
+
+
 def main() -> None:
+    _collect_rarely()
     prepare_streams()
     log = logging.getLogger("grae3dmot")
     if not log.handlers:
