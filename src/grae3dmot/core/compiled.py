@@ -15,6 +15,7 @@ from numba.extending import register_jitable
 
 log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _SOURCE = Path(__file__).parent.parent.parent
 _IMPORT = re.compile(rb"^from (grae3dmot[\w.]+) import", re.MULTILINE)
 
@@ -24,7 +25,7 @@ def kernel(function: F) -> F:
     # numba renews its cache only when the function's own file changes. The name is part of the
     # cache's key, so with the digest in it a change to an imported step renews it too.
     function.__qualname__ += "_" + _digest(function.__module__)
-    compiled = numba.njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True)(function)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):
         compiled.enable_caching()
     return compiled
@@ -32,7 +33,7 @@ def kernel(function: F) -> F:
 
 def step(function: F) -> F:
     """Let kernels call this function."""
-    return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
+    return register_jitable(**_OPTIONS)(function)
 
 
 @cache
@@ -44,7 +45,7 @@ def _digest(module: str) -> str:
     return hashlib.sha256(source + imported.encode()).hexdigest()[:8]
 
 
-class _Notice(event.Listener):  # type: ignore[misc]
+class _Notice(event.Listener):
     said = False
 
     def on_start(self, started: event.Event) -> None:

@@ -192,7 +192,8 @@ def read_text(path: Path) -> str:
 
 def read_yaml(path: Path, kind: str = "safe") -> dict[Any, Any]:
     """A file of `key: value` lines, which may have none. The `kind` "rt" keeps its comments."""
-    from ruamel.yaml import YAML, YAMLError  # most commands start without it
+    from ruamel.yaml import YAML  # most commands start without it
+    from ruamel.yaml.error import YAMLError
 
     text = read_text(path)
     try:

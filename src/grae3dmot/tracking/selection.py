@@ -55,7 +55,8 @@ def as_detections(
 def detections_of(boxes: Boxes, kinds: np.ndarray) -> np.ndarray:
     """The same from boxes in the world frame."""
     columns = boxes.geometry, boxes.scores, boxes.velocities, boxes.classes
-    detections = as_detections(*(np.require(c, None, "CW") for c in columns), kinds, NO_POSE)
+    geometry, scores, velocities, classes = (np.require(c, None, ["C", "W"]) for c in columns)
+    detections = as_detections(geometry, scores, velocities, classes, kinds, NO_POSE)
     detections["source"], detections["flags"] = boxes.sources, boxes.flags
     return detections
 

@@ -29,7 +29,8 @@ class GraeStream:
         self._graph = columns["node"], columns["edge"], *graph
         self._gate = model.candidates, model.other_class_candidates
         self._pair = columns["pair"], on_map
-        self._track = [columns[k] for k in ("track", "record", "position_terms", "velocity_terms")]
+        terms = columns["position_terms"], columns["velocity_terms"]
+        self._track = columns["track"], columns["record"], *terms
         self._features = np.zeros((0, model.width), np.float32)
 
     def pair_inputs(self, frame: Frame, tracks: np.ndarray) -> PairInputs:
