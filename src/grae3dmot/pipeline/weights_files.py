@@ -1,11 +1,14 @@
 """Writing a model's weights again: in today's format, or as ONNX."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from grae3dmot.core.errors import GraeError
 from grae3dmot.core.files import write_bytes
 from grae3dmot.core.outputs import FileKind, claim, head
 from grae3dmot.pipeline.model_source import model_source
-from grae3dmot.tracking.models import find_weights, require_torch_for
+from grae3dmot.tracking.models import load_model, require_torch_for
 from grae3dmot.tracking.weights import Weights
 
 # A trained file cannot be made again in a moment, so only `--force` replaces one.
@@ -16,25 +19,28 @@ _ONNX = FileKind(
 
 
 def convert(model: str, path: Path, force: bool) -> None:
-    with model_source(model) as found:
-        output = claim(path, _WEIGHTS, reads=[find_weights(found)], force=force)
+    with _loaded(model) as weights:
+        output = claim(path, _WEIGHTS, reads=[Path(weights.place)], force=force)
         with output.writing() as place:
-            _loaded(found).save(place)
+            weights.save(place)
 
 
 def export(model: str, path: Path, force: bool) -> None:
     """The file's metadata holds the card, which names each input's columns."""
     from grae3dmot.models.onnx_runtime import described
 
-    with model_source(model) as found:
-        output = claim(path, _ONNX, reads=[find_weights(found)], force=force)
-        weights = _loaded(found)
+    with _loaded(model) as weights:
+        output = claim(path, _ONNX, reads=[Path(weights.place)], force=force)
         card = weights.card.model_dump_json(exclude={"trained_on"})
         with output.writing() as place:
             write_bytes(place, described(weights.exported(), weights.place, card))
 
 
-def _loaded(model: str | Path) -> Weights:
-    if (weights := Weights.load(find_weights(model))).graph is None:
-        require_torch_for(weights)
-    return weights
+@contextmanager
+def _loaded(model: str) -> Iterator[Weights]:
+    with model_source(model) as found:
+        if not isinstance(weights := load_model(found), Weights):
+            raise GraeError(f"model '{model}' has no network; give a weights file")
+        if weights.graph is None:
+            require_torch_for(weights)
+        yield weights
