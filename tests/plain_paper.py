@@ -1,15 +1,11 @@
 """The paper's network, equation by equation, with no thought for speed.
 
-It shares nothing with the package but the weights' names. Tests hold the package to it, and the
-benchmarks measure against it.
+It shares nothing with the package but the weights' names. Tests hold the package to it.
 """
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-
-from grae3dmot.core.state import Pairs
-from grae3dmot.tracking.engine import Scored
 
 
 class PlainPaper:
@@ -97,47 +93,23 @@ class PlainPaper:
                 bias = -(tau.T[None] * logits[-1][:, None])[..., None]
         return logits, attention, m
 
-    def __call__(self, frame, tracks, class_count=7):
-        def rows(geometry, scores):
-            half = np.arctan2(np.sin(geometry[:, 6]), np.cos(geometry[:, 6])) / 2
-            quaternion = np.column_stack([np.cos(half), 0 * half, 0 * half, np.sin(half)])
+    def __call__(self, detections, tracks, h, class_count=7):
+        """From the engine's arrays, and the track features h_j."""
+
+        def rows(centres, boxes):
+            half = np.arctan2(np.sin(boxes["yaw"]), np.cos(boxes["yaw"])) / 2
+            quaternion = np.cos(half), 0 * half, 0 * half, np.sin(half)
+            place = centres.real, centres.imag, boxes["z"]
             return torch.tensor(
-                np.column_stack([geometry[:, :3], quaternion, geometry[:, 3:6], scores])
+                np.column_stack([*place, *quaternion, boxes["sizes"], boxes["score"]])
             )
 
-        boxes = frame.detections
-        detected = rows(boxes.geometry, boxes.scores)
-        r = self.spatial(
-            torch.cat([detected, F.one_hot(torch.tensor(frame.kinds), class_count)], 1)
-        )
+        detected = rows(detections["centre"], detections)
+        classes = F.one_hot(torch.tensor(detections["kind"].tolist()), class_count)
+        r = self.spatial(torch.cat([detected, classes], 1))
         if not len(tracks):
             return [r.new_zeros(0, len(r))] * 3, [], r
-        tracked = rows(tracks.geometry, tracks.scores)
-        tracked[:, 0], tracked[:, 1] = (
-            torch.tensor(tracks.centres.real),
-            torch.tensor(tracks.centres.imag),
-        )
-        time = torch.tensor(-tracks.unseen_s)[:, None, None].expand(-1, len(r), 1)
+        tracked = rows(tracks["centre"], tracks["last"])
+        time = torch.tensor(-tracks["unseen_s"])[:, None, None].expand(-1, len(r), 1)
         edge = torch.cat([detected[None] - tracked[:, None], time], -1).to(r)
-        return self.associate(r, edge, torch.tensor(tracks.features).to(r))
-
-
-class PlainScorer:
-    """The transcription as a tracker's scorer, with the paper's affinity."""
-
-    refines = False
-
-    def __init__(self, weights):
-        self.network = PlainPaper(weights)
-        self.feature_width = len(weights["spatial.pooled.bias"])
-
-    def score(self, frame, tracks):
-        logits, _, features = self.network(frame, tracks)
-        distance = abs(frame.centres[None] - tracks.centres[:, None])
-        affinity = 0.5 * logits[-1].sigmoid().numpy() + 0.5 * np.exp(-distance)
-        return Scored(
-            Pairs(*np.indices(affinity.shape).reshape(2, -1)), affinity.ravel(), features.numpy()
-        )
-
-    def refine(self, frame, tracks, update, scored):
-        return tracks.sizes
+        return self.associate(r, edge, torch.tensor(h).to(r))

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from grae3dmot.tracking.weights import Card, Weights
 from grae3dmot.training.presets import PRESETS
 
 REPOSITORY = Path(__file__).parent.parent
+EVERY_TRACK = {"min_output_score": 0.0}  # rules that output unlikely tracks too
 
 
 class CommandFailed(Exception):
@@ -36,6 +39,20 @@ def random_weights(preset="paper", seed=0, **changes):
         for parameter in network.parameters():
             parameter += 0.02 * torch.randn_like(parameter)
     return Weights.of(network, Card(model=model, features=features, tracker=rules, classes=CLASSES))
+
+
+def released_weights(version):
+    """A small file of an earlier format. tracks.json, beside it, holds what its release gave."""
+    return REPOSITORY / f"tests/tracking/format_{version}/weights.safetensors"
+
+
+def run_python(code, *arguments, **environment):
+    """In a new process. Returns its output; on failure raises with its message."""
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        raise CommandFailed(done.stderr)
+    return done.stdout
 
 
 def manual_associator(folder):

@@ -4,15 +4,15 @@ import subprocess
 import sys
 
 import pytest
-from support import REPOSITORY, CommandFailed
+from support import REPOSITORY, CommandFailed, run_python
 
 from grae3dmot.datasets.simulator.mini import write_example
 
 
 def test_help_imports_nothing_heavy():
-    heavy = {"torch", "scipy", "numpy", "pydantic"}
+    heavy = {"torch", "scipy", "numpy", "pydantic", "numba", "onnxruntime"}
     code = f"import sys, grae3dmot.cli.main; print({heavy} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    assert run_python(code).strip() == "set()"
 
 
 def test_an_error_is_one_line_with_no_traceback(tmp_path):

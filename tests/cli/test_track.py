@@ -39,11 +39,14 @@ def test_the_closing_line_accounts_for_every_detection():
     assert tally_text(whole, "--all-tracks").endswith("; 0 of 4 detections left out")
 
 
-def test_tracking_a_table_imports_no_other_part(tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "grae3dmot", *COMMAND, tmp_path / "t.csv"]
+@pytest.mark.parametrize("model", ["kalman", "default"])
+def test_tracking_a_table_imports_neither_torch_nor_another_part(tmp_path, model):
+    command = [sys.executable, "-X", "importtime", "-m", "grae3dmot", *COMMAND[:2]]
+    command += ["--model", model, "-o", tmp_path / "t.csv"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     modules = {line.rpartition("|")[2].strip() for line in lines}
-    unneeded = {"torch", "mlflow", "PIL", "ruamel.yaml", "google.protobuf"}
+    unneeded = {"torch", "mlflow", "PIL", "ruamel.yaml", "onnx"}
+    unneeded |= {"google.protobuf", "onnxruntime"} if model == "kalman" else set()
     unneeded |= {f"grae3dmot.{name}" for name in ("evaluation", "training", "pipeline.params")}
     assert "grae3dmot.pipeline.track_files" in modules
     assert not modules & unneeded

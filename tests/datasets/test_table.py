@@ -15,8 +15,8 @@ from support import REPOSITORY, CommandFailed
 from grae3dmot import GraeError
 from grae3dmot.datasets import table
 from grae3dmot.datasets.source import Source
-from grae3dmot.model.weights import Weights
 from grae3dmot.tracking.models import SHIPPED
+from grae3dmot.tracking.weights import Weights
 
 HEADER = "timestamp,class,score,x,y,z,length,width,height,yaw,note"
 ROWS = [
@@ -44,21 +44,17 @@ def track(grae, tmp_path):
 
 def test_the_output_adds_ids_and_keeps_other_columns_and_unknown_classes(track):
     rows = track(CLEAN, model="default")
-    assert [(row["track_id"], row["class"]) for row in rows] == [
-        ("0", "Car"),
-        ("1", "Gabelstapler"),
-    ] * 4
+    rows.sort(key=lambda row: (row["timestamp"], row["class"]))
+    assert [row["class"] for row in rows] == ["Car", "Gabelstapler"] * 4
+    assert [row["track_id"] for row in rows] in (["0", "1"] * 4, ["1", "0"] * 4)
     assert [row["note"] for row in rows] == [line.rpartition(",")[2] for line in ROWS]
     assert float(rows[-2]["vx"]) == pytest.approx(4, abs=0.5)
 
 
 def test_a_predicted_row_has_its_class_and_no_other_cell(track):
-    rows = track(CLEAN.replace(ROWS[6] + "\n", ""))
-    assert (rows[-2]["timestamp"], rows[-2]["class"], rows[-2]["note"]) == (
-        "2.0",
-        "Car",
-        "",
-    )
+    rows = track(CLEAN.replace(ROWS[6] + "\n", ""), "--all-tracks")
+    (row,) = (row for row in rows if row["predicted"] == "1")
+    assert (row["timestamp"], row["class"], row["note"]) == ("2.0", "Car", "")
 
 
 VARIANTS = {
@@ -98,7 +94,7 @@ def test_time_units_logits_and_class_names_can_be_mapped(track):
         "pkw=car",
         model="default",
     )
-    assert (mapped[0]["timestamp"], mapped[0]["class"]) == ("1700000000000000001", "PKW")
+    assert ("1700000000000000001", "PKW") in [(row["timestamp"], row["class"]) for row in mapped]
     assert [row["score"] for row in mapped] == [
         row["score"] for row in track(CLEAN, model="default")
     ]
@@ -218,7 +214,8 @@ def test_damage_anywhere_gives_boxes_or_our_error(tmp_path, place, cut, junk):
 def test_the_example_is_tracked_and_scored(grae, tmp_path):
     labels, scores = REPOSITORY / "examples/labels.csv", {}
     for model in ("default", "greedy"):
-        grae("track", REPOSITORY / "examples/boxes.csv", "-o", tmp_path / "t.csv", "--model", model)
+        options = "--model", model, "--all-tracks"  # AMOTA sweeps the threshold itself
+        grae("track", REPOSITORY / "examples/boxes.csv", "-o", tmp_path / "t.csv", *options)
         scores[model] = json.loads(
             grae("evaluate", tmp_path / "t.csv", "--labels", labels, "--json")
         )["amota"]

@@ -334,7 +334,6 @@ def test_frames_that_the_detector_skipped_are_marked_and_reported(
     assert (f"lacks {100 - len(looked)} of the 100 frames" in caplog.text) == (len(looked) < 100)
 
 
-@pytest.mark.skip(reason="needs Tracker.track_scene to honour scene.extras['looked']")
 def test_every_tenth_frame_is_tracked_through_the_other_nine(grae, drive, tmp_path):
     source = drive(range(0, 100, 10))
     where = "--root", source.root, "--split", "val"

@@ -10,6 +10,7 @@ from support import CommandFailed, car, scene_of
 from grae3dmot import Tracker, evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.datasets import nuscenes
+from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.simulator.native import write_nuscenes
 from grae3dmot.datasets.source import Provenance, Source
 from grae3dmot.evaluation.nuscenes_boxes import prepare
@@ -200,9 +201,8 @@ def test_unseen_scenes_come_first(submission, mini):
         return lambda file, _: file["grae3dmot"].update(trained_on=[s.name for s in scenes[:count]])
 
     scores = json.loads(submission(seen(2), "--json"))
-    wanted = evaluation.score(
-        "nuscenes", scenes[2:], [Tracker("greedy").track_scene(s) for s in scenes[2:]]
-    )
+    tracker = Tracker("greedy", **PROFILES["nuscenes"].rules)
+    wanted = evaluation.score("nuscenes", scenes[2:], list(map(tracker.track_scene, scenes[2:])))
     assert next(iter(scores)) == "unseen"
     assert scores["unseen"]["amota"] == pytest.approx(wanted.main_score) != scores["amota"]
     assert submission(seen(2)).startswith("On the 4 scenes that the weights have not seen")

@@ -1,12 +1,10 @@
 import pickle
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
-from support import REPOSITORY, car, feed, scene_of
+from support import EVERY_TRACK, REPOSITORY, car, feed, run_python, scene_of
 
 from grae3dmot import GraeError, Tracker
 
@@ -23,11 +21,12 @@ def test_the_readme_example_runs_and_prints_what_it_says(capsys):
 
 
 def test_tensors_integer_classes_and_integer_scores():
-    tracker = Tracker(class_map={3: "car"})
+    tracker = Tracker(class_map={3: "car"}, **EVERY_TRACK)
     boxes = torch.tensor([car(0), car(20)], requires_grad=True)
     tracks = tracker.update(boxes, torch.tensor([0, 1]), torch.tensor([3, 3]), torch.tensor(0.0))
-    assert (tracks.sources.tolist(), tracks.classes.tolist()) == ([1], [3])
-    assert tracks.scores == Tracker().update([car(20)], [1.0], ["car"], 0).scores
+    wanted = Tracker(**EVERY_TRACK).update([car(0), car(20)], [0.0, 1.0], ["car", "car"], 0)
+    assert (tracks.sources[0], tracks.classes[0]) == (1, 3)
+    np.testing.assert_array_equal(tracks.scores, wanted.scores)
 
 
 def test_instances_share_no_state_and_reset_forgets_everything():
@@ -55,10 +54,11 @@ def test_the_callers_arrays_are_neither_changed_nor_kept():
     assert tracker.update([car(0)], [0.9], ["car"], 0.5).ids.tolist() == [0]
 
 
-def test_empty_frames_and_an_unwrapped_yaw_are_ordinary():
-    tracker = Tracker()
+@pytest.mark.parametrize(("turns", "check_units"), [(3, True), (20, False)])
+def test_empty_frames_and_an_unwrapped_yaw_are_ordinary(turns, check_units):
+    tracker = Tracker(check_units=check_units, **EVERY_TRACK)
     assert tracker.update([], [], [], 0).boxes.shape == (0, 7)
-    tracker.update([car(0, yaw=40 * np.pi + 0.1)], [0.9], ["car"], 0.5)
+    tracker.update([car(0, yaw=2 * turns * np.pi + 0.1)], [0.9], ["car"], 0.5)
     tracks = tracker.update([car(0, yaw=0.1)], [0.9], ["car"], 1)
     assert tracks.ids.tolist() == [0]
     assert tracker.update(np.zeros((0, 7)), [], [], 1.5).sources.tolist() == [-1]
@@ -71,6 +71,7 @@ def test_empty_frames_and_an_unwrapped_yaw_are_ordinary():
         ({"boxes": [car(np.inf)]}, "row 0: .*infinite"),
         ({"boxes": [[0, 0, 0, 4, 0, 1, 0]]}, "above zero"),
         ({"boxes": [[0, 0, 0, 4, 2, 1]]}, r"boxes: has shape \(1, 6\)"),
+        ({"boxes": [car(0, yaw=90)]}, "radians, not degrees"),
         ({"boxes": "cars"}, "not an array of numbers"),
         ({"boxes": np.ones((10_001, 7))}, "limit is 10000"),
         ({"scores": [2.5]}, r"outside \[0, 1\]"),
@@ -95,7 +96,7 @@ def test_bad_input_is_named_and_leaves_the_tracker_as_it_was(change, message):
 
 
 def test_unknown_models_and_rules_are_named():
-    with pytest.raises(GraeError, match="'kalmann' is neither"):
+    with pytest.raises(GraeError, match="'kalmann' is not a weights file"):
         Tracker("kalmann")
     with pytest.raises(GraeError, match="unknown key 'max_age'"):
         Tracker("kalman", max_age=3)
@@ -104,6 +105,7 @@ def test_unknown_models_and_rules_are_named():
 def test_tracking_imports_no_extra():
     code = (
         "import sys, grae3dmot; grae3dmot.Tracker().update([], [], [], 0);"
-        "print({'lightning', 'dvc', 'mlflow', 'nuscenes', 'matplotlib'} & set(sys.modules))"
+        "print({'torch', 'lightning', 'dvc', 'mlflow', 'nuscenes', 'matplotlib'}"
+        " & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    assert run_python(code).strip() == "set()"

@@ -2,43 +2,40 @@
 
 import numpy as np
 import pytest
-from support import car, scene_of
+from support import EVERY_TRACK, car, scene_of
 
 from grae3dmot import Tracker
-from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.search import close_pairs
-from grae3dmot.tracking.velocity_check import VelocityCheck
+from grae3dmot.tracking.associators.baselines import Kalman
 
 
 def person(x, y=0.0):
     return [x, y, 0.9, 0.6, 0.6, 1.8, 0]
 
 
-def sources_of(tracker, second, score, name="pedestrian"):
+def sources_of(second, score, name="pedestrian", **rules):
+    """The confidence is set to the detector's score, so that no weights decide the outcome."""
+
+    class Scored(Kalman):
+        refines = True
+
+        def refine(self, frame, tracks):
+            tracks["confidence"] = tracks["last"]["score"]
+
+    tracker = Tracker(Scored(), **EVERY_TRACK, **rules)
     for time in np.arange(5) / 2:
         tracks = tracker.update([person(0), second], [0.9, score], ["pedestrian", name], time)
     return tracks.sources.tolist()
 
 
 def test_a_faint_second_box_on_a_person_is_withheld():
-    assert sources_of(Tracker(), person(0.7), 0.11) == [0]
-    assert sources_of(Tracker(duplicate_share=0), person(0.7), 0.11) == [0, 1]
+    assert sources_of(person(0.7), 0.11) == [0]
+    assert sources_of(person(0.7), 0.11, duplicate_share=0) == [0, 1]
 
 
 def test_a_companion_a_far_box_and_another_class_are_no_duplicates():
-    assert sorted(sources_of(Tracker(), person(0.7), 0.7)) == [0, 1]
-    assert sources_of(Tracker(), person(6), 0.11) == [0, 1]
-    assert sources_of(Tracker(), person(0.7), 0.11, "bicycle") == [0, 1]
-
-
-def test_close_pairs_equal_a_search_of_all_pairs():
-    rng = np.random.default_rng(0)
-    xy, groups = rng.uniform(0, 20, (80, 2)), rng.integers(3, size=80)
-    distances = np.linalg.norm(xy[:, None] - xy, axis=2)
-    wanted = (distances <= 4) & (groups[:, None] == groups) & ~np.eye(80, dtype=bool)
-    i, j, found = close_pairs(xy, groups, 4)
-    assert sorted(zip(i, j, strict=True)) == list(zip(*np.nonzero(wanted), strict=True))
-    np.testing.assert_allclose(found, distances[i, j])
+    assert sources_of(person(0.7), 0.7) == [0, 1]
+    assert sources_of(person(6), 0.11) == [0, 1]
+    assert sources_of(person(0.7), 0.11, "bicycle") == [0, 1]
 
 
 @pytest.mark.parametrize("rate_hz", [2, 20])
@@ -49,11 +46,17 @@ def test_close_pairs_equal_a_search_of_all_pairs():
 def test_the_check_tells_true_velocities_from_reversed_turned_and_km_per_hour(
     rate_hz, velocity, good
 ):
-    check = VelocityCheck()
-    for frame in range(10):
-        boxes = Boxes.of([car(9 * frame / rate_hz)], velocities=[velocity])
-        passed = check.passes(boxes, 1 / rate_hz)
-    assert passed == good
+    given = []
+
+    class Watching(Kalman):
+        def associate(self, frame, tracks):
+            given.append(frame.detections["velocity"][0])
+            return super().associate(frame, tracks)
+
+    tracker = Tracker(Watching())
+    for time in np.arange(10) / rate_hz:
+        tracker.update([car(9 * time)], [1.0], ["car"], time, velocities=[velocity])
+    assert np.isfinite(given[-1]) == good
 
 
 def test_wrong_velocities_are_left_out_and_said_once(caplog):

@@ -2,18 +2,21 @@
 
 import numpy as np
 import pytest
-import torch
+from recording import Recorder
 from support import car, random_weights
 
 from grae3dmot import Tracker
 
 
-def tracker_with(logit, **rules):
+def weights_with(logit):
     weights = random_weights(width=8)
-    with torch.no_grad():
-        weights.network.association.logit.second.weight.zero_()
-        weights.network.association.logit.second.bias.fill_(logit)
-    return Tracker(weights, **rules)
+    weights.tensors["association.logit.second.weight"][:] = 0
+    weights.tensors["association.logit.second.bias"][:] = logit
+    return weights
+
+
+def tracker_with(logit, **rules):
+    return Tracker(weights_with(logit), **rules)
 
 
 def step(tracker, time, places=(), scores=0.9, classes="car", **more):
@@ -74,12 +77,11 @@ def test_velocity_is_blended_from_displacements_when_the_detector_gives_zeros():
 
 
 def test_the_track_feature_moves_by_the_affinity():
-    tracker = tracker_with(0)
-    step(tracker, 0, [0])
-    before, engine, steps = tracker._engine.tracks.features.copy(), tracker._engine, []
-    advance = engine.advance
-    engine.advance = lambda frame: steps.append(advance(frame)) or steps[-1]
-    step(tracker, 0.5, [1])
+    tracker = Tracker(recorder := Recorder(weights_with(0)))
+    for time, x in ((0, 0), (0.5, 1), (1, 2)):
+        step(tracker, time, [x])
+    first, second, third = recorder.calls
+    h, m = second.pairs.track_features, second.outputs["detection_features"]
+    np.testing.assert_array_equal(h, first.outputs["detection_features"])
     a = 0.25 + 0.5 * np.exp(-1)
-    wanted = (1 - a) * before + a * steps[0].scored.features
-    np.testing.assert_allclose(engine.tracks.features, wanted, atol=1e-5)
+    np.testing.assert_allclose(third.pairs.track_features, (1 - a) * h + a * m, atol=1e-5)

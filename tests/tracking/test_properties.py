@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import car, feed, scene_of
+from support import EVERY_TRACK, car, feed, scene_of
 
 from grae3dmot import Tracker, evaluation
 from grae3dmot.core.boxes import Boxes
@@ -134,14 +134,30 @@ def test_detected_velocity_is_used_from_the_first_frame(model):
         assert tracks.velocities[0, 0] > 7
 
 
-def test_state_stays_bounded_under_endless_clutter():
-    tracker, rng, sizes = Tracker(), np.random.default_rng(0), []
-    for frame in range(400):
-        tracker.update(
-            [car(*rng.uniform(-500, 500, 2)) for _ in range(5)], [0.9] * 5, ["car"] * 5, frame / 2
-        )
-        sizes.append(len(tracker._engine.tracks))
-    assert max(sizes) <= 5 * 13
+@models
+def test_the_state_stays_constant_on_an_endless_stream(model):
+    """Cars keep arriving and leaving, among clutter, and no score ever repeats."""
+    tracker, rng, sizes, most = Tracker(model, **EVERY_TRACK), np.random.default_rng(0), [], 0
+    for frame in range(6000):
+        boxes = [car((4 * frame + 33 * lane) % 100, 4 * lane) for lane in range(3)]
+        boxes += [car(*rng.uniform(-500, 500, 2)) for _ in range(2)]
+        tracks = tracker.update(boxes, rng.uniform(0.3, 1, 5), ["car"] * 5, frame / 2)
+        most = max(most, len(tracker._engine.tracks))
+        if frame % 100 == 0:
+            sizes.append(bytes_in(tracker))
+    assert tracks.ids.max() > 6000 and most <= 5 * 13
+    assert np.mean(sizes[40:]) < 1.05 * np.mean(sizes[20:40])
+
+
+def bytes_in(value):
+    """Of all the arrays and containers that an object of the package holds."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, dict):
+        return bytes_in(list(value.values()))
+    if isinstance(value, list | tuple | set):
+        return sum(8 + bytes_in(item) for item in value)
+    return bytes_in(vars(value)) if type(value).__module__.startswith("grae3dmot") else 0
 
 
 def test_boxes_that_move_sideways_in_a_sensor_frame_are_not_left_behind():

@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
 import torch
-from support import scene_of
+from support import random_weights, released_weights, scene_of
 
 from grae3dmot import GraeError, Tracker, evaluation
 from grae3dmot.core.geometry import as_complex
-from grae3dmot.core.presets import PRESETS
-from grae3dmot.core.settings import AugmentSettings, CacheSettings, ComputeSettings
 from grae3dmot.datasets.profiles import PROFILES
-from grae3dmot.model.weights import Weights
+from grae3dmot.tracking.weights import Weights
 from grae3dmot.training import losses
 from grae3dmot.training.augment import Clip, make_clip
 from grae3dmot.training.cache import (
+    CacheSettings,
     Entry,
     Index,
     add_graphs,
@@ -22,6 +21,8 @@ from grae3dmot.training.cache import (
 from grae3dmot.training.clips import ClipStreams
 from grae3dmot.training.fit import Training
 from grae3dmot.training.module import TrackingModule
+from grae3dmot.training.presets import PRESETS
+from grae3dmot.training.settings import AugmentSettings, ComputeSettings
 
 PLAIN = dict.fromkeys(AugmentSettings.model_fields, 0.0)
 
@@ -62,7 +63,8 @@ def test_the_papers_epoch_takes_eight_frames_of_each_window_in_both_directions(c
     assert sorted(streams.windows[:, 1:].tolist()) == [
         [s, back] for s in (0, 3, 6) for back in (0, 1)
     ]
-    assert [batch.restarted[0] for batch in streams.epoch(0, 0, 1)] == ([True] + [False] * 7) * 6
+    starts = [batch[0].new_rules is not None for batch in streams.epoch(0, 0, 1)]
+    assert starts == ([True] + [False] * 7) * 6
 
 
 @pytest.mark.parametrize(
@@ -101,8 +103,12 @@ def test_whole_drives_are_set_aside_and_every_drive_once():
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_a_seed_repeats_and_a_resumed_run_equals_an_unbroken_one(cache, tmp_path, preset):
-    def stop(curves):
-        raise GraeError("stopped")
+    reports = []
+
+    def stop(curves):  # in the second epoch, before its checkpoint is written
+        reports.append(curves)
+        if len(reports) == 2:
+            raise GraeError("stopped")
 
     whole = train(cache, tmp_path, preset)
     with pytest.raises(GraeError, match="stopped"):
@@ -141,7 +147,7 @@ def test_the_best_epoch_by_the_real_metric_is_kept(cache, tmp_path, monkeypatch)
     module = train(cache, tmp_path)
     scores = [record["val_amota"] for record in module.curves if "val_amota" in record]
     scenes = [load_scene(cache, entry) for entry in module.data.validation]
-    tracker = Tracker(Weights(module.network, module.card), **PROFILES["nuscenes"].rules)
+    tracker = Tracker(Weights.of(module.network, module.card), **PROFILES["nuscenes"].rules)
     assert max(scores) > scores[-1]
     assert evaluation.score(
         "nuscenes", scenes, list(map(tracker.track_scene, scenes))
@@ -149,8 +155,22 @@ def test_the_best_epoch_by_the_real_metric_is_kept(cache, tmp_path, monkeypatch)
 
 
 def test_fine_tuning_another_network_names_the_settings_to_change(cache, tmp_path):
-    with pytest.raises(GraeError, match=r"other model settings; set model\.width: 64$"):
-        train(cache, tmp_path, init="default")
+    random_weights("default", width=24).save(start := tmp_path / "start.safetensors")
+    with pytest.raises(GraeError, match=r"other model settings; set model\.width: 24$"):
+        train(cache, tmp_path, init=str(start))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_weights_of_an_earlier_format_are_fine_tuned(cache, tmp_path, version):
+    start = Weights.load(path := released_weights(version))
+    recipe = PRESETS["default"].continuing(start.card)
+    changes = {"init": str(path), "epochs": 1, "steps_per_epoch": 3, "learning_rate": 1e-5}
+    training = Training(cache, recipe.model, recipe.train.changed(changes), ComputeSettings())
+    saved = tmp_path / "tuned.safetensors"
+    training.run(tmp_path, lambda curves: None, lambda weights, curves: weights.save(saved))
+    tuned = Weights.load(saved)
+    assert (tuned.card.features, tuned.card.tracker) == (start.card.features, start.card.tracker)
+    assert 0 < max(abs(tuned.tensors[k] - v).max() for k, v in start.tensors.items()) < 1e-3
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])

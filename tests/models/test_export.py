@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from recording import Recorder
+from support import car, feed, random_weights, scene_of
+
+from grae3dmot import Tracker
+from grae3dmot.models.onnx_runtime import OnnxRuntime
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes"),
+    [
+        ("default", {}),
+        ("default", {"rounds": 2, "edge": "f_j-f_i", "spatial_radius": 5}),
+        ("default", {"track_feature": False, "edge": "g_i", "other_class_candidates": 2}),
+        ("default", {"track_head": False, "edge": "f_i"}),
+        ("paper", {"width": 32}),
+    ],
+    ids=str,
+)
+def test_the_export_equals_the_module_on_frames_of_any_size(preset, changes):
+    weights = random_weights(preset, **changes)
+    tracker = Tracker(recorder := Recorder(weights))
+    feed(tracker, scene_of(frames=4))
+    tracker.reset()
+    for time, count in enumerate([0, 1, 0, 1, 2]):
+        tracker.update([car(9 * n) for n in range(count)], [0.9] * count, ["car"] * count, time)
+    runtime = OnnxRuntime(weights.exported(), "the export", 1, keep_memory=True)
+    for call in recorder.calls:
+        found = runtime.score_pairs(call.pairs)
+        if call.updated:
+            found += runtime.judge_tracks(call.updated, *found[1:], call.pairs.pair_tracks)
+        for array, (name, wanted) in zip(found, call.outputs.items(), strict=True):
+            assert array.shape == wanted.shape, name
+            np.testing.assert_allclose(array, wanted, atol=1e-4, err_msg=name)
