@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from grae3dmot import Tracker
 from grae3dmot.core.boxes import Boxes
@@ -44,7 +43,6 @@ def endless_stream(frames: int) -> None:
 
 
 def main(paper: str | None = None) -> None:
-    torch.set_num_threads(1)
     runs = [("default", crowd(1, 200)), ("default", crowd(10, 200))]
     runs += [(Path(paper), crowd(10, 14))] if paper else []
     first = None

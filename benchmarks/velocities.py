@@ -7,18 +7,16 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from grae3dmot import Tracker, evaluation
-from grae3dmot.core.identities import by_object
 from grae3dmot.datasets import nuscenes
 from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.source import Source
 from grae3dmot.datasets.stand_in import BAD, stand_in_velocities
+from grae3dmot.training.identities import by_object
 
 
 def main(root: str, split: str, detections: str) -> None:
-    torch.set_num_threads(1)
     scenes = list(nuscenes.read_scenes(Source(Path(root), split, Path(detections)), True))
     rows = [by_object(scene.detections, scene.labels) for scene in scenes]
     tracker = Tracker(**PROFILES["nuscenes"].rules)
