@@ -15,16 +15,18 @@ Force = Annotated[
 def tally_text(tally: "Tally", keeps_unlikely: str) -> str:
     """`keeps_unlikely` names the setting that outputs unlikely tracks too."""
     reasons = {
+        "untracked": "of classes that the benchmark doesn't track",
         "broken": "broken",
         "weak": "weak",
         "duplicate": "duplicates",
         "unlikely": f"in unlikely tracks, which {keeps_unlikely} keeps",
+        "unwritten": "in the rows not written",
     }
     left_out = tally.detections - (tally.rows - tally.predictions)
     counts = {text: tally.left_out[reason] for reason, text in reasons.items()}
     counts["for other reasons"] = left_out - sum(counts.values())
     why = ", ".join(f"{count} {text}" for text, count in counts.items() if count > 0)
-    unwritten = f", {tally.unwritten} out of the camera's view and not written"
+    unwritten = f"; {tally.unwritten} more rows are {tally.no_room} and not written"
     return (
         f"{tally.path}: {tally.tracks} tracks in {tally.frames} frames; {tally.rows} rows, "
         f"{tally.predictions} of them predictions{unwritten if tally.unwritten else ''}; "

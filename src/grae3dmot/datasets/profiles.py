@@ -12,6 +12,7 @@ class Profile:
     suffixes: tuple[str, ...]  # of its files; the first is that of the tracks that we write
     model: str = "default"  # the shipped weights that suit it
     rules: dict[str, Any] = field(default_factory=dict)  # over those of any tracker
+    no_room: str = ""  # why its files omit some rows; its module's `written_rows` gives the rest
 
 
 PROFILES = {
@@ -28,10 +29,11 @@ PROFILES = {
             "grace_misses": 6,
             "detector_share": 0.65,
         },
+        no_room="beyond the best 500 of their frame",
     ),
     "waymo": Profile((".bin", ".pkl"), rules={"min_output_score": 0.0}),  # it sweeps cutoffs too
     # HOTA ignores scores, so only likely boxes are written.
-    "kitti": Profile(("",), "kitti", {"min_output_score": 0.55}),
+    "kitti": Profile(("",), "kitti", {"min_output_score": 0.55}, "out of the camera's view"),
     "table": Profile((".csv", ".parquet", ".tsv", ".txt")),
 }
 

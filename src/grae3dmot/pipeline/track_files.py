@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.files import is_stream
 from grae3dmot.core.outputs import Output
@@ -25,25 +27,33 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Tally:
-    """What became of a file's detections."""
+    """What became of a file's detections. Tracks and rows are those that the output holds."""
 
     path: Path
     frames: int = 0
     tracks: int = 0
     rows: int = 0
     predictions: int = 0  # rows that have no detection
-    detections: int = 0  # broken ones included
+    detections: int = 0  # with those that the reader left out
     left_out: Counter[str] = field(default_factory=Counter)  # detections, by the reason
     unwritten: int = 0  # rows that the format has no place for
+    no_room: str = ""  # and why
 
-    def add(self, scene: Scene, tracks: Boxes, left_out: dict[str, int]) -> None:
-        broken = scene.meta.get("broken", 0)
+    def add(
+        self, scene: Scene, tracks: Boxes, left_out: dict[str, int], written: Boxes | None = None
+    ) -> None:
+        """`written` are the rows of `tracks` that the format has a place for."""
+        written = tracks if written is None else written
+        unread = {why: scene.meta.get(why, 0) for why in ("broken", "untracked")}
+        detected = int((written.sources >= 0).sum())
         self.frames += len(scene)
-        self.tracks += len(set(tracks.ids.tolist()))
-        self.rows += len(tracks)
-        self.predictions += int((tracks.sources < 0).sum())
-        self.detections += len(scene.detections) + broken
-        self.left_out.update(left_out, broken=broken)
+        self.tracks += len(np.unique(written.ids))
+        self.rows += len(written)
+        self.predictions += len(written) - detected
+        self.unwritten += len(tracks) - len(written)
+        self.detections += len(scene.detections) + sum(unread.values())
+        self.left_out.update(left_out | unread)
+        self.left_out["unwritten"] += int((tracks.sources >= 0).sum()) - detected
 
 
 def make_tracker(
@@ -61,21 +71,21 @@ def write_tracks(
     dataset: str, scenes: Iterable[Scene], tracker: Tracker, model: str, output: Output
 ) -> Tally:
     """`model` is the tracker's name, which the file records."""
-    provenance, tally = Provenance(model=model), Tally(output.path)
+    format_: Any = load_format(dataset)
+    provenance = Provenance(model=model)
+    tally = Tally(output.path, no_room=PROFILES[dataset].no_room)
 
     def results() -> Iterator[tuple[Scene, Boxes]]:
         for scene in progress(scenes, "tracking"):
             tracks = tracker.track_scene(scene, lambda frames: progress(frames, "", " frames"))
             if scene.key in tracker.trained_on:
                 provenance.trained_on.append(scene.key)
-            tally.add(scene, tracks, tracker.left_out)
+            written = format_.written_rows(scene, tracks) if tally.no_room else tracks
+            tally.add(scene, tracks, tracker.left_out, written)
             yield scene, tracks
 
     with output.writing() as path:
-        load_format(dataset).write_tracks(path, results(), provenance)
-        if path.is_dir():  # KITTI's files have a line for each row that the camera sees
-            lines = sum(file.read_bytes().count(b"\n") for file in path.glob("*.txt"))
-            tally.unwritten = tally.rows - lines
+        format_.write_tracks(path, results(), provenance)
     if provenance.trained_on and is_stream(output.path):
         log.warning("the weights were trained on %d of these scenes", len(provenance.trained_on))
     return tally

@@ -34,19 +34,28 @@ _COLUMNS_2D = TRACKS.index("y2") + 1
 _SCORED_TYPES = [*CLASSES, "van", "truck", "person", "tram", "misc", "dontcare", "car_2"]
 
 
-def result_text(scene: Scene, tracks: Boxes) -> str:
-    """Boxes out of the camera's view are left out."""
+def written_rows(scene: Scene, tracks: Boxes) -> Boxes:
+    return _in_view(scene, tracks)[0]
+
+
+def _in_view(scene: Scene, tracks: Boxes) -> tuple[Boxes, np.ndarray]:
+    """The boxes that the camera sees, in the ego frame, and their outlines in the image."""
     if scene.poses is not None:
         tracks = to_ego(tracks, scene.poses)
     outline = tracks.geometry.copy()
     outline[tracks.classes == CLASSES.index("pedestrian"), 3:5] *= PEDESTRIAN_FILL
     boxes, in_view = image_boxes(outline, scene.extras["projection"], scene.extras["image_size"])
-    tracks = tracks[in_view]
+    return tracks[in_view], boxes[in_view]
+
+
+def result_text(scene: Scene, tracks: Boxes) -> str:
+    """Boxes out of the camera's view are left out."""
+    tracks, outlines = _in_view(scene, tracks)
     x, y, z, length, width, height, yaw = tracks.geometry.T
     turn = wrap(-yaw - np.pi / 2)
     alpha = wrap(turn - np.arctan2(-y, x))
     values = np.column_stack(
-        [alpha, boxes[in_view], height, width, length, -y, height / 2 - z, x, turn, tracks.scores]
+        [alpha, outlines, height, width, length, -y, height / 2 - z, x, turn, tracks.scores]
     )
     names = np.array([name.title() for name in CLASSES], object)[tracks.classes]
     columns = tracks.frames.tolist(), tracks.ids.tolist(), names.tolist(), *values.T.tolist()

@@ -117,6 +117,7 @@ def _detections(scene: Scene, rows: Rows, source: Source, scale: str) -> tuple[B
     check_length(scene, rows)
     rows.scores = source.probabilities(rows.scores, scale)
     given = _ego_boxes(rows)
+    scene.meta["untracked"] = len(rows.scores) - len(given)
     if source.settings.check_units:
         _check_habits(f"{source.detections}: sequence {scene.name}", telling_boxes(given))
     boxes, broken = without_weak_broken(given, lambda row: rows.place(given.sources[row]))

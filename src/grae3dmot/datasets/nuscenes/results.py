@@ -108,6 +108,7 @@ def _detections(path: Path, file: _File, scene: Scene, source: Source) -> tuple[
         velocities=_velocities(records),
         frames=frames,
     )
+    scene.meta["untracked"] = int((boxes.classes < 0).sum())
     boxes = boxes[boxes.classes >= 0]
     if source.settings.check_units:
         _check_habits(f"{path}: {scene.name}", scene, telling_boxes(boxes), rotations)

@@ -80,7 +80,7 @@ def _box_fields(boxes: Boxes) -> tuple[np.ndarray, ...]:
 
 def _samples(scene: Scene, tracks: Boxes) -> Iterator[list[_Track]]:
     """Arithmetic is done a scene at a time, and records a frame at a time, to stay in the cache."""
-    tracks = _best_of_each_frame(tracks)
+    tracks = written_rows(scene, tracks)
     fields = [field.T for field in _box_fields(tracks)]
     distinct, index = np.unique(tracks.ids, return_inverse=True)
     ids = np.array([f"{scene.name}_{identity}" for identity in distinct.tolist()], object)[index]
@@ -91,7 +91,8 @@ def _samples(scene: Scene, tracks: Boxes) -> Iterator[list[_Track]]:
         yield list(map(_Track, repeat(token), *vectors, *(c[rows].tolist() for c in rest)))
 
 
-def _best_of_each_frame(tracks: Boxes) -> Boxes:
+def written_rows(scene: Scene, tracks: Boxes) -> Boxes:
+    """The best of each frame, as many as a submission may have."""
     if np.bincount(tracks.frames).max(initial=0) <= MAX_SUBMITTED:
         return tracks
     order = np.lexsort((-tracks.scores, tracks.frames))

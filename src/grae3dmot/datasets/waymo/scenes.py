@@ -151,6 +151,7 @@ def _add_detections(
             f"{path}: segment {detected.name}: the recording has no {kind} {keys[frames.argmin()]}"
         )
     boxes.frames = frames[boxes.frames]
+    scene.meta["untracked"] = int((boxes.classes == _SIGN).sum())
     boxes = boxes[boxes.classes != _SIGN].in_frame_order()
     scene.detections = _placed(boxes, recording.poses, detected.world_speeds)
     scene.extras["looked"] = _looked_at(frames, len(scene), detected.frame_numbers is not None)
