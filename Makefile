@@ -9,7 +9,7 @@ export MLFLOW_DISABLE_TELEMETRY := true
 export MLFLOW_MODEL_CATALOG_URI :=
 PIP := .venv/bin/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup repro test lint ablations ui scatter waymo-env
+.PHONY: setup repro refresh test lint ablations ui scatter waymo-env
 
 setup: .venv/installed
 
@@ -29,6 +29,12 @@ repro: setup data
 	.venv/bin/dvc repro
 	@.venv/bin/grae report
 
+# After a change to the code or the defaults: all that git keeps of the mini split's run.
+refresh: setup data
+	.venv/bin/grae use experiments/mini.yaml
+	.venv/bin/dvc repro
+	.venv/bin/python tests/pipeline/write_floors.py
+
 # STUDIES="edges width" runs only those.
 ablations: setup data
 	.venv/bin/grae ablations $(STUDIES)
@@ -42,7 +48,9 @@ lint: setup
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+# Opening the store first mends its paths, if the project has been moved.
 ui: setup
+	.venv/bin/python -c "from grae3dmot.pipeline.runs import Runs; Runs()"
 	.venv/bin/mlflow ui --backend-store-uri "$${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}" \
 		--host 127.0.0.1 --port $(PORT) --workers 1
 

@@ -1,5 +1,35 @@
-# DVC cannot watch a list of paths, so the files of also_train_on are no dependency of extract.
+# A test compares each stage's deps with what it imports and opens.
 stages:
+  # DVC has no dependency that is optional or a list. So this stage links such files into a folder
+  # for each later stage. `persist` keeps DVC from restoring the links as copies.
+  link:
+    foreach: ${data}
+    do:
+      cmd: grae stage link ${key}
+      deps:
+        - src/grae3dmot/cli/stages.py
+        - src/grae3dmot/core
+        - src/grae3dmot/datasets
+        - src/grae3dmot/models
+        - src/grae3dmot/pipeline/data_settings.py
+        - src/grae3dmot/pipeline/folders.py
+        - src/grae3dmot/pipeline/own_code.py
+        - src/grae3dmot/pipeline/params.py
+        - src/grae3dmot/pipeline/sections.py
+        - src/grae3dmot/pipeline/stages/link.py
+        - src/grae3dmot/pipeline/tracker_files.py
+        - src/grae3dmot/tracking
+        - src/grae3dmot/training
+      params:
+        - data.${key}
+        - train.init
+        - track.baselines
+        - track.settings
+      outs:
+        - outputs/${key}/inputs:
+            cache: false
+            persist: true
+
   extract:
     foreach: ${data}
     do:
@@ -7,10 +37,13 @@ stages:
       deps:
         - ${item.root}
         - ${item.detections}
+        - outputs/${key}/inputs/extract
+        - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
         - src/grae3dmot/datasets
+        - src/grae3dmot/pipeline/data_settings.py
         - src/grae3dmot/pipeline/folders.py
-        - src/grae3dmot/pipeline/params.py
+        - src/grae3dmot/pipeline/own_code.py
         - src/grae3dmot/pipeline/progress.py
         - src/grae3dmot/pipeline/stages/extract.py
       params:
@@ -26,13 +59,21 @@ stages:
       cmd: grae stage cache ${key}
       deps:
         - outputs/${key}/train_scenes
+        - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
+        - src/grae3dmot/datasets
+        - src/grae3dmot/models
+        - src/grae3dmot/pipeline/data_settings.py
         - src/grae3dmot/pipeline/folders.py
+        - src/grae3dmot/pipeline/own_code.py
         - src/grae3dmot/pipeline/params.py
         - src/grae3dmot/pipeline/progress.py
+        - src/grae3dmot/pipeline/sections.py
         - src/grae3dmot/pipeline/stages/cache.py
-        - src/grae3dmot/training/cache.py
+        - src/grae3dmot/tracking
+        - src/grae3dmot/training
       params:
+        - data.${key}.format
         - cache
       outs:
         - outputs/${key}/cache
@@ -44,20 +85,25 @@ stages:
       cmd: grae stage train ${key}
       deps:
         - outputs/${key}/cache
+        - outputs/${key}/inputs/train
+        - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/datasets/profiles.py
-        - src/grae3dmot/datasets/stand_in.py
+        - src/grae3dmot/datasets
         - src/grae3dmot/evaluation
         - src/grae3dmot/models
+        - src/grae3dmot/pipeline/data_settings.py
         - src/grae3dmot/pipeline/folders.py
+        - src/grae3dmot/pipeline/own_code.py
         - src/grae3dmot/pipeline/params.py
         - src/grae3dmot/pipeline/run_details.py
         - src/grae3dmot/pipeline/runs.py
+        - src/grae3dmot/pipeline/sections.py
         - src/grae3dmot/pipeline/stages/train.py
         - src/grae3dmot/tracking
         - src/grae3dmot/training
       params:
         - preset
+        - listed_for
         - model
         - train
         - compute
@@ -70,19 +116,28 @@ stages:
       cmd: grae stage track ${key}
       deps:
         - outputs/${key}/eval_scenes
+        - outputs/${key}/inputs/track
+        - outputs/${key}/inputs/train
         - outputs/${key}/model
+        - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
         - src/grae3dmot/datasets
         - src/grae3dmot/models
+        - src/grae3dmot/pipeline/data_settings.py
         - src/grae3dmot/pipeline/folders.py
+        - src/grae3dmot/pipeline/own_code.py
         - src/grae3dmot/pipeline/params.py
         - src/grae3dmot/pipeline/progress.py
+        - src/grae3dmot/pipeline/sections.py
         - src/grae3dmot/pipeline/stages/track.py
         - src/grae3dmot/pipeline/track_files.py
         - src/grae3dmot/pipeline/track_kinds.py
         - src/grae3dmot/tracking
+        - src/grae3dmot/training
       params:
         - preset
+        - listed_for
+        - compute
         - track
       outs:
         - outputs/${key}/tracks
@@ -93,21 +148,35 @@ stages:
       cmd: grae stage evaluate ${key}
       deps:
         - ${item.root}
+        - outputs/${key}/inputs
         - outputs/${key}/model
         - outputs/${key}/tracks
+        - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
         - src/grae3dmot/datasets
         - src/grae3dmot/evaluation
+        - src/grae3dmot/models
+        - src/grae3dmot/pipeline/data_settings.py
         - src/grae3dmot/pipeline/folders.py
+        - src/grae3dmot/pipeline/own_code.py
         - src/grae3dmot/pipeline/params.py
         - src/grae3dmot/pipeline/results.py
         - src/grae3dmot/pipeline/run_details.py
         - src/grae3dmot/pipeline/runs.py
+        - src/grae3dmot/pipeline/sections.py
         - src/grae3dmot/pipeline/stages/evaluate.py
+        - src/grae3dmot/tracking
+        - src/grae3dmot/training
         - src/grae3dmot/viewer
       params:
+        - preset
+        - listed_for
+        - data.${key}
+        - extract
         - track
         - evaluate
+      outs:
+        - outputs/${key}/results.json
       metrics:
         - outputs/${key}/metrics.json:
             cache: false

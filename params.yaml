@@ -1,7 +1,8 @@
-# The pipeline's settings. docs/parameters.md explains each one.
-preset: default  # or paper
+# The pipeline's settings. docs/parameters.md explains each one, and those that can be added.
+preset: default # default, paper or 3dmotformer
+listed_for: default # the preset whose values are spelled out below
 
-# A key for each data set that `dvc repro` runs. `grae use` switches this to a real one.
+# A key for each data set that `dvc repro` runs. `grae use` switches to others.
 data:
   nuscenes:
     format: nuscenes
@@ -21,28 +22,25 @@ data:
     eval_split: sim_val
 
 extract:
-  score_scale: null  # probability, logit or percent; null is the format's usual one
-  time_unit: null  # of a table: s, ms, us or ns; null is seconds
-  class_map: {}
+  class_map: {} # your name: ours
 
 cache:
   min_score: 0.0
   nms_iou: 0.3
 
-# In model, train and track, null takes the preset's value.
 model:
-  width: null  # C
-  edge: null  # g_i, f_i, f_j-f_i or g_j-g_i
-  spatial_radius: null  # d_S in metres; .inf for no limit
-  track_feature: null
+  width: 32 # C
+  edge: g_j-g_i # g_i, f_i, f_j-f_i or g_j-g_i
+  spatial_radius: .inf # d_S in metres; .inf for no limit
+  track_feature: true
 
 train:
-  seed: null
+  init: '' # weights to fine-tune
+  seed: 0
   epochs: 3
   steps_per_epoch: 200
-  learning_rate: null
-  validation_folds: null
-  init: null  # weights to fine-tune
+  learning_rate: 0.003
+  validation_folds: 5
 
 compute:
   device: cpu
@@ -50,17 +48,19 @@ compute:
   devices: 1
   nodes: 1
   threads: 1
-  segment_ops: torch  # or torch_scatter, after `make scatter`
+  segment_ops: torch # torch, or torch_scatter after `make scatter`
 
 track:
-  max_track_age: null  # λ, in frames
-  min_output_score: null
-  baselines: [greedy, kalman]  # or your own associator, as package.module:Class
+  settings: '' # a file from `grae tune`
+  baselines: [greedy, kalman] # greedy, kalman, or your own associator as package.module:Class
+  max_track_age: 0 # λ, in frames; 0 leaves it to max_track_age_s
+  min_output_score: 0.0
 
 evaluate:
-  official: false  # true runs the benchmark's own package
+  official: false # true runs the benchmark's own package
   clip: true
 
 ablations:
+  output: outputs/tables # where the tables go
   seeds: [0]
   resamples: 1000

@@ -1,5 +1,5 @@
-# The recipe of the shipped default weights. Its splits divide 119 scenes of nuScenes val by drive;
-# docs/results.md describes them. Settings were chosen by cross-validation, so all drives train.
+# The default model on the dev splits alone, with three seeds for studies. The splits divide 119
+# scenes of nuScenes val by drive; docs/results.md describes them.
 data:
   nuscenes_dev:
     format: nuscenes
@@ -10,7 +10,6 @@ data:
     train_split: dev_train
     eval_split: dev_val
 train:
-  epochs: 10
   validation_folds: 0
 ablations:
   seeds: [0, 1, 2]

@@ -14,3 +14,5 @@ train:
   epochs: 3
   steps_per_epoch: 400
   validation_folds: 0
+ablations:
+  output: experiments/results

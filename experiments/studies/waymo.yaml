@@ -1,6 +1,9 @@
 title: "S-5: MOTA and MOTP per Waymo class, at LEVEL_2"
 format: waymo
 columns: [mota/vehicle, mota/pedestrian, mota/cyclist, motp/vehicle, motp/pedestrian, motp/cyclist]
+reference: paper
 rows:
-  GRAE: {}
+  3dmotformer: {preset: 3dmotformer, train.epochs: 3, train.steps_per_epoch: 400}
+  paper: {preset: paper, train.epochs: 3, train.steps_per_epoch: 400}
+  default: {preset: default, train.epochs: 2, train.steps_per_epoch: 1000}
 baselines: [greedy, kalman]

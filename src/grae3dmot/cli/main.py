@@ -31,7 +31,9 @@ for command in (
     app.command()(command)
 
 stage = _app("The pipeline's stages, as dvc.yaml runs them.")
+stage.callback()(stages.before_any)
 for step in (
+    stages.link,
     stages.extract,
     stages.cache,
     stages.train,

@@ -24,22 +24,23 @@ def use(
         Path | None, Option(help="Your copy of its data set, or the folder that holds several.")
     ] = None,
     params: o.Params = o.PARAMS,
+    force: Annotated[bool, Option("--force", help="Discard uncommitted settings.")] = False,
 ) -> None:
     """Write an experiment's settings into params.yaml, and link its data set into external/."""
     from grae3dmot.pipeline.project import use_experiment
 
-    parameters = use_experiment(experiment, root, params)
+    parameters = use_experiment(experiment, root, params, force)
     log.info("%s now runs %s; next: make repro", params, ", ".join(parameters.data))
 
 
 def report(params: o.Params = o.PARAMS) -> None:
     """Print the pipeline's scores."""
     from grae3dmot.cli.text import table
+    from grae3dmot.pipeline.data_settings import load_data
     from grae3dmot.pipeline.folders import OUTPUTS, TRACKS
-    from grae3dmot.pipeline.params import load
     from grae3dmot.pipeline.project import read_scores
 
-    for name, data in load(params).data.items():
+    for name, data in load_data(params).data.items():
         rows = [
             {"tracker": tracker}
             | {k: v for k, v in figures.items() if k.rpartition(".")[2] in _SHOWN}
@@ -51,11 +52,20 @@ def report(params: o.Params = o.PARAMS) -> None:
 
 def ablations(
     studies: Annotated[
-        list[str] | None, Argument(help="Names under experiments/studies. [default: all]")
+        list[str] | None,
+        Argument(
+            help="Studies or folders under experiments/studies. [default: all beside its folders]"
+        ),
     ] = None,
-    output: Annotated[Path, Option(help="Where the tables go.")] = Path("experiments/results"),
+    output: Annotated[
+        Path | None, Option(help="Where the tables go. [default: ablations.output]")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="ROW", help="Reuse this row's weights and tracks, whatever has changed."),
+    ] = None,
     plan_only: Annotated[
-        bool, Option("--plan-only", help="Write experiments/dvc.yaml and stop.")
+        bool, Option("--plan-only", help="Write outputs/NAME/studies/dvc.yaml and stop.")
     ] = False,
     force: Force = False,
 ) -> None:
@@ -63,5 +73,7 @@ def ablations(
     require("pipeline", "dvc", "mlflow", "matplotlib")
     from grae3dmot.pipeline.studies.run import run_studies
 
-    for table in run_studies(studies or [], o.PARAMS, output, plan_only=plan_only, force=force):
-        print(table)
+    for table in run_studies(
+        studies or [], o.PARAMS, output, keep=keep or [], plan_only=plan_only, force=force
+    ):
+        print(table, flush=True)

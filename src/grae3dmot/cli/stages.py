@@ -17,24 +17,45 @@ log = logging.getLogger(__name__)
 Name = Annotated[str, Argument(help="A key of the parameters' data section.")]
 
 
-def _load(params: Path, name: str) -> "Parameters":
+def before_any() -> None:
+    from grae3dmot.pipeline.own_code import enter_project
+
+    enter_project()
+
+
+def _load(params: Path, name: str | None) -> "Parameters":
     from grae3dmot.pipeline.params import load
 
     return load(params, name)
 
 
+def _checked(params: Path) -> "Parameters":
+    from grae3dmot.core.files import read_yaml
+    from grae3dmot.pipeline.params import check, own_values
+
+    return check(own_values(read_yaml(params), str(params), None), str(params))
+
+
+def link(name: Name, params: o.Params = o.PARAMS) -> None:
+    """Link the files that the parameters name, so that DVC watches them."""
+    from grae3dmot.pipeline.stages.link import link
+
+    link(_checked(params), name)
+
+
 def extract(name: Name, params: o.Params = o.PARAMS) -> None:
     """Turn native files into scenes in our one convention."""
+    from grae3dmot.pipeline.data_settings import load_data
     from grae3dmot.pipeline.stages.extract import extract
 
-    extract(_load(params, name), name)
+    extract(load_data(params), name)
 
 
 def cache(name: Name, params: o.Params = o.PARAMS) -> None:
-    """Filter the training scenes, and add identities and neighbours."""
+    """Filter the training scenes, and add their identities."""
     from grae3dmot.pipeline.stages.cache import cache
 
-    cache(_load(params, name), name)
+    cache(_checked(params), name)
 
 
 def train(
@@ -47,7 +68,7 @@ def train(
     require("train", "lightning", "mlflow")
     from grae3dmot.pipeline.stages.train import train
 
-    train(_load(params, name), name, output, force)
+    train(_load(params, None), name, output, force)
 
 
 def track(
@@ -80,7 +101,7 @@ def evaluate(name: Name, params: o.Params = o.PARAMS) -> None:
 
 
 def row(description: Path, output: Path, force: Force = False) -> None:
-    """Score one row of a study, set it against the full model, and log it."""
+    """Score one row of a study, set it against the reference, and log it."""
     from grae3dmot.pipeline.stages.row import row
 
     row(description, output, force)

@@ -62,7 +62,7 @@ def info(
     """Describe a preset, or trained weights."""
     from grae3dmot.core.files import to_json
     from grae3dmot.pipeline.describe import describe_model, describe_preset
-    from grae3dmot.pipeline.runs import flatten
+    from grae3dmot.pipeline.sections import flatten
 
     if preset is None:
         about = describe_model(model or "default")

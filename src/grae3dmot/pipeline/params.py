@@ -1,27 +1,31 @@
 """params.yaml, with a typed section per stage."""
 
+import logging
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
-from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.files import atomic, read_text
+from grae3dmot.core.errors import listing
+from grae3dmot.core.files import atomic, read_yaml
 from grae3dmot.core.settings import Count, Natural, Settings, merge, parse
 from grae3dmot.datasets.profiles import PROFILES
-from grae3dmot.datasets.settings import ReadSettings
-from grae3dmot.datasets.source import Source
 from grae3dmot.models.settings import ModelSettings
+from grae3dmot.pipeline.data_settings import DataParameters
+from grae3dmot.pipeline.folders import MODEL, OUTPUTS
+from grae3dmot.pipeline.sections import flatten, without_equal
 from grae3dmot.tracking.associators.baselines import BASELINES
 from grae3dmot.tracking.models import SHIPPED, find_weights
 from grae3dmot.tracking.settings import TrackerSettings
+from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.weights import Weights
 from grae3dmot.training.cache import CacheSettings
 from grae3dmot.training.presets import PRESETS, Preset
 from grae3dmot.training.settings import ComputeSettings, TrainSettings
 
+log = logging.getLogger(__name__)
 TRAINING_SECTIONS = ("preset", "extract", "cache", "model", "train", "compute")
 
 
@@ -32,80 +36,25 @@ def _baseline(name: str) -> str:
     return name
 
 
-# These end up in stages' commands and in paths.
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
+def _preset(name: str) -> str:
+    if name not in PRESETS:
+        raise ValueError(f"unknown preset '{name}'; choose {listing(PRESETS)}")
+    return name
+
+
 Baseline = Annotated[str, AfterValidator(_baseline)]
-FormatName = Literal["nuscenes", "waymo", "kitti", "table"]
-
-
-class DataFiles(Settings):
-    """Where a data set's labels and detections are."""
-
-    format: FormatName
-    root: Path
-    detections: Path  # holds a folder for each detector
-    detectors: Annotated[list[Name], Field(min_length=1)]  # all train; the first is tracked
-    poses: Path | None = None
-    train_split: Name
-
-    @property
-    def paths(self) -> list[Path]:
-        """All that must exist."""
-        folders = (self.detections / detector for detector in self.detectors)
-        return [self.root, *folders, *filter(None, [self.poses])]
-
-    def source(self, split: str, detector: str | None, settings: ReadSettings) -> Source:
-        if detector is None:
-            return Source(self.root, split, settings=settings)
-        folder = self.detections / detector
-        paths = [
-            folder / f"{split}{end}" if end else folder for end in PROFILES[self.format].suffixes
-        ]
-        if (path := next(filter(Path.exists, paths), None)) is None:
-            raise GraeError(f"{paths[0]}: not found; it should hold {detector}'s boxes for {split}")
-        return Source(self.root, split, path, None, self.poses, settings)
-
-
-class FurtherFiles(DataFiles):
-    """Another data set to train on."""
-
-    name: Name
-    extract: ReadSettings | None = None  # None: the parameters' own section
-
-
-class FurtherSimulated(Settings):
-    """Simulated scenes to train on."""
-
-    name: Name
-    format: Literal["simulated"]
-    scenes: Count
-    seed: Natural = 0
-
-
-class DataSettings(DataFiles):
-    description: str = ""  # printed with its scores
-    eval_split: Name
-    also_train_on: list[
-        Annotated[FurtherFiles | FurtherSimulated, Field(discriminator="format")]
-    ] = []
-
-    @model_validator(mode="after")
-    def _distinct(self) -> Self:
-        names = [*self.detectors, *(item.name for item in self.also_train_on)]
-        if twice := sorted({name for name in names if names.count(name) > 1}):
-            raise ValueError(
-                f"each detector and item of also_train_on needs a name of its own: {listing(twice)}"
-            )
-        return self
-
-    @property
-    def all_files(self) -> list[DataFiles]:
-        """Its own, and those of the other data sets that it trains on."""
-        return [self, *(item for item in self.also_train_on if isinstance(item, FurtherFiles))]
+PresetName = Annotated[str, AfterValidator(_preset)]
 
 
 class TrackSettings(TrackerSettings):
     baselines: list[Baseline] = ["greedy", "kalman"]
+    settings: str | dict[str, str] = ""  # the model's settings file, or one for each tracker
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """Each tracker's settings file."""
+        given = {MODEL: self.settings} if isinstance(self.settings, str) else self.settings
+        return {tracker: Path(file) for tracker, file in given.items() if file}
 
 
 class EvaluateSettings(Settings):
@@ -116,12 +65,12 @@ class EvaluateSettings(Settings):
 class AblationSettings(Settings):
     seeds: Annotated[list[Natural], Field(min_length=1)] = [0]
     resamples: Count = 1000
+    output: Path = OUTPUTS / "tables"
 
 
-class Parameters(Settings):
-    preset: Literal["default", "paper", "3dmotformer"] = "default"
-    data: Annotated[dict[Name, DataSettings], Field(min_length=1)]
-    extract: ReadSettings = ReadSettings()
+class Parameters(DataParameters):
+    preset: PresetName = "default"
+    listed_for: PresetName | None = None  # the preset whose values the file spells out
     cache: CacheSettings = CacheSettings()
     model: ModelSettings
     train: TrainSettings
@@ -130,55 +79,73 @@ class Parameters(Settings):
     evaluate: EvaluateSettings = EvaluateSettings()
     ablations: AblationSettings = AblationSettings()
 
-    def dataset(self, name: str) -> DataSettings:
-        if name not in self.data:
-            raise GraeError(
-                f"the parameters have no data set '{name}'; they have {listing(self.data)}"
-            )
-        return self.data[name]
-
-    @property
-    def data_paths(self) -> list[Path]:
-        """Every data set's folders, in which no output may replace anything."""
-        return [p for data in self.data.values() for files in data.all_files for p in files.paths]
-
-    @property
-    def rules(self) -> dict[str, Any]:
-        return self.track.model_dump(exclude={"baselines"})
+    def rules_of(self, tracker: str) -> dict[str, Any]:
+        """All of the model's rules, or the changes to a baseline's own."""
+        if tracker == MODEL:
+            return self.track.model_dump(include=set(TrackerSettings.model_fields))
+        return read_rules(self.track.files[tracker]) if tracker in self.track.files else {}
 
 
-def read_yaml(path: Path, kind: str = "safe") -> Any:
-    try:
-        values = YAML(typ=kind).load(read_text(path))
-    except YAMLError as error:
-        raise GraeError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict):
-        raise GraeError(f"{path}: must hold sections of 'key: value' lines")
-    return values
-
-
-def resolve(values: dict[str, Any], place: str, name: str | None = None) -> Parameters:
-    """Fill each null in `model`, `train` and `track` from the preset and from data set `name`.
-
-    Weights to fine-tune bring their own network and rules.
-    """
+def check(values: Mapping[str, Any], place: str) -> Parameters:
+    """The values over their preset's. No file that they name is read."""
     preset = PRESETS.get(str(values.get("preset")), PRESETS["default"])
-    given = parse(Parameters, merge(_sections(preset), values), place)
+    return parse(Parameters, merge(_sections(preset), values), place)
+
+
+def own_values(values: Mapping[str, Any], place: str, name: str | None) -> dict[str, Any]:
+    """Without the values that are only spelled out, and that the user has left as they were."""
+    listed_for, own = values.get("listed_for"), dict(values)
+    own.pop("listed_for", None)
+    if listed_for is None:
+        return own
+    listed = check({"listed_for": listed_for, "data": values.get("data")}, place)
+    return without_equal(own, _sections(PRESETS[listed_for], listed, name))
+
+
+def defaults(given: Parameters, name: str | None) -> dict[str, Any]:
+    """What `model`, `train` and `track` fall back on. Weights to fine-tune bring their own."""
+    preset = PRESETS[given.preset]
     if given.train.init in SHIPPED or Path(given.train.init).is_file():
         preset = preset.continuing(Weights.load(find_weights(given.train.init)).card)
-    base = _sections(preset)
-    if name is not None:
-        base["track"] |= PROFILES[given.dataset(name).format].rules
-    return parse(Parameters, merge(base, values), place)
+    return _sections(preset, given, name)
 
 
-def _sections(preset: Preset) -> dict[str, Any]:
+def resolve(values: Mapping[str, Any], place: str, name: str | None = None) -> Parameters:
+    """The user's own values over the defaults. The tracking rules need data set `name`."""
+    own = own_values(values, place, name)
+    given = check(own, place)
+    base = defaults(given, name)
+    if name is not None and MODEL in given.track.files:
+        base["track"] |= read_rules(given.track.files[MODEL])
+    return parse(Parameters, merge(base, own), place)
+
+
+def _sections(
+    preset: Preset, given: DataParameters | None = None, name: str | None = None
+) -> dict[str, Any]:
     rules = preset.train.rollout.model_dump(include=set(TrackerSettings.model_fields))
+    if given is not None and name is not None:
+        rules |= PROFILES[given.dataset(name).format].rules
     return {"model": preset.model.model_dump(), "train": preset.train.model_dump(), "track": rules}
 
 
 def load(path: Path, name: str | None = None) -> Parameters:
-    return resolve(read_yaml(path), str(path), name)
+    """Says so if a value in the file has given way, so that none is ignored in silence."""
+    values = read_yaml(path)
+    parameters = resolve(values, str(path), name)
+    used = flatten(parameters.model_dump())
+    own = flatten(own_values(values, str(path), name))
+    if replaced := [
+        f"{key} is {used[key]}"
+        for key, value in flatten(values).items()
+        if key not in own and key != "listed_for" and value not in (None, used.get(key, value))
+    ]:
+        log.warning(
+            "%s: the preset, train.init or track.settings replace values left unchanged: %s",
+            path,
+            ", ".join(replaced),
+        )
+    return parameters
 
 
 def write_yaml(path: Path, values: Any) -> None:

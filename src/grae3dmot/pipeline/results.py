@@ -5,20 +5,22 @@ import io
 import json
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from grae3dmot.core.files import read_text, write_text
 from grae3dmot.datasets import load_format
 from grae3dmot.datasets.table.sheet import as_text_cell
 from grae3dmot.evaluation.files import Scores, read_tracked, score_file
 from grae3dmot.evaluation.report import Report
-from grae3dmot.pipeline.folders import METRICS_FILE, TRAINING_FILE, WEIGHTS_FILE
+from grae3dmot.pipeline.folders import METRICS_FILE, MODEL, TRAINING_FILE, WEIGHTS_FILE
 from grae3dmot.pipeline.params import TRAINING_SECTIONS, Parameters
 from grae3dmot.pipeline.run_details import pipeline_tags, run_settings
-from grae3dmot.pipeline.runs import Runs, digest
+from grae3dmot.pipeline.runs import Runs, digest, file_digest
 
 _CLIP_FRAMES = 60
+_OF_TRAINING = ("mlflow.source.git.commit", "uncommitted_code", "training")
 
 
 class Results:
@@ -42,37 +44,51 @@ class Results:
         scores: Scores,
         tags: Mapping[str, str] = {},
         metrics: Mapping[str, float] = {},
+        measure: Callable[[], Mapping[str, float]] = dict,
     ) -> str:
-        """`tracker` is a trained model's folder, or a baseline's name. Returns the result's key."""
-        runs, training, curves, files = Runs(), None, [], []
-        settings = run_settings(self.parameters, self.name, "extract", "evaluate")
-        settings["tracker"] = self.parameters.preset if isinstance(tracker, Path) else tracker
-        if isinstance(tracker, Path):
-            record = json.loads(read_text(tracker / TRAINING_FILE))
-            training, curves, files = record["training"], record["curves"], [tracker / WEIGHTS_FILE]
-            settings |= run_settings(self.parameters, self.name, *TRAINING_SECTIONS) | {
-                "track": self.parameters.rules
-            }
-        figures, about = _figures(scores), pipeline_tags(self.parameters, self.name)
-        key = digest([settings, training, about["dvc_data_hash"], tags, figures])
-        run = runs.open(self.name, label, training, key)
+        """`tracker` is a trained model's folder, or a baseline's name. Returns the result's key.
+
+        A result that has a finished run is left alone. Only a new one gets what `measure` adds.
+        """
+        runs, settings = Runs(), self._settings(tracker)
+        weights = file_digest(tracker / WEIGHTS_FILE) if isinstance(tracker, Path) else None
+        figures, about = _figures(scores) | dict(metrics), pipeline_tags(self.parameters, self.name)
+        data = [self.name, about["data"], about["dvc_data_hash"], settings["data"]]
+        # A study's row is known by its tags, so that it outlives changes to the default rules.
+        what = [weights or tracker, tags or settings["track"], settings["evaluate"]]
+        key = digest([data, what, figures])
+        run = runs.open(self.name, label, weights, key)
         if "result" in run.data.tags and run.info.status == "FINISHED":
             return key
+        about["scored_at_commit"] = about["mlflow.source.git.commit"]
+        curves, files = [], []
+        if isinstance(tracker, Path):
+            record = json.loads(read_text(tracker / TRAINING_FILE))
+            curves, files = record["curves"], [tracker / WEIGHTS_FILE]
+            about |= {"training": record["training"], "weights": str(weights)}
+        if "weights" in run.data.tags:  # it keeps its weights, and says what code made them
+            files = [] if runs.client.list_artifacts(run.info.run_id) else files
+            about = {k: v for k, v in about.items() if k not in _OF_TRAINING}
+        runs.client.update_run(run.info.run_id, "RUNNING", label)
+        runs.log(run, tags=about | dict(tags) | {"result": key})
         step = max((record["step"] for record in curves), default=0)
         with tempfile.TemporaryDirectory() as scratch:
-            if training is not None and self.parameters.evaluate.clip and not tags:
+            if weights is not None and self.parameters.evaluate.clip and not tags:
                 files.append(self._clip(tracks, Path(scratch, "clip.gif")))
-            runs.log(
-                run,
-                settings,
-                about | dict(tags),
-                [*curves, {"step": step, **figures, **metrics}],
-                files,
-            )
-        runs.client.update_run(run.info.run_id, name=label)
+            runs.log(run, settings, {}, [*curves, {"step": step, **figures, **measure()}], files)
         runs.client.set_terminated(run.info.run_id)
-        runs.log(run, tags={"result": key})
         return key
+
+    def _settings(self, tracker: Path | str) -> dict[str, Any]:
+        parameters, is_trained = self.parameters, isinstance(tracker, Path)
+        sections = TRAINING_SECTIONS if is_trained else ("extract",)
+        settings = run_settings(parameters, self.name, *sections)
+        settings["data"]["eval_split"] = self.data.eval_split
+        return settings | {
+            "tracker": parameters.preset if is_trained else tracker,
+            "track": parameters.rules_of(MODEL if is_trained else str(tracker)),
+            "evaluate": {"official": parameters.evaluate.official},
+        }
 
     def _clip(self, tracks: Path, path: Path) -> Path:
         from grae3dmot.viewer.clips import render
@@ -104,12 +120,13 @@ def _figures(scores: Scores) -> dict[str, float]:
 
 def write_scores(folder: Path, scores: dict[str, Scores]) -> None:
     metrics, text = {}, io.StringIO()
-    writer = csv.writer(text)
+    writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["tracker", "class", "x", "y"])
     for tracker, score in scores.items():
         figures = _figures(score).items()
         metrics[tracker] = {name: round(v, 6) for name, v in figures if "/" not in name and v == v}
         for point in _headline(score)[0].curves:
-            writer.writerow([tracker, as_text_cell(point["class"]), point["x"], point["y"]])
+            x, y = (f"{point[axis]:.4g}" for axis in "xy")
+            writer.writerow([tracker, as_text_cell(point["class"]), x, y])
     write_text(folder / METRICS_FILE, json.dumps(metrics, indent=2) + "\n")
     write_text(folder / "curves.csv", text.getvalue())

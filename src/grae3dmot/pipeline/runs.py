@@ -4,40 +4,40 @@ import hashlib
 import json
 import logging
 import os
+import sqlite3
 import subprocess
 import time
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.errors import GraeError, require
-from grae3dmot.pipeline.folders import WEIGHTS_FILE
+from grae3dmot.pipeline.folders import WEIGHTS_FILE, project_folder
+from grae3dmot.pipeline.sections import flatten
 
-
-def project_folder() -> Path:
-    """A queued `dvc exp run` works in a temporary copy; its runs belong to the real project."""
-    return Path(os.environ.get("DVC_ROOT", ".")).resolve()
+_SQLITE, _ARTIFACTS = "sqlite:///", "mlartifacts"
 
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        is_section = isinstance(value, Mapping) and key != "class_map"
-        flat |= flatten(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
-    return flat
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def git(*arguments: str | Path) -> str:
+    """Its output; empty if it fails or is not installed."""
+    try:
+        done = subprocess.run(["git", *arguments], capture_output=True, check=False)
+    except FileNotFoundError:
+        return ""
+    return done.stdout.decode(errors="replace").strip()
 
 
 def git_tags() -> dict[str, str]:
-    def git(*arguments: str) -> str:
-        return subprocess.run(
-            ["git", *arguments], capture_output=True, text=True, check=False
-        ).stdout.strip()
-
-    changed = git("status", "--porcelain", "--untracked-files=no", "--", "src")
+    changed = git("status", "--porcelain", "--", "src")
     return {
         "mlflow.source.git.commit": git("rev-parse", "--verify", "--quiet", "HEAD") or "none",
         "uncommitted_code": str(bool(changed)).lower(),
@@ -54,26 +54,25 @@ class Runs:
 
         for name in ("mlflow", "alembic"):
             logging.getLogger(name).setLevel(logging.WARNING)
-        given = os.environ.get("MLFLOW_TRACKING_URI")
-        self.artifacts = None if given else (project_folder() / "mlartifacts").as_uri()
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db"
+        self.artifacts = None  # a server chooses the place itself
+        if uri.startswith(_SQLITE):
+            name, mark, options = uri.removeprefix(_SQLITE).partition("?")
+            database = project_folder() / name
+            uri = f"{_SQLITE}{database}{mark}{options}"
+            self.artifacts = database.with_name(_ARTIFACTS).as_uri()
+            _follow_move(database, self.artifacts)
         self.entities = mlflow.entities
-        self.client = mlflow.MlflowClient(given or f"sqlite:///{project_folder() / 'mlflow.db'}")
+        self.client = mlflow.MlflowClient(uri)
 
-    def find(self, **tags: str) -> list[Any]:
+    def find(self, experiment: str | None = None, **tags: str) -> list[Any]:
         """Newest first. Tag values are digests of ours, never users' text."""
-        experiments = [experiment.experiment_id for experiment in self.client.search_experiments()]
+        known = self.client.search_experiments()
+        experiments = [e.experiment_id for e in known if experiment in (None, e.name)]
         query = " and ".join(f"tags.{name} = '{value}'" for name, value in tags.items())
-        return list(self.client.search_runs(experiments, query))
+        return list(self.client.search_runs(experiments, query, max_results=50_000))
 
-    def open(self, experiment: str, name: str, training: str | None, result: str | None) -> Any:
-        """The run of a result. A training's first result joins the run that it logged to."""
-        if result is not None and (found := self.find(result=result)):
-            return found[0]
-        if training is not None:
-            trained = self.find(training=training)
-            unclaimed = [run for run in trained if "result" not in run.data.tags]
-            if usable := unclaimed or (trained if result is None else []):
-                return usable[0]
+    def create(self, experiment: str, name: str, tags: Mapping[str, str] = {}) -> Any:
         known = self.client.get_experiment_by_name(experiment)
         if known is not None and known.lifecycle_stage == "deleted":
             self.client.restore_experiment(known.experiment_id)
@@ -82,7 +81,14 @@ class Runs:
             if known
             else self.client.create_experiment(experiment, self.artifacts)
         )
-        return self.client.create_run(where, run_name=name, tags={"training": training or "none"})
+        return self.client.create_run(where, run_name=name, tags=dict(tags))
+
+    def open(self, experiment: str, name: str, weights: str | None, result: str) -> Any:
+        """The run of a result. The first result of a training joins that training's run."""
+        trained = [] if weights is None else self.find(experiment, weights=weights)
+        found = [run for run in trained if "result" not in run.data.tags]
+        found = found or self.find(result=result)
+        return found[0] if found else self.create(experiment, name)
 
     def log(
         self,
@@ -132,3 +138,24 @@ class Runs:
             "has no weights" if runs else f"is not in {self.client.tracking_uri.rpartition('@')[2]}"
         )
         raise GraeError(f"the MLflow run '{name}' {cause}")
+
+
+def _follow_move(database: Path, artifacts: str) -> None:
+    """MLflow stores where artifacts are as absolute paths, and has no call that changes them."""
+    if not database.is_file() or not database.with_name(_ARTIFACTS).is_dir():
+        return
+    with closing(sqlite3.connect(database, timeout=60)) as store, store:
+        if not store.execute("SELECT 1 FROM sqlite_master WHERE name = 'runs'").fetchone():
+            return
+        places = store.execute(
+            "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ? "
+            "AND artifact_location != ?",
+            (f"file:%/{_ARTIFACTS}", artifacts),
+        )
+        for (old,) in places.fetchall():
+            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                store.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                    f"WHERE substr({column}, 1, length(:old)) = :old",
+                    {"old": old, "new": artifacts},
+                )

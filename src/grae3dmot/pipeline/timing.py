@@ -1,5 +1,6 @@
 """What a tracker costs: its speed and memory, and its network's work."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -40,17 +41,23 @@ def time_tracker(model: str | None, dataset: str, source: Source | None) -> dict
     }
 
 
-def cost(tracker: Tracker, weights: Path, scenes: list[Scene]) -> dict[str, float]:
-    """Frames a second, and the size and mean work per frame of the network in `weights`."""
+def cost(tracker: Tracker, weights: Path, scenes: list[Scene], one_core: bool) -> dict[str, float]:
+    """Frames a second, and the size and mean work per frame of the network in `weights`.
+
+    On `one_core` the seconds are the process's own, so that other work doesn't count.
+    """
     from torch.utils.flop_counter import FlopCounterMode
 
     loaded = Weights.load(weights)
     rules = tracker.settings.model_dump(include=set(TrackerSettings.model_fields))
     on_torch = Tracker(replace(loaded, graph=None), **rules)  # only torch can count the work
     with FlopCounterMode(display=False) as counter:
-        counted = len(latencies(on_torch, scenes[::5]))
+        counted = len(latencies(on_torch, scenes))
+    start = time.process_time()
+    seconds = latencies(tracker, scenes).sum()
+    seconds = time.process_time() - start if one_core else seconds
     return {
-        "fps": float(1 / latencies(tracker, scenes).mean()),
+        "fps": float(counted / seconds),
         "parameters": loaded.parameter_count,
         "gflops": counter.get_total_flops() / counted / 1e9,
     }

@@ -91,7 +91,7 @@ class Training:
             callbacks=[
                 TQDMProgressBar(refresh_rate=10 if sys.stdout.isatty() else 200),
                 *module.stores(),
-                LambdaCallback(on_train_epoch_end=report),
+                LambdaCallback(on_train_start=report, on_train_epoch_end=report),
                 *([best] if self.data.validation else []),
                 ModelCheckpoint(folder, checkpoint.stem, **saving),
             ],

@@ -2,6 +2,7 @@
 
 import logging
 
+from grae3dmot.core.files import to_json, write_text
 from grae3dmot.pipeline.folders import MODEL, OUTPUTS, TRACKS, tracks_path
 from grae3dmot.pipeline.params import Parameters
 from grae3dmot.pipeline.results import Results, write_scores
@@ -11,7 +12,7 @@ log = logging.getLogger(__name__)
 
 def evaluate(parameters: Parameters, name: str) -> None:
     folder = OUTPUTS / name
-    results, scores = Results(parameters, name), {}
+    results, scores, keys = Results(parameters, name), {}, {}
     if not results.scenes:
         log.info(
             "%s has no labels, so the pipeline ends at %s",
@@ -22,5 +23,8 @@ def evaluate(parameters: Parameters, name: str) -> None:
         path = tracks_path(folder / TRACKS, results.data.format, tracker)
         label = parameters.preset if tracker == MODEL else tracker
         scores[label] = results.score(path)
-        results.log(label, folder / MODEL if tracker == MODEL else tracker, path, scores[label])
+        source = folder / MODEL if tracker == MODEL else tracker
+        keys[label] = results.log(label, source, path, scores[label])
     write_scores(folder, scores)
+    # Git has the scores but not this file, so the stage runs in a clone whose MLflow lacks them.
+    write_text(folder / "results.json", to_json(keys))

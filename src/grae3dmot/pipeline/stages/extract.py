@@ -8,6 +8,7 @@ from grae3dmot.core.outputs import claim
 from grae3dmot.core.scene import Scene
 from grae3dmot.datasets import load_format
 from grae3dmot.datasets.settings import ReadSettings
+from grae3dmot.pipeline.data_settings import DataFiles, DataParameters, FurtherSimulated
 from grae3dmot.pipeline.folders import (
     EVAL_SCENES,
     OUTPUTS,
@@ -15,11 +16,10 @@ from grae3dmot.pipeline.folders import (
     STAGE_FOLDER,
     TRAIN_SCENES,
 )
-from grae3dmot.pipeline.params import DataFiles, FurtherSimulated, Parameters
 from grae3dmot.pipeline.progress import progress
 
 
-def extract(parameters: Parameters, name: str) -> None:
+def extract(parameters: DataParameters, name: str) -> None:
     data = parameters.dataset(name)
     train, evaluated = (
         claim(OUTPUTS / name / part, STAGE_FOLDER, data_sets=parameters.data_paths)
@@ -36,7 +36,9 @@ def extract(parameters: Parameters, name: str) -> None:
         _save(progress(scenes, f"{data.detectors[0]} {data.eval_split}"), eval_folder)
 
 
-def _training_sources(parameters: Parameters, name: str) -> Iterator[tuple[str, Iterator[Scene]]]:
+def _training_sources(
+    parameters: DataParameters, name: str
+) -> Iterator[tuple[str, Iterator[Scene]]]:
     """Each source's name and labelled scenes. The data set's own detectors come first."""
     data = parameters.dataset(name)
     yield from _detected(data, "", parameters.extract)

@@ -1,4 +1,4 @@
-"""The row stage: one row of a study, scored, set against the full model and logged."""
+"""The row stage: one row of a study, scored, set against the study's reference and logged."""
 
 from itertools import islice
 from pathlib import Path
@@ -10,7 +10,7 @@ from grae3dmot.core.outputs import FileKind, claim, head
 from grae3dmot.core.settings import Settings
 from grae3dmot.evaluation.compare import differences
 from grae3dmot.evaluation.files import read_tracked
-from grae3dmot.pipeline.folders import EVAL_SCENES, OUTPUTS, WEIGHTS_FILE, scenes_in
+from grae3dmot.pipeline.folders import EVAL_SCENES, MODEL, OUTPUTS, WEIGHTS_FILE, scenes_in
 from grae3dmot.pipeline.params import Parameters, load
 from grae3dmot.pipeline.results import Results
 
@@ -28,10 +28,10 @@ class Row(Settings):
     label: str
     data: str
     params: Path
-    tracker: str  # a trained model's folder, or a baseline
-    is_baseline: bool
+    tracker: str  # a trained model's folder, or the name of another tracker or of its file
+    is_trained: bool
     tracks: Path
-    reference: Path  # the full model's tracks, at the same seed
+    reference: Path  # the tracks that it is set against, at the same seed
     measure_cost: bool
 
 
@@ -53,7 +53,7 @@ def row(description: Path, path: Path, force: bool = False) -> None:
     if not files[0].scenes:
         raise GraeError(f"the models were trained on all of {results.data.eval_split}")
     full, own = (evaluation.resampled(dataset, file.scenes, file.tracks) for file in files)
-    metrics = _cost(parameters, spec) if spec.measure_cost and not spec.is_baseline else {}
+    metrics: dict[str, float] = {}
     for name, gap in differences(
         full, own, len(files[0].scenes), parameters.ablations.resamples
     ).items():
@@ -62,29 +62,32 @@ def row(description: Path, path: Path, force: bool = False) -> None:
         }
     seed = (
         ""
-        if spec.is_baseline or len(parameters.ablations.seeds) == 1
+        if not spec.is_trained or len(parameters.ablations.seeds) == 1
         else f", seed {parameters.train.seed}"
     )
+    measured = spec.measure_cost and spec.is_trained
     key = results.log(
         f"{spec.study}: {spec.label}{seed}",
-        spec.tracker if spec.is_baseline else Path(spec.tracker),
+        Path(spec.tracker) if spec.is_trained else spec.tracker,
         spec.tracks,
         scores,
-        {"study": spec.study, "row": spec.label, "reference": spec.reference.parent.name},
+        {"study": spec.study, "row": spec.label} | ({"cost": "measured"} if measured else {}),
         metrics,
+        lambda: _cost(parameters, spec) if measured else {},
     )
     with output.writing() as place:
         write_text(place, to_json({"result": key, "overall": list(scores.whole.overall)}))
 
 
 def _cost(parameters: Parameters, spec: Row) -> dict[str, float]:
-    """On the configured threads."""
+    """On the configured threads, over every tenth of the first 30 scenes."""
     from grae3dmot.pipeline.timing import cost
     from grae3dmot.pipeline.track_files import make_tracker
 
     weights, compute = Path(spec.tracker, WEIGHTS_FILE), parameters.compute
     dataset = parameters.dataset(spec.data).format
     tracker = make_tracker(
-        dataset, weights, parameters.rules, compute.threads, device=compute.device
+        dataset, weights, parameters.rules_of(MODEL), compute.threads, device=compute.device
     )
-    return cost(tracker, weights, list(islice(scenes_in(OUTPUTS / spec.data / EVAL_SCENES), 30)))
+    scenes = list(islice(scenes_in(OUTPUTS / spec.data / EVAL_SCENES), 0, 30, 10))
+    return cost(tracker, weights, scenes, (compute.device, compute.threads) == ("cpu", 1))

@@ -45,7 +45,7 @@ def track(
         tracker = make_tracker(
             dataset,
             weights if label == MODEL else label,
-            parameters.rules if label == MODEL else {},
+            parameters.rules_of(label),
             compute.threads,
             device=compute.device,
             segment_ops=compute.segment_ops,

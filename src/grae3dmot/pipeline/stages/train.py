@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from grae3dmot.core.files import write_text
+from grae3dmot.core.files import read_text, write_text
 from grae3dmot.core.outputs import FolderKind, claim, head
 from grae3dmot.pipeline.folders import CACHE, MODEL, OUTPUTS, TRAINING_FILE, WEIGHTS_FILE
 from grae3dmot.pipeline.params import TRAINING_SECTIONS, Parameters
 from grae3dmot.pipeline.run_details import pipeline_tags, run_settings
-from grae3dmot.pipeline.runs import Runs
+from grae3dmot.pipeline.runs import Runs, file_digest
 from grae3dmot.tracking.weights import Weights
 from grae3dmot.training.fit import Training
 
@@ -22,6 +22,7 @@ _TRAINED = FolderKind(
 
 def train(parameters: Parameters, name: str, target: Path | None, force: bool) -> None:
     """It goes on from the last checkpoint of an equal run."""
+    parameters.dataset(name)
     folder, start = OUTPUTS / name, Path(parameters.train.init)
     output = claim(
         target or folder / MODEL,
@@ -31,7 +32,8 @@ def train(parameters: Parameters, name: str, target: Path | None, force: bool) -
         force=force,
     )
     training = Training(folder / CACHE, parameters.model, parameters.train, parameters.compute)
-    live = TrainingLog(parameters, name, training.fingerprint)
+    checkpoints = folder / "checkpoints"
+    live = TrainingLog(parameters, name, checkpoints / training.fingerprint)
 
     def finish(weights: Weights, curves: list[dict[str, float]]) -> None:
         record = {"training": training.fingerprint, "curves": curves}
@@ -40,23 +42,36 @@ def train(parameters: Parameters, name: str, target: Path | None, force: bool) -
             write_text(scratch / TRAINING_FILE, json.dumps(record, indent=1))
         live.finish(output.path / WEIGHTS_FILE)
 
-    training.run(folder / "checkpoints", live.add, finish)
+    try:
+        training.run(checkpoints, live.add, finish)
+    except BaseException as error:  # Lightning turns Ctrl-C and SIGTERM into SystemExit
+        live.end("FAILED" if isinstance(error, Exception) else "KILLED")
+        raise
 
 
 class TrainingLog:
-    """Opens its run on first use, which happens in the first process only."""
+    """Opens its run on first use, which happens in the first process only.
 
-    def __init__(self, parameters: Parameters, name: str, fingerprint: str) -> None:
-        self.parameters, self.name, self.fingerprint = parameters, name, fingerprint
+    Each training gets a new run. Only a stopped one, named beside its checkpoint, goes on.
+    """
+
+    def __init__(self, parameters: Parameters, name: str, checkpoints: Path) -> None:
+        self.parameters, self.name, self.checkpoints = parameters, name, checkpoints
         self.opened: tuple[Runs, Any] | None = None
 
     def _open(self) -> tuple[Runs, Any]:
         if self.opened is None:
-            runs = Runs()
-            run = runs.open(self.name, self.parameters.preset, self.fingerprint, None)
-            settings = run_settings(self.parameters, self.name, *TRAINING_SECTIONS)
-            runs.log(run, settings, pipeline_tags(self.parameters, self.name))
+            runs, note, tags = Runs(), self.checkpoints / "run", {"training": self.checkpoints.name}
+            identity = read_text(note) if note.exists() else None
+            stopped = (r for r in runs.find(self.name, **tags) if r.info.status != "FINISHED")
+            run = next((run for run in stopped if run.info.run_id == identity), None)
+            if run is None:
+                tags |= pipeline_tags(self.parameters, self.name)
+                run = runs.create(self.name, self.parameters.preset, tags)
             self.opened = runs, run
+            write_text(note, run.info.run_id)
+            runs.client.update_run(run.info.run_id, "RUNNING")
+            runs.log(run, run_settings(self.parameters, self.name, *TRAINING_SECTIONS))
         return self.opened
 
     def add(self, curves: list[dict[str, float]]) -> None:
@@ -66,4 +81,10 @@ class TrainingLog:
     def finish(self, weights: Path) -> None:
         runs, run = self._open()
         runs.log(run, files=[weights])
-        runs.client.set_terminated(run.info.run_id)
+        runs.log(run, tags={"weights": file_digest(weights)})
+        self.end("FINISHED")
+
+    def end(self, status: str) -> None:
+        if self.opened is not None:
+            (runs, run), self.opened = self.opened, None
+            runs.client.set_terminated(run.info.run_id, status)

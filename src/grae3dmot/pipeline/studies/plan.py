@@ -1,192 +1,192 @@
-"""Study files, and the DVC stages that they turn into."""
+"""The DVC stages that studies turn into.
 
-import itertools
+They form a DVC project of their own in outputs/NAME/studies, which git and `dvc exp` never see.
+"""
+
+import os
 import shlex
-import sys
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.files import to_json, write_text
-from grae3dmot.core.settings import Settings, merge, parse
-from grae3dmot.pipeline.folders import CACHE, EVAL_SCENES, MODEL, OUTPUTS, safe_name, tracks_path
-from grae3dmot.pipeline.params import (
-    TRAINING_SECTIONS,
-    Baseline,
-    FormatName,
-    Parameters,
-    read_yaml,
-    resolve,
-    write_yaml,
+from grae3dmot.core.files import read_yaml, to_json, write_text
+from grae3dmot.core.settings import merge
+from grae3dmot.pipeline.folders import (
+    CACHE,
+    EVAL_SCENES,
+    INPUTS,
+    MODEL,
+    OUTPUTS,
+    safe_name,
+    tracks_path,
 )
-from grae3dmot.pipeline.runs import digest
+from grae3dmot.pipeline.params import Parameters, defaults, own_values, resolve, write_yaml
+from grae3dmot.pipeline.runs import digest, file_digest
+from grae3dmot.pipeline.sections import nested, without_equal
 from grae3dmot.pipeline.stages.row import Row
+from grae3dmot.pipeline.studies.study import Study
+from grae3dmot.pipeline.tracker_files import files_of
+from grae3dmot.tracking.models import find_weights
 
-STUDIES = Path("experiments/studies")
 # The code that a row runs beyond that of the evaluate stage.
-_ROW_CODE = [Path(f"src/grae3dmot/pipeline/{name}.py") for name in ("stages/row", "timing")]
-_SECTIONS = ("preset", "model", "train", "track")
-_SYMBOLS = {"spatial_radius": "d_S", "max_track_age": "λ", "width": "C"}
-
-
-class Study(Settings):
-    title: str
-    format: FormatName | None = None  # None: the first data set
-    columns: list[str] = []  # metrics of the runs; empty for all overall ones
-    matrix: dict[str, list[Any]] = {}  # a row for each combination
-    rows: dict[str, dict[str, Any]] = {}  # named rows
-    baselines: list[Baseline] = []
-    measure_cost: bool = False  # adds fps, parameters and gflops
-
-    def changes(self) -> dict[str, dict[str, Any]]:
-        rows = dict(self.rows)
-        for values in itertools.product(*self.matrix.values()) if self.matrix else ():
-            changes = dict(zip(self.matrix, values, strict=True))
-            names = ((key.rpartition(".")[2], value) for key, value in changes.items())
-            label = ", ".join(
-                f"{_SYMBOLS.get(k, k)} = {'∞' if v == float('inf') else v}" for k, v in names
-            )
-            rows[label] = changes
-        return rows
+ROW_CODE = [
+    f"src/grae3dmot/pipeline/{name}.py"
+    for name in ("stages/row", "timing", "track_files", "model_source", "progress")
+]
+_CONFIG = "[core]\n    no_scm = true\n    analytics = false\n    check_update = false\n"
 
 
 @dataclass
+class _Entry:
+    """A row up to its tracks."""
+
+    values: dict[str, Any]  # the parameters that make them, as far as they differ from the preset
+    tracker: str
+    tracks: Path
+    stages: list[str]
+
+
 class Plan:
-    """Collects stages. Equal settings get equal names, so rows share trainings and tracks."""
+    """One data set's stages. Equal settings get equal names, so rows share trainings and tracks."""
 
-    values: dict[str, Any]
-    place: str
-
-    def __post_init__(self) -> None:
+    def __init__(self, values: dict[str, Any], place: str, name: str) -> None:
+        self.values, self.name = own_values(values, place, name), name
+        self.base, self.folder = resolve(values, place, name), OUTPUTS / name / "studies"
         self.main = read_yaml(Path("dvc.yaml"))["stages"]
         self.stages: dict[str, Any] = {}
+        self.kept: set[str] = set()
+        self.code: dict[str, Path] = {}
 
-    def add_study(self, path: Path) -> tuple[Study, list[Path]]:
-        """The study and its rows' result files; none if its data set is not configured."""
-        study, base = parse(Study, read_yaml(path), str(path)), resolve(self.values, self.place)
-        name = next(
-            (n for n, data in base.data.items() if study.format in (None, data.format)), None
-        )
-        if name is None:
-            return study, []
-        results = []
-        rows: list[tuple[str, dict[str, Any] | None]] = [*study.changes().items()]
-        rows += [(baseline, None) for baseline in study.baselines]
-        if not rows:
-            raise GraeError(f"{path}: has no rows; give 'matrix' or 'rows'")
-        for label, changes in rows:
-            for seed in base.ablations.seeds[: 1 if changes is None else None]:
-                full = self._parameters(name, {"train.seed": seed}, path)
-                own = self._parameters(name, {"train.seed": seed, **(changes or {})}, path)
-                params, tracker, tracks = self._tracked(
-                    name, own, label if changes is None else None
+    def add(
+        self, title: str, study: Study, place: str, keep: Collection[str] = ()
+    ) -> dict[str, Path]:
+        """Each row's stage and result file. Rows in `keep` reuse the tracks that they have."""
+        results: dict[str, Path] = {}
+        seeds, trained = self.base.ablations.seeds, dict(study.trained)
+        for label in study.labels:
+            for seed in seeds if label in trained else seeds[:1]:
+                own, reference = (
+                    self._entry(study, row, seed, place) for row in (label, study.reference)
                 )
+                if label in keep and own.tracks.exists():
+                    self.kept.update(own.stages)
+                scoring = {k: v for k, v in self.values.items() if k in ("evaluate", "ablations")}
                 row = Row(
-                    study=path.stem,
+                    study=title,
                     label=label,
-                    data=name,
-                    params=params,
-                    tracker=str(tracker),
-                    is_baseline=changes is None,
-                    tracks=tracks,
-                    reference=self._tracked(name, full, None)[2],
+                    data=self.name,
+                    params=self._saved(own.values | scoring, described=True),
+                    tracker=own.tracker,
+                    is_trained=label in trained,
+                    tracks=own.tracks,
+                    reference=reference.tracks,
                     measure_cost=study.measure_cost,
                 )
-                results.append(self._scored(row, own))
-        return study, results
+                results |= self._scored(row)
+        return results
 
-    def _parameters(self, name: str, changes: dict[str, Any], path: Path) -> Parameters:
+    def write(self) -> None:
+        write_text(self.folder / ".dvc/config", _CONFIG)
+        stages = {name: stage for name, stage in self.stages.items() if name not in self.kept}
+        write_yaml(self.folder / "dvc.yaml", {"stages": stages})
+
+    def _entry(self, study: Study, label: str | None, seed: int, place: str) -> _Entry:
+        if label in study.files:
+            if not (file := study.files[label]).exists():
+                raise GraeError(f"{file}: not found, and {place} needs it")
+            return _Entry({}, file.as_posix(), file, [])
+        if label in study.weights:
+            find_weights(study.weights[label])
+            return self._untrained(study.weights[label])
+        if label in study.baselines:
+            return self._untrained(str(label))
         values = self.values
-        for key, value in changes.items():
-            if key.partition(".")[0] not in _SECTIONS:
-                raise GraeError(f"{path}: '{key}': a row can change only {', '.join(_SECTIONS)}")
-            for part in reversed(key.split(".")):
-                value = {part: value}
-            values = merge(values, value)
-        return resolve(values, str(path), name)
+        for changes in ({"train.seed": seed}, study.settings, dict(study.trained).get(label or "")):
+            values = merge(values, nested(changes or {}))
+        return self._trained(resolve(values, place, self.name))
 
-    def _stage(
-        self,
-        title: str,
-        like: str,
-        name: str,
-        command: list[str | Path],
-        deps: list[Path],
-        out: Path,
-    ) -> None:
-        """It depends on the same code as the main pipeline's stage `like`."""
-        code = [dep for dep in self.main[like]["do"]["deps"] if dep.startswith("src/")]
-        words = (word.as_posix() if isinstance(word, Path) else word for word in command)
-        self.stages[f"{name.replace('.', '-')}-{title}"] = {
-            "wdir": "..",
-            "cmd": shlex.join(["grae", "stage", *words]),
-            "deps": [*dict.fromkeys(path.as_posix() for path in deps), *code],
-            "outs": [out.as_posix()],
-        }
+    def _trained(self, parameters: Parameters) -> _Entry:
+        sections = parameters.model_dump(include={"preset", "model", "train"})
+        sections["track"] = parameters.rules_of(MODEL)
+        values = without_equal(sections, defaults(parameters, self.name))
+        training = {k: v for k, v in values.items() if k != "track"}
+        key, params = digest(training), self._saved(training)
+        model = self.folder / "models" / key
+        command = "--params", params, "--output", model
+        deps = [params, OUTPUTS / self.name / CACHE, *files_of(parameters.train.init).values()]
+        self._stage(f"train-{key}", "train", [self.name, *command], deps, model)
+        entry = self._tracked(digest(values), values, "--weights", model.as_posix(), [model])
+        entry.stages.append(f"train-{key}")
+        return entry
 
-    def _saved(self, name: str, parameters: Parameters, *sections: str) -> Path:
-        values = parameters.model_dump(include=set(sections)) | {
-            "data": {name: parameters.dataset(name).model_dump(mode="json")}
-        }
-        path = OUTPUTS / name / "studies" / "params" / f"{digest(values)}.yaml"
-        write_yaml(path, values)
-        return path
+    def _untrained(self, tracker: str) -> _Entry:
+        values, deps = {}, list(files_of(tracker).values())
+        if file := self.base.track.files.get(tracker):
+            values, deps = {"track": {"settings": {tracker: file.as_posix()}}}, [*deps, file]
+        return self._tracked(safe_name(tracker), values, "--baseline", tracker, deps)
 
     def _tracked(
-        self, name: str, parameters: Parameters, baseline: str | None
-    ) -> tuple[Path, Path | str, Path]:
-        folder, main = OUTPUTS / name, resolve(self.values, self.place, name)
-        command: list[str | Path]
-        tracker: Path | str = baseline or folder / MODEL
-        if baseline is None and (parameters.model, parameters.train) != (main.model, main.train):
-            params = self._saved(name, parameters, *TRAINING_SECTIONS)
-            tracker = folder / "studies" / "models" / params.stem
-            command = ["train", name, "--params", params, "--output", tracker]
-            self._stage(
-                f"train-{params.stem}", "train", name, command, [params, folder / CACHE], tracker
-            )
-        params = self._saved(name, parameters, *TRAINING_SECTIONS, "track", "evaluate", "ablations")
-        key = safe_name(baseline) if baseline else digest([str(tracker), parameters.rules])
-        output = folder / "studies" / "tracks" / key
-        which = "--baseline" if baseline else "--weights"
-        command = ["track", name, "--params", params, which, tracker, "--output", output]
-        deps = [
-            params,
-            folder / EVAL_SCENES,
-            *(_code_of(baseline) if baseline else [Path(tracker)]),
-        ]
-        self._stage(f"track-{key}", "track", name, command, deps, output)
-        return (
-            params,
-            tracker,
-            tracks_path(output, parameters.dataset(name).format, baseline or MODEL),
-        )
+        self, key: str, values: dict[str, Any], option: str, tracker: str, deps: list[Path]
+    ) -> _Entry:
+        params, output = self._saved(values), self.folder / "tracks" / key
+        command = self.name, "--params", params, option, tracker, "--output", output
+        deps = [params, OUTPUTS / self.name / EVAL_SCENES, *deps]
+        self._stage(f"track-{key}", "track", command, deps, output)
+        label = MODEL if option == "--weights" else tracker
+        tracks = tracks_path(output, self.base.dataset(self.name).format, label)
+        return _Entry(values, tracker, tracks, [f"track-{key}"])
 
-    def _scored(self, row: Row, parameters: Parameters) -> Path:
-        folder, key = OUTPUTS / row.data / "studies", digest(row.model_dump())
-        description, result = folder / "rows" / f"{key}.json", folder / "results" / f"{key}.json"
+    def _scored(self, row: Row) -> dict[str, Path]:
+        key = digest(row.model_dump())
+        description, result = (self.folder / part / f"{key}.json" for part in ("rows", "results"))
         write_text(description, to_json(row.model_dump(mode="json")))
-        deps = [
-            description,
-            row.params,
-            row.tracks.parent,
-            row.reference.parent,
-            parameters.dataset(row.data).root,
-            *_ROW_CODE,
-        ]
-        self._stage(f"row-{key}", "evaluate", row.data, ["row", description, result], deps, result)
-        return result
+        labels = self.base.dataset(self.name).root, OUTPUTS / self.name / INPUTS / "extract"
+        deps = [description, row.params, row.tracks, row.reference, *labels]
+        deps += [Path(row.tracker)] if row.is_trained else []
+        self._stage(f"row-{key}", "row", [description, result], deps, result)
+        return {f"row-{key}": result}
 
+    def _saved(self, values: dict[str, Any], described: bool = False) -> Path:
+        """A file of parameters that is named after its content."""
+        left_out = set() if described else {"description"}
+        data = self.base.dataset(self.name).model_dump(mode="json", exclude=left_out)
+        shared = self.base.model_dump(
+            include={"extract", "cache", "compute"}, exclude_defaults=True
+        )
+        values = {"data": {self.name: data}, **shared, **values}
+        path = self.folder / "params" / f"{digest(values)}.yaml"
+        if not path.exists():
+            write_yaml(path, values)
+        return path
 
-def _code_of(baseline: str) -> list[Path]:
-    """The file of a user's associator if it lies in the project, so that an edit reruns its row."""
-    module, is_a_class, _ = baseline.partition(":")
-    project, stem = Path.cwd(), module.replace(".", "/")
-    files = (
-        (project / folder / name).resolve()
-        for folder in ("", *sys.path)
-        for name in (f"{stem}/__init__.py", f"{stem}.py")
-    )
-    found = next(filter(Path.is_file, files), None) if is_a_class else None
-    return [found.relative_to(project)] if found and found.is_relative_to(project) else []
+    def _stage(
+        self, title: str, kind: str, command: Iterable[str | Path], deps: list[Path], out: Path
+    ) -> None:
+        words = (word.as_posix() if isinstance(word, Path) else word for word in command)
+        project = shlex.quote(self._relative(Path()))
+        self.stages[title] = {
+            "cmd": f"cd {project} && {shlex.join(['grae', 'stage', kind, *words])}",
+            "deps": list(dict.fromkeys(map(self._relative, [*deps, self._code(kind)]))),
+            "outs": [{self._relative(out): {"cache": False}}],
+        }
+
+    def _code(self, kind: str) -> Path:
+        """A file that changes with the code of the main pipeline's stage of this kind.
+
+        Outside its own project DVC ignores nothing, and would count Python's caches as changes.
+        """
+        if kind not in self.code:
+            like, more = ("evaluate", ROW_CODE) if kind == "row" else (kind, [])
+            deps = [*self.main[like]["do"]["deps"], *more]
+            tops = [Path(dep) for dep in deps if dep.startswith("src/")]
+            files = [f for top in tops for f in (top, *sorted(top.rglob("*.py"))) if f.is_file()]
+            self.code[kind] = self.folder / "code" / kind
+            write_text(self.code[kind], "".join(f"{file_digest(f)} {f}\n" for f in files))
+        return self.code[kind]
+
+    def _relative(self, path: Path) -> str:
+        if path.is_relative_to(self.folder):
+            return path.relative_to(self.folder).as_posix()
+        return Path(os.path.relpath(path.absolute(), self.folder.resolve())).as_posix()

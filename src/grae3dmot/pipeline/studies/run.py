@@ -3,69 +3,87 @@
 import json
 import logging
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.files import read_text
-from grae3dmot.core.outputs import FileKind, claim
-from grae3dmot.pipeline.params import load, read_yaml, write_yaml
+from grae3dmot.core.files import read_text, read_yaml
+from grae3dmot.core.outputs import Output, claim
+from grae3dmot.core.settings import parse
+from grae3dmot.datasets.table.sheet import as_text_cell
+from grae3dmot.pipeline.folders import project_folder
+from grae3dmot.pipeline.params import Parameters, resolve
 from grae3dmot.pipeline.runs import Runs
 from grae3dmot.pipeline.stages.row import row
-from grae3dmot.pipeline.studies.plan import STUDIES, Plan, Study
-from grae3dmot.pipeline.studies.tables import STUDY_TABLE, write_study
+from grae3dmot.pipeline.studies.plan import Plan
+from grae3dmot.pipeline.studies.study import Study, find_studies
+from grae3dmot.pipeline.studies.tables import STUDY_TABLE, data_of, write_study
 
 log = logging.getLogger(__name__)
-PIPELINE = Path("experiments/dvc.yaml")
-
-
-def _is_plan(path: Path) -> bool:
-    text = read_text(path)
-    return text.startswith("stages:") and not re.search(r"cmd:(?!\s+grae stage )", text)
-
-
-_PLAN = FileKind("a plan of studies", (".yaml",), _is_plan)
 
 
 def run_studies(
-    names: list[str], params: Path, folder: Path, *, plan_only: bool, force: bool
+    names: list[str],
+    params: Path,
+    folder: Path | None,
+    *,
+    keep: list[str],
+    plan_only: bool,
+    force: bool,
 ) -> Iterator[str]:
-    """Yields each study's table as Markdown. No `names` means every study."""
-    files = {path.stem: path for path in sorted(STUDIES.glob("*.yaml"))}
-    if unknown := [name for name in names if name not in files]:
-        raise GraeError(f"{STUDIES}: has no study {listing(unknown)}; it has {listing(files, 20)}")
-    names, data_sets = names or list(files), load(params).data_paths
-    for name in () if plan_only else names:
-        for suffix in STUDY_TABLE.suffixes:
-            claim(folder / f"{name}{suffix}", STUDY_TABLE, data_sets=data_sets, force=force)
-    pipeline = claim(PIPELINE, _PLAN, force=force)
-    plan = Plan(read_yaml(params), str(params))
-    planned = {name: plan.add_study(files[name]) for name in names}
-    with pipeline.writing() as path:
-        write_yaml(path, {"stages": plan.stages})
-    if plan_only:
+    """Yields each study's table as Markdown, as soon as its rows are done."""
+    values, files = read_yaml(params), find_studies(names)
+    base, plans, planned = resolve(values, str(params)), dict[str, Plan](), []
+    studies = {title: parse(Study, read_yaml(path), str(path)) for title, path in files.items()}
+    labels = [label for study in studies.values() for label in study.labels]
+    if unknown := [label for label in keep if label not in labels]:
+        raise GraeError(f"--keep: there is no row {listing(unknown)}; choose {listing(labels, 20)}")
+    for title, study in studies.items():
+        if (name := study.data_set(base)) is None:
+            wanted = study.data or study.format
+            log.info("%s is skipped: %s has no %s data set", title, params, wanted)
+            continue
+        stem = (folder or base.ablations.output) / title
+        outputs = {} if plan_only else _claim_tables(stem, base, name, force)
+        plan = plans.setdefault(name, Plan(values, str(params), name))
+        planned.append((study, plan, plan.add(title, study, str(files[title]), keep), outputs))
+    for plan in plans.values():
+        plan.write()
+    if plan_only or not plans:
         return
-    if plan.stages:
-        _reproduce()
-    for name, (study, results) in planned.items():
-        if results:
-            yield _write_tables(study, results, folder / name)
-        else:
-            log.info("%s is skipped: %s has no %s data set", name, params, study.format)
+    _reproduce(Path(), *(f"cache@{name}" for name in plans))
+    for study, plan, results, outputs in planned:
+        _reproduce(plan.folder, "--no-run-cache", *results)
+        yield _write_tables(study, list(results.values()), outputs)
 
 
-def _reproduce() -> None:
-    # The stages call `grae`.
+def _claim_tables(stem: Path, base: Parameters, name: str, force: bool) -> dict[str, Output]:
+    """A table of other data is another result, not an earlier version of this one."""
+    table, data = Path(f"{stem}.csv"), as_text_cell(base.dataset(name).description or name)
+    if not force and (other := data_of(table)) not in (None, data):
+        raise GraeError(
+            f"{table}: was made on other data ({other}); "
+            "choose another --output, or give --force to replace it"
+        )
+    return {
+        end: claim(Path(f"{stem}{end}"), STUDY_TABLE, data_sets=base.data_paths, force=force)
+        for end in STUDY_TABLE.suffixes
+    }
+
+
+def _reproduce(folder: Path, *arguments: str) -> None:
+    # The stages call `grae`, and log to this project's MLflow store.
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    command = [sys.executable, "-m", "dvc", "repro", str(PIPELINE)]
-    if subprocess.run(command, env=os.environ | {"PATH": path}, check=False).returncode:
+    env = os.environ | {"PATH": path, "DVC_ROOT": str(project_folder())}
+    command = [sys.executable, "-m", "dvc", "repro", *arguments]
+    if subprocess.run(command, cwd=folder, env=env, check=False).returncode:
         raise GraeError("a stage failed; run the same command again to go on from there")
 
 
-def _write_tables(study: Study, results: list[Path], stem: Path) -> str:
+def _write_tables(study: Study, results: list[Path], outputs: dict[str, Output]) -> str:
     runs, found = Runs(), []
     for result in results:
         if not runs.find(result=json.loads(read_text(result))["result"]):  # another MLflow store
@@ -76,4 +94,7 @@ def _write_tables(study: Study, results: list[Path], stem: Path) -> str:
     # The columns may be another benchmark's, apart from those of cost.
     if record["overall"][0] not in {column.partition("/")[0] for column in columns}:
         columns = list(dict.fromkeys([*record["overall"][:5], *columns]))
-    return write_study(stem, study.title, found, columns, record["overall"][0])
+    with ExitStack() as stack:
+        places = {end: stack.enter_context(output.writing()) for end, output in outputs.items()}
+        versus = study.reference or "full model"
+        return write_study(places, study.title, found, columns, record["overall"][0], versus)

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from grae3dmot.core.files import atomic, write_text
+from grae3dmot.core.files import atomic, read_text, write_text
 from grae3dmot.core.outputs import FileKind, head
 from grae3dmot.datasets.table.sheet import as_text_cell
 from grae3dmot.pipeline.cells import cell
@@ -26,7 +26,7 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
 def _is_table(path: Path) -> bool:
     """A plot is known by the CSV file beside it."""
     if path.suffix in (".md", ".tex"):
-        return b"vs full model [95" in head(path)
+        return re.search(rb" vs .* \[95\\?%\]", head(path)) is not None
     header = head(path.with_suffix(".csv")).partition(b"\n")[0].strip()
     return header.startswith(b"row,") and header.endswith(b",seed,run,commit,data_hash,data")
 
@@ -51,20 +51,29 @@ def row_of(run: Any, columns: list[str], main: str) -> dict[str, Any]:
     }
 
 
-def write_study(stem: Path, title: str, runs: list[Any], columns: list[str], main: str) -> str:
-    """Writes `stem`.csv, .md, .tex and .png, and returns the Markdown."""
+def data_of(table: Path) -> str | None:
+    """The data that a CSV table of ours was made on."""
+    if not table.is_file() or not _is_table(table):
+        return None
+    return next((row["data"] for row in csv.DictReader(io.StringIO(read_text(table)))), None)
+
+
+def write_study(
+    places: dict[str, Path], title: str, runs: list[Any], columns: list[str], main: str, versus: str
+) -> str:
+    """Writes to the place for each ending of `STUDY_TABLE`, and returns the Markdown."""
     rows = [row_of(run, columns, main) for run in runs]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(as_text_cell, rows[0]))
     for row in rows:
         writer.writerow(as_text_cell(v) if isinstance(v, str) else f"{v:.6g}" for v in row.values())
-    write_text(Path(f"{stem}.csv"), text.getvalue())
+    write_text(places[".csv"], text.getvalue())
 
     header = [
         "row",
         *columns,
-        f"Δ {main} vs full model [95%]",
+        f"Δ {main} vs {versus} [95%]",
         "seed",
         "run",
         "commit",
@@ -91,15 +100,15 @@ def write_study(stem: Path, title: str, runs: list[Any], columns: list[str], mai
     markdown = f"{_markdown(caption)}\n\n" + "".join(
         f"| {' | '.join(line)} |\n" for line in escaped
     )
-    write_text(Path(f"{stem}.md"), markdown)
+    write_text(places[".md"], markdown)
     top, *body = (" & ".join(map(_latex, line)) + r" \\" for line in lines)
     latex = [
         *(r"\begin{table}", rf"\caption{{{_latex(caption)}}}"),
         *(rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\hline", top, r"\hline"),
         *(*body, r"\hline", r"\end{tabular}", r"\end{table}", ""),
     ]
-    write_text(Path(f"{stem}.tex"), "\n".join(latex))
-    _plot(Path(f"{stem}.png"), caption, rows, main)
+    write_text(places[".tex"], "\n".join(latex))
+    _plot(places[".png"], caption, rows, main, versus)
     return markdown
 
 
@@ -111,7 +120,7 @@ def _latex(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in text)
 
 
-def _plot(path: Path, caption: str, rows: list[dict[str, Any]], main: str) -> None:
+def _plot(path: Path, caption: str, rows: list[dict[str, Any]], main: str, versus: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 1.3 + 0.32 * len(rows)), layout="constrained")
@@ -125,7 +134,7 @@ def _plot(path: Path, caption: str, rows: list[dict[str, Any]], main: str) -> No
     ]
     axes.set_yticks(range(len(rows)), names, parse_math=False)
     axes.set_ylim(len(rows) - 0.5, -0.5)
-    axes.set_xlabel(f"{main.upper()} minus the full model's, with its 95% interval")
+    axes.set_xlabel(f"Δ {main.upper()} vs {versus}, with its 95% interval", parse_math=False)
     figure.suptitle(caption, fontsize=9, parse_math=False, wrap=True)
     with atomic(path) as scratch:
         figure.savefig(scratch, dpi=110)

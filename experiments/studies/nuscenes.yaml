@@ -1,0 +1,13 @@
+title: "Every tracker on the same detections"
+data: nuscenes_dev
+columns: [amota, amotp, mota, ids, frag]
+reference: paper
+rows:
+  paper: {preset: paper, train.epochs: 3, train.steps_per_epoch: 400}
+  3dmotformer: {preset: 3dmotformer, train.epochs: 3, train.steps_per_epoch: 400}
+  default: {preset: default, train.epochs: 2, train.steps_per_epoch: 1000}
+weights:
+  shipped weights: default
+baselines: [greedy, kalman]
+files:
+  MCTrack: external/nuscenes/peer_results/mctrack_dev_val.json
