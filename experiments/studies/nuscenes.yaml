@@ -3,8 +3,8 @@ data: nuscenes_dev
 columns: [amota, amotp, mota, ids, frag]
 reference: paper
 rows:
-  paper: {preset: paper, train.epochs: 3, train.steps_per_epoch: 400}
-  3dmotformer: {preset: 3dmotformer, train.epochs: 3, train.steps_per_epoch: 400}
+  paper: {preset: paper}
+  3dmotformer: {preset: 3dmotformer, train.schedule: cosine}
   default: {preset: default, train.epochs: 2, train.steps_per_epoch: 1000}
 weights:
   shipped weights: default

@@ -3,7 +3,7 @@ format: waymo
 columns: [mota/vehicle, mota/pedestrian, mota/cyclist, motp/vehicle, motp/pedestrian, motp/cyclist]
 reference: paper
 rows:
-  3dmotformer: {preset: 3dmotformer, train.epochs: 3, train.steps_per_epoch: 400}
-  paper: {preset: paper, train.epochs: 3, train.steps_per_epoch: 400}
+  3dmotformer: {preset: 3dmotformer, train.schedule: cosine}
+  paper: {preset: paper}
   default: {preset: default, train.epochs: 2, train.steps_per_epoch: 1000}
 baselines: [greedy, kalman]

@@ -35,6 +35,8 @@ ROW_CODE = [
     f"src/grae3dmot/pipeline/{name}.py"
     for name in ("stages/row", "timing", "track_files", "model_source", "progress")
 ]
+# All that a row with another preset takes over from the parameters' recipe.
+_BUDGET = {"epochs", "steps_per_epoch", "validation_folds", "validation_fold", "validation_scenes"}
 _CONFIG = "[core]\n    no_scm = true\n    analytics = false\n    check_update = false\n"
 
 
@@ -102,10 +104,13 @@ class Plan:
             return self._untrained(study.weights[label])
         if label in study.baselines:
             return self._untrained(str(label))
+        changes = nested({"train.seed": seed, **study.settings})
+        changes = merge(changes, nested(dict(study.trained).get(label or "", {})))
         values = self.values
-        for changes in ({"train.seed": seed}, study.settings, dict(study.trained).get(label or "")):
-            values = merge(values, nested(changes or {}))
-        return self._trained(resolve(values, place, self.name))
+        if changes.get("preset", self.base.preset) != self.base.preset:
+            values = {k: v for k, v in values.items() if k not in ("model", "track")}
+            values["train"] = self.base.train.model_dump(include=_BUDGET)
+        return self._trained(resolve(merge(values, changes), place, self.name))
 
     def _trained(self, parameters: Parameters) -> _Entry:
         sections = parameters.model_dump(include={"preset", "model", "train"})
