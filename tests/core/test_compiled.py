@@ -45,11 +45,13 @@ def package(tmp_path, monkeypatch):
     return copy
 
 
-def test_only_a_first_run_compiles_until_an_imported_step_changes(package):
+def test_only_a_first_run_compiles_until_an_imported_step_or_numpy_changes(package):
     assert run_python(RUN) == f"{NOTICE}1\n"
     assert run_python(RUN) == "1\n"
     (package / "a_step.py").write_text(STEP.format(22))
     assert run_python(RUN) == f"{NOTICE}22\n"
+    other_numpy = "import numba, numpy; numpy.__version__ += '.post1'"
+    assert run_python(other_numpy + RUN) == f"{NOTICE}22\n"
 
 
 @pytest.mark.parametrize("has_home", [True, False])

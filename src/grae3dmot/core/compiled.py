@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
@@ -23,8 +24,9 @@ _IMPORT = re.compile(rb"^from (grae3dmot[\w.]+) import", re.MULTILINE)
 def kernel(function: F) -> F:
     """Compile on first use, and keep the result on disk if any folder can be written."""
     # numba renews its cache only when the function's own file changes. The name is part of the
-    # cache's key, so with the digest in it a change to an imported step renews it too.
-    function.__qualname__ += "_" + _digest(function.__module__)
+    # cache's key, so with the digest in it a change to an imported step renews it too. So does
+    # another numpy: version 1 cannot read the dtypes that version 2 has stored.
+    function.__qualname__ += f"_{_digest(function.__module__)}_{np.__version__.replace('.', '_')}"
     compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):
         compiled.enable_caching()
