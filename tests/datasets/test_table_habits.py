@@ -153,6 +153,13 @@ def test_world_boxes_beside_a_pose(read, write, origin):
     assert np.array(write(scene)["x"], float) == pytest.approx(columns["x"])
 
 
+def test_a_length_unit_that_only_the_sizes_have(read):
+    columns = cars(**scaled(100, LENGTHS[3:]))
+    with pytest.raises(GraeError, match="--size-unit in place of --length-unit"):
+        read(columns, length_unit="cm")
+    assert read(columns, size_unit="cm")[0].detections.geometry == pytest.approx(GEOMETRY)
+
+
 def test_small_degrees_on_a_straight_road(read):
     yaw = np.random.default_rng(0).normal(5, 2, 60)
     with pytest.raises(GraeError, match="--angle-unit deg"):

@@ -98,6 +98,22 @@ def time_mistakes(scenes: list[Scene], times: Times) -> Iterator[str]:
         )
 
 
+def heap_mistakes(scenes: list[Scene], habits: Habits) -> Iterator[str]:
+    """Places in metres that are read as centimetres put all of a frame's boxes on one spot."""
+    if habits.scales["x"] > 0.01:
+        return
+    heaped = []
+    for scene in scenes:
+        boxes = scene.detections[plausibility.telling(scene.detections.scores)]
+        full = (own for own in boxes.by_frame(min(len(scene), _SAMPLES)) if len(own) >= 3)
+        heaped += [np.ptp(own.xy, axis=0).max() < np.median(own.geometry[:, 3]) / 2 for own in full]
+    if plausibility.most(np.array(heaped, bool)):
+        yield (
+            "each frame's boxes lie on one spot; if only the sizes are in centimetres or "
+            "millimetres, give --size-unit in place of --length-unit"
+        )
+
+
 def sweep_mistakes(scenes: list[Scene]) -> Iterator[str]:
     """With a time for each box, an object is absent from the next "frame" but back soon after."""
     back = skipped = 0

@@ -147,6 +147,7 @@ def _check_scenes(table: Table, boxes: Boxes, times: Times, role: Role, check_un
         )
     if not check_units:
         return
+    checks.refuse_first(cells, checks.heap_mistakes(scenes, habits))
     checks.refuse_first(cells, checks.sweep_mistakes(scenes))
     by_row = np.zeros(len(cells))
     by_row[boxes.sources] = boxes.geometry[:, 6]
