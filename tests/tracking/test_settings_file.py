@@ -49,6 +49,7 @@ def test_a_file_may_be_typed_on_windows(tmp_path):
         ("nms_iou = 0.5", "must hold 'key: value' lines"),
         ("track:\n  nms_iou: 0.5", "'track' holds several values"),
         ("nms_iou: !!python/object/apply:builtins.float ['0.5']", "line 1: not valid YAML"),
+        ("", "holds no rules"),
         (None, "No such file"),
     ],
 )

@@ -36,7 +36,7 @@ def tune(
         list[str] | None,
         Option("--set", metavar="RULE=VALUE", help="Hold one rule fixed; may be repeated."),
     ] = None,
-    trials: Annotated[int, Option(min=1, max=900, help="The first has the defaults.")] = 50,
+    trials: Annotated[int, Option(min=1, max=10_000, help="The first has the defaults.")] = 50,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Of the halves and the search.")] = 0,
     workers: Annotated[int | None, Option(min=1, help="Processes. [default: one a core]")] = None,
     as_json: o.AsJson = False,

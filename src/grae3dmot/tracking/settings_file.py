@@ -15,6 +15,8 @@ def read_rules(path: str | Path) -> dict[str, Any]:
         values = read_yaml(Path(path))
     except OSError as error:
         raise GraeError(f"{path}: {error.strerror}") from None
+    if not values:  # as a failed command leaves it
+        raise GraeError(f"{path}: holds no rules; write 'rule: value' lines, or leave the file out")
     for name, value in values.items():
         if isinstance(value, dict | list):
             raise GraeError(f"{path}: '{name}' holds several values; write 'rule: value' lines")

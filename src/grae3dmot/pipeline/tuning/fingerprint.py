@@ -2,14 +2,13 @@
 
 import hashlib
 import inspect
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 import grae3dmot
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.pipeline.runs import digest
+from grae3dmot.pipeline.runs import digest, file_digest
 from grae3dmot.pipeline.tuning.trials import Bench
 from grae3dmot.tracking.models import find_weights, load_model
 from grae3dmot.tracking.weights import Weights
@@ -24,21 +23,19 @@ def fingerprint(bench: Bench, default_tracks: list[Boxes]) -> str:
     is_weights = isinstance(loaded, Weights)
     model = find_weights(bench.model) if is_weights else Path(inspect.getfile(type(loaded)))
     code = sorted(Path(grae3dmot.__file__).parent.rglob("*.py"))
-    files = _hash(path.read_bytes() for path in (model, *code))
+    files = list(map(file_digest, (model, *code)))
     data = _plain([bench.sequences, default_tracks])
-    return digest([bench.dataset, bench.source.settings.model_dump(), files, data])
+    return digest(
+        [bench.dataset, type(loaded).__name__, bench.source.settings.model_dump(), files, data]
+    )
 
 
 def _plain(value: object) -> object:
     """Scenes and boxes as JSON can hold them, with a hash for each array."""
     if isinstance(value, np.ndarray):
-        return _hash([value.tobytes()])
+        return hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     if isinstance(fields := getattr(value, "__dict__", value), dict):
         return {name: _plain(field) for name, field in fields.items()}
     return value
-
-
-def _hash(parts: Iterable[bytes]) -> str:
-    return hashlib.sha256(b"".join(parts)).hexdigest()

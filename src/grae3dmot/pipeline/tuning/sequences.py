@@ -26,6 +26,11 @@ def read_sequences(dataset: str, source: Source, trained_on: frozenset[str]) -> 
     labelled = {scene.name: scene for scene in read_labelled(dataset, source)}
     detected = list(load_format(dataset).read_scenes(replace(source, labels=None), False))
     sequences = [Sequence(s, labelled[s.name]) for s in detected if s.name in labelled]
+    if detected and not sequences and len(detected) + len(labelled) > 2:
+        raise GraeError(
+            f"{source.detections}: has the sequences {listing(repr(s.name) for s in detected)}, "
+            f"but the labels have {listing(map(repr, labelled))}; name them alike"
+        )
     if len(sequences) < 2:
         advice = (
             "A sequence column cuts a long recording into parts, alike in both files"

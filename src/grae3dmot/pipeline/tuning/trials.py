@@ -4,7 +4,7 @@ import logging
 import math
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
@@ -78,8 +78,8 @@ class Bench:
         """Written and read back, since the format decides which rows meet which labels."""
         detected = [sequence.detected for sequence in self.sequences]
         labelled = [sequence.labelled for sequence in self.sequences]
-        with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch, "tracks" + PROFILES[self.dataset].suffixes[0])
+        path = Path("tracks" + PROFILES[self.dataset].suffixes[0])  # as messages will call it
+        with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             results = zip(detected, tracks, strict=True)
             load_format(self.dataset).write_tracks(path, results, Provenance())
             return read_tracked(self.dataset, path, labelled, source)
