@@ -25,7 +25,10 @@ Labels = Annotated[
 Poses = Annotated[Path | None, Option(help="KITTI's folder of poses, or Waymo's file of them.")]
 Model = Annotated[
     str | None,
-    Option(help="default, kitti, greedy, kalman, a weights file, or runs:/ and an MLflow run."),
+    Option(
+        help="default, kitti, greedy, kalman, a weights file, package.module:Class, "
+        "or runs:/ and an MLflow run."
+    ),
 ]
 SettingsFile = Annotated[
     Path | None, Option("--settings", help="A YAML file of tracking rules, as grae tune writes.")
