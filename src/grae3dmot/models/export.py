@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.onnx.utils import register_custom_op_symbolic, unregister_custom_op_symbolic
 
 from grae3dmot.core.errors import require
 from grae3dmot.models.exportable import exportable
@@ -26,7 +27,7 @@ def export(network: nn.Module) -> bytes:
         size = [sizes.setdefault(a, 17 + len(sizes)) if isinstance(a, str) else a for a in shape]
         examples.append(torch.ones(size, dtype=torch.int64 if name in whole.indices else None))
     # torch's own translation adds branches for tensors without axes.
-    torch.onnx.register_custom_op_symbolic("aten::scatter_reduce", _segment_maximum, _OPSET)
+    register_custom_op_symbolic("aten::scatter_reduce", _segment_maximum, _OPSET)
     try:
         with warnings.catch_warnings(action="ignore"):
             # The tracing exporter takes a second where the newer one takes minutes for `paper`.
@@ -41,7 +42,7 @@ def export(network: nn.Module) -> bytes:
                 dynamo=False,
             )
     finally:
-        torch.onnx.unregister_custom_op_symbolic("aten::scatter_reduce", _OPSET)
+        unregister_custom_op_symbolic("aten::scatter_reduce", _OPSET)
     return file.getvalue()
 
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import lightning as L
 import torch
@@ -63,7 +64,7 @@ class Training:
         module = self._module(*self._start(), settings, compute, self.data)
         folder = checkpoints / self.fingerprint
         checkpoint = folder / "last.ckpt"
-        saving = {"enable_version_counter": False, "save_on_train_epoch_end": True}
+        saving: dict[str, Any] = {"enable_version_counter": False, "save_on_train_epoch_end": True}
         best = ModelCheckpoint(folder, "best", SCORE, mode="max", save_weights_only=True, **saving)
 
         def report(trainer: L.Trainer, _: L.LightningModule) -> None:

@@ -65,7 +65,7 @@ PRESETS = {
         ModelSettings(
             family="3dmotformer", width=128, heads=8, rounds=3, spatial_radius=5.0, dropout=0.1
         ),
-        # As many frames as `paper` trains on. docs/3dmotformer.md has the published recipe.
+        # As many frames as the recipe above. docs/3dmotformer.md has the published recipe.
         TrainSettings(
             epochs=3,
             steps_per_epoch=133,
@@ -90,7 +90,8 @@ PRESETS = {
                     "high_score": 0.0,
                     "high_affinity": 0.01,
                     "low_affinity": 0.01,
-                    "max_track_age": 3,
+                    "max_track_age": 0,
+                    "max_track_age_s": 1.75,  # three frames at 2 Hz
                     "output_misses": 2,
                 }
             ),

@@ -26,3 +26,9 @@ def features_for(velocities: bool) -> Features:
         pair="dx dy dz dwidth dlength dheight dyaw miss_x miss_y age",
         **dict.fromkeys(("edge", "track", "record", "position_terms", "velocity_terms"), ""),
     )
+
+
+def regresses_velocity(features: Features) -> bool:
+    """A pair reaches a detection's features only as an attention weight, so a network that reads
+    no detected velocity cannot know one."""
+    return "velocity_x" in features.node

@@ -3,7 +3,7 @@
 import numpy as np
 
 from grae3dmot.core.compiled import kernel
-from grae3dmot.models.motformer.inputs import Inputs
+from grae3dmot.models.motformer.inputs import Inputs, regresses_velocity
 from grae3dmot.models.stages import Runtime
 from grae3dmot.tracking.associators.interface import Associator, candidates
 from grae3dmot.tracking.features.motformer import node_table, pair_table
@@ -25,11 +25,8 @@ class MotformerStream:
 
     def __init__(self, card: Card) -> None:
         self._features, self._class_count = card.features, len(card.classes)
-        self._radius = card.model.spatial_radius
-        # Pairs reach a detection's features only as attention weights, so without a detected
-        # velocity the network cannot know one. The engine's estimate then predicts the track.
-        self.regresses = "velocity_x" in card.features.node
-        self._velocities = np.zeros(0, complex)  # NaN where the engine's is used
+        self._radius, self._regresses = card.model.spatial_radius, regresses_velocity(card.features)
+        self._velocities = np.zeros(0, complex)  # NaN where the engine's estimate is used
 
     def inputs(self, frame: Frame, tracks: np.ndarray) -> Inputs:
         """In place of the track features, their rows in what the last frame left."""
@@ -61,7 +58,7 @@ class MotformerStream:
         boxes, taken = frame.detections, tracks["detection"]
         rows = np.where(taken >= 0, taken, len(boxes) + np.arange(len(tracks)))
         fresh = boxes["velocity"] if is_first(frame) else velocities @ np.array([1, 1j])
-        fresh = np.where(self.regresses & ~np.isnan(boxes["velocity"]), fresh, np.nan)
+        fresh = np.where(self._regresses & ~np.isnan(boxes["velocity"]), fresh, np.nan)
         self._velocities = np.concatenate([fresh, self._velocities])[rows]
         return rows
 

@@ -5,6 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from grae3dmot.models.motformer.inputs import regresses_velocity
 from grae3dmot.training.clips import Moment
 from grae3dmot.training.module import TrackingModule
 from grae3dmot.training.motformer.losses import affinity_loss, velocity_loss
@@ -21,6 +22,7 @@ class MotformerModule(TrackingModule):
     def losses(self, frames: list[list[Moment]]) -> dict[str, Tensor]:
         steps, gamma = list(map(self.rollout.advance, frames)), self.settings.focal_gamma
         self.rollout.detach()
-        affinity = [affinity_loss(step.logits, step.positive, gamma) for step in steps]
-        velocity = [velocity_loss(step.velocities, step.wanted_velocities) for step in steps]
-        return {"association": torch.stack(affinity).mean(), "motion": torch.stack(velocity).mean()}
+        losses = {"association": [affinity_loss(s.logits, s.positive, gamma) for s in steps]}
+        if regresses_velocity(self.card.features):
+            losses["motion"] = [velocity_loss(s.velocities, s.wanted_velocities) for s in steps]
+        return {name: torch.stack(values).mean() for name, values in losses.items()}
