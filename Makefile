@@ -30,10 +30,9 @@ repro: setup data
 	@.venv/bin/grae report
 
 # After a change to the code or the defaults: all that git keeps of the mini split's run.
-refresh: setup data
-	.venv/bin/grae use experiments/mini.yaml
-	.venv/bin/dvc repro
-	.venv/bin/python tests/pipeline/write_floors.py
+refresh: setup
+	dvc pull --remote mini data.dvc && grae use experiments/mini.yaml && dvc repro
+	python tests/pipeline/write_floors.py && grae report
 
 # STUDIES="edges width" runs only those.
 ablations: setup data

@@ -1,9 +1,13 @@
 import json
+import subprocess
 
 import pytest
 from support import REPOSITORY, CommandFailed, random_weights
 
+from grae3dmot.core.files import read_yaml
 from grae3dmot.pipeline import params
+from grae3dmot.pipeline.sections import flatten
+from grae3dmot.training.presets import PRESETS
 
 
 @pytest.mark.parametrize(
@@ -22,7 +26,7 @@ from grae3dmot.pipeline import params
     ],
 )
 def test_bad_parameters_are_named(grae, clone, section, change, message):
-    values = params.read_yaml(clone / "params.yaml")
+    values = read_yaml(clone / "params.yaml")
     values.setdefault(section, {}).update(change)
     params.write_yaml(clone / "params.yaml", values)
     with pytest.raises(CommandFailed, match=f"params.yaml: .*{message}"):
@@ -31,19 +35,65 @@ def test_bad_parameters_are_named(grae, clone, section, change, message):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(set(REPOSITORY.glob("experiments/*.yaml")) - {REPOSITORY / "experiments/dvc.yaml"}),
+    sorted(REPOSITORY.glob("experiments/*.yaml")),
     ids=lambda p: p.stem,
 )
 def test_every_experiment_is_valid(path):
     assert params.load(path).data
 
 
+def test_the_parameters_spell_out_real_values():
+    assert None not in flatten(read_yaml(REPOSITORY / "params.yaml")).values()
+
+
+def test_values_left_unchanged_follow_the_preset_and_say_so(grae, clone, caplog):
+    (clone / "both.yaml").write_text("preset: paper\ntrain: {learning_rate: 0.25}\n")
+    grae("use", REPOSITORY / "experiments/mini.yaml")
+    grae("use", "both.yaml")
+    params.log.addHandler(caplog.handler)
+    loaded = params.load(clone / "params.yaml", "nuscenes")
+    params.log.removeHandler(caplog.handler)
+    assert loaded.model == PRESETS["paper"].model
+    assert (loaded.track.max_track_age, loaded.train.learning_rate) == (12, 0.25)
+    assert "model.width is 128" in caplog.text and "learning_rate" not in caplog.text
+
+
+def test_a_settings_file_lies_between_the_defaults_and_the_users_own_values(grae, clone):
+    (clone / "tuned.yaml").write_text("max_track_age: 7\nmin_output_score: 0.3\n")
+    (clone / "kalman.yaml").write_text("nms_iou: 0.5\n")
+    grae("use", REPOSITORY / "experiments/mini.yaml")
+    values = read_yaml(clone / "params.yaml")
+    files = {"model": "tuned.yaml", "kalman": "kalman.yaml"}
+    values["track"] |= {"settings": files, "min_output_score": 0.125}
+    loaded = params.resolve(values, "params.yaml", "nuscenes")
+    rules = loaded.rules_of("model")
+    assert (rules["max_track_age"], rules["min_output_score"]) == (7, 0.125)
+    assert (loaded.rules_of("kalman"), loaded.rules_of("greedy")) == ({"nms_iou": 0.5}, {})
+
+
+def test_use_keeps_uncommitted_settings_unless_forced_and_then_none(grae, clone):
+    mini = REPOSITORY / "experiments/mini.yaml"
+    grae("use", mini)
+    fresh, who = read_yaml(clone / "params.yaml"), "-c user.name=a -c user.email=a@example.org"
+    (clone / "mine.yaml").write_text("compute: {device: cuda}\ntrain: {seed: 4}\n")
+    for ending in ("--force", "commit"):
+        grae("use", "mine.yaml")
+        with pytest.raises(CommandFailed, match=r"lost \(train.seed: 4, compute.device: cuda\)"):
+            grae("use", mini)
+        assert read_yaml(clone / "params.yaml")["train"]["seed"] == 4
+        if ending == "commit":
+            for command in ("init -q", "add params.yaml", f"{who} commit -qm a --no-gpg-sign"):
+                subprocess.run(["git", *command.split()], check=True)
+        grae("use", mini, *[ending] * (ending == "--force"))
+        assert read_yaml(clone / "params.yaml") == fresh
+
+
 def test_weights_to_fine_tune_bring_their_own_network(clone):
-    random_weights("default", width=32, rounds=3, dropout=0.5).save(clone / "w.safetensors")
-    values = params.read_yaml(clone / "params.yaml")
+    random_weights("default", width=24, rounds=3, dropout=0.5).save(clone / "w.safetensors")
+    values = read_yaml(clone / "params.yaml")
     values["train"]["init"] = "w.safetensors"
     model = params.resolve(values, "params.yaml").model
-    assert (model.width, model.rounds, model.dropout) == (32, 3, 0)
+    assert (model.width, model.rounds, model.dropout) == (24, 3, 0)
     values["model"]["width"] = 16
     assert params.resolve(values, "params.yaml").model.width == 16
 
@@ -63,7 +113,9 @@ def test_use_links_real_data_refuses_missing_data_and_can_go_back(grae, clone, m
         (clone / folder).mkdir(parents=True)
     grae("use", experiment, "--root", "real")
     assert (clone / "external/nuscenes").resolve() == (clone / "real").resolve()
-    assert params.load(clone / "params.yaml") == params.load(experiment)
+    assert params.load(clone / "params.yaml", "nuscenes_dev") == params.load(
+        experiment, "nuscenes_dev"
+    )
     grae("use", REPOSITORY / "experiments/mini.yaml")
     assert params.load(clone / "params.yaml") == before
 

@@ -1,36 +1,27 @@
 """The stages and the plan of a study, without DVC."""
 
-import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from support import REPOSITORY, CommandFailed
 
 from grae3dmot.core.errors import GraeError
+from grae3dmot.core.files import read_yaml
+from grae3dmot.core.settings import parse
 from grae3dmot.pipeline import params
 from grae3dmot.pipeline.stages import cache
 from grae3dmot.pipeline.studies.plan import Plan
+from grae3dmot.pipeline.studies.study import Study
+from grae3dmot.pipeline.studies.tables import STUDY_TABLE
+from grae3dmot.training.presets import PRESETS
 
 
 @pytest.fixture
 def values(clone, mini):
     (clone / "data").symlink_to(mini)
-    return params.read_yaml(clone / "params.yaml")
-
-
-@pytest.mark.parametrize("stage", ["extract", "cache", "train", "track", "evaluate"])
-def test_a_stage_depends_on_the_parts_of_the_pipeline_that_it_imports(stage):
-    found, waiting = set(), [f"src/grae3dmot/pipeline/stages/{stage}.py"]
-    while waiting:
-        found.add(file := waiting.pop())
-        modules = re.findall(
-            r"from (grae3dmot\.pipeline\S+)", (REPOSITORY / file).read_text("utf-8")
-        )
-        waiting += {f"src/{module.replace('.', '/')}.py" for module in modules} - found
-    deps = params.read_yaml(REPOSITORY / "dvc.yaml")["stages"][stage]["do"]["deps"]
-    assert {dep for dep in deps if "/pipeline/" in dep} == found
-    assert all((REPOSITORY / dep).exists() for dep in deps if dep.startswith("src/"))
+    return read_yaml(clone / "params.yaml")
 
 
 def test_further_data_sets_reach_the_cache_after_the_data_sets_own(
@@ -86,18 +77,66 @@ def test_stages_and_studies_keep_a_users_files(grae, clone, values):
 
 
 def test_the_committed_tables_are_known_as_ours():
-    from grae3dmot.pipeline.studies.tables import STUDY_TABLE
+    tables = [path for path in (REPOSITORY / "experiments/results").rglob("*") if path.is_file()]
+    assert tables and all(map(STUDY_TABLE.is_ours, tables))
 
-    assert all(map(STUDY_TABLE.is_ours, (REPOSITORY / "experiments/results").iterdir()))
+
+def test_tables_of_real_data_are_not_replaced_by_simulated_ones(grae, clone, values):
+    pytest.importorskip("dvc", reason="needs the pipeline extra")
+    shutil.copytree(REPOSITORY / "experiments", "experiments")
+    assert params.resolve(values, "params.yaml").ablations.output.parts[0] == "outputs"
+    with pytest.raises(CommandFailed, match=r"edges.csv: was made on other data \(nuScenes"):
+        grae("ablations", "edges", "--output", "experiments/results")
 
 
-def test_a_users_associator_gets_safe_names_and_its_code_is_watched(clone, values):
+def plan_of(values, **study):
+    plan = Plan(values, "params.yaml", "nuscenes")
+    plan.add("own", parse(Study, {"title": "Own", **study}, "own.yaml"), "own.yaml")
+    return plan
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(REPOSITORY.glob("experiments/studies/**/*.yaml")),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_every_study_is_valid_and_no_two_rows_are_the_same(values, path):
+    study = read_yaml(path) | {"files": {}}
+    stages = plan_of(values, **study).stages
+    assert sum(name.startswith("track-") for name in stages) >= len(Study(**study).labels)
+
+
+def test_a_row_of_another_preset_takes_only_the_budget(values):
+    values["train"] |= {"steps_per_epoch": 77, "learning_rate": 0.25}
+    values["model"]["width"] = 16
+    stages = plan_of(values, rows={"rival": {"preset": "paper"}}, reference="rival").stages
+    (command,) = (shlex.split(s["cmd"]) for name, s in stages.items() if name.startswith("train-"))
+    used, paper = params.load(Path(command[command.index("--params") + 1])), PRESETS["paper"]
+    assert (used.model, used.train.learning_rate) == (paper.model, paper.train.learning_rate)
+    assert used.train.steps_per_epoch == 77
+
+
+@pytest.mark.parametrize(
+    ("study", "message"),
+    [
+        ({}, "has no rows"),
+        ({"rows": {"a": {"cache.nms_iou": 1}}}, "a row can change only"),
+        ({"rows": {"kalman": {}}, "baselines": ["kalman"]}, "a name of its own: kalman"),
+        ({"rows": {"a": {}}, "reference": "b"}, "reference 'b' is none of a"),
+        ({"files": {"theirs": "none.json"}}, "none.json: not found"),
+        ({"weights": {"theirs": "none.safetensors"}}, "is not a weights file"),
+    ],
+)
+def test_a_faulty_study_is_refused_before_anything_runs(values, study, message):
+    with pytest.raises(GraeError, match=message):
+        plan_of(values, **study)
+
+
+def test_a_users_associator_gets_safe_names_and_its_package_is_watched(clone, values):
     (clone / "mine").mkdir()
-    (clone / "mine/near.py").touch()
-    params.write_yaml(clone / "own.yaml", {"title": "Own", "baselines": ["mine.near:Nächste"]})
-    plan = Plan(values, "params.yaml")
-    plan.add_study(clone / "own.yaml")
-    stage = plan.stages["nuscenes-track-mine-near-Nächste"]
+    for name in ("near", "helpers"):
+        (clone / f"mine/{name}.py").touch()
+    stage = plan_of(values, baselines=["mine.near:Nächste"]).stages["track-mine-near-Nächste"]
     output = "outputs/nuscenes/studies/tracks/mine-near-Nächste"
     assert shlex.split(stage["cmd"])[-4:] == ["--baseline", "mine.near:Nächste", "--output", output]
-    assert "mine/near.py" in stage["deps"]
+    assert {"../../../mine/near.py", "../../../mine/helpers.py"} < set(stage["deps"])

@@ -150,6 +150,7 @@ class Plan:
         labels = self.base.dataset(self.name).root, OUTPUTS / self.name / INPUTS / "extract"
         deps = [description, row.params, row.tracks, row.reference, *labels]
         deps += [Path(row.tracker)] if row.is_trained else []
+        deps += [OUTPUTS / self.name / EVAL_SCENES] if row.measure_cost else []
         self._stage(f"row-{key}", "row", [description, result], deps, result)
         return {f"row-{key}": result}
 
