@@ -7,6 +7,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 export MLFLOW_MODEL_CATALOG_URI :=
+export MLFLOW_SERVER_ENABLE_JOB_EXECUTION := false
 PIP := .venv/bin/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: setup repro refresh test lint ablations ui scatter waymo-env
