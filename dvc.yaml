@@ -29,6 +29,7 @@ stages:
         - outputs/${key}/inputs:
             cache: false
             persist: true
+        - outputs/${key}/inputs.json
 
   extract:
     foreach: ${data}

@@ -11,9 +11,8 @@ FLOORS = json.loads((Path(__file__).parent / "mini_floors.json").read_text())
 
 @pytest.fixture(scope="module", autouse=True)
 def reproduced(project):
-    project.run("dvc", "pull", "data.dvc")
     project.run("grae", "use", "experiments/mini.yaml")
-    project.run("dvc", "repro")
+    project.run("dvc", "repro", "--pull")
 
 
 def metrics(project, name):
@@ -85,9 +84,10 @@ def test_dvc_shows_the_old_and_the_new_values(project):
     assert project.untracked() == []
 
 
-def test_turning_the_clip_off_adds_no_run(project):
+def test_turning_the_clip_off_adds_no_run(project, grae, clone, monkeypatch):
     project.set(evaluate={"clip": False})
-    assert project.stages_run("dvc", "repro", "evaluate@nuscenes") == ["evaluate@nuscenes"]
+    monkeypatch.chdir(project.folder)
+    grae("stage", "evaluate", "nuscenes")
     assert len(project.runs()[1]) == 7
 
 

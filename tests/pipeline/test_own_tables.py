@@ -89,13 +89,12 @@ def test_dvc_sees_a_change_to_a_file_that_only_the_parameters_name(project, file
     assert seen == files.keys()
 
 
-def test_training_again_leaves_the_finished_run_as_it_was(project, grae, monkeypatch):
+def test_training_again_leaves_the_finished_run_as_it_was(project, grae, clone, monkeypatch):
     client, before = project.runs(STORE)
     (first,) = (run for run in before if run.info.run_name == "default")
     stored = Path(client.download_artifacts(first.info.run_id, "weights.safetensors"))
     weights, commit = stored.read_bytes(), project.commit()
     monkeypatch.chdir(project.folder)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.setenv("MLFLOW_TRACKING_URI", project.env["MLFLOW_TRACKING_URI"])
     # Equal settings give other weights on another machine.
     monkeypatch.setattr(torch, "manual_seed", lambda seed: torch.random.manual_seed(seed + 1))

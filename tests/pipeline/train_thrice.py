@@ -7,6 +7,7 @@ import torch
 
 from grae3dmot.pipeline.params import load
 from grae3dmot.pipeline.stages.train import train
+from grae3dmot.tracking.weights import Weights
 from grae3dmot.training.module import TrackingModule
 
 
@@ -20,6 +21,7 @@ def keep(module):
 
 
 TrackingModule.on_train_end = keep
+Weights.exported = lambda _: b""  # the export takes longer than these trainings
 for attempt in ("unbroken", "stopped", "resumed"):
     TrackingModule.on_train_batch_start = stop if attempt == "stopped" else lambda *_: None
     with suppress(InterruptedError):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.files import write_text
+from grae3dmot.core.files import to_json, write_text
 from grae3dmot.pipeline.data_settings import DataSettings, FurtherFiles
 from grae3dmot.pipeline.folders import EXTERNAL, INPUTS, OUTPUTS, project_folder, safe_name
 from grae3dmot.pipeline.params import Parameters
@@ -38,6 +38,9 @@ def link(parameters: Parameters, name: str) -> None:
         write_text(folder / stage / "ABOUT", _ABOUT)  # DVC warns of an empty folder
         for label, file in files.items():
             _link(folder / stage / label, file)
+    # With no output in its cache, `dvc repro --pull` would take this stage as done.
+    names = {stage: list(files) for stage, files in groups.items()}
+    write_text(folder.with_suffix(".json"), to_json(names))
 
 
 def _data_files(data: DataSettings) -> Iterator[tuple[str, Path]]:
