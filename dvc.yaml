@@ -29,7 +29,8 @@ stages:
         - outputs/${key}/inputs:
             cache: false
             persist: true
-        - outputs/${key}/inputs.json
+        - outputs/${key}/inputs.json:
+            push: false
 
   extract:
     foreach: ${data}

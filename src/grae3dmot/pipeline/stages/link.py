@@ -38,9 +38,9 @@ def link(parameters: Parameters, name: str) -> None:
         write_text(folder / stage / "ABOUT", _ABOUT)  # DVC warns of an empty folder
         for label, file in files.items():
             _link(folder / stage / label, file)
-    # With no output in its cache, `dvc repro --pull` would take this stage as done.
+    # `dvc repro --pull` runs a stage only if it fails to fetch an output, and never fetches links.
     names = {stage: list(files) for stage, files in groups.items()}
-    write_text(folder.with_suffix(".json"), to_json(names))
+    write_text(folder.with_suffix(".json"), to_json({name: names}))
 
 
 def _data_files(data: DataSettings) -> Iterator[tuple[str, Path]]:
