@@ -25,11 +25,12 @@ data:
         train_split: train
       - {name: practice, format: simulated, scenes: 1500, seed: 0}
 train:
+  epochs: 20
   validation_folds: 0
   shares:
     centerpoint: 28
     megvii: 18
-    camera/sparsedrive: 13
-    kitti/pointrcnn: 14
+    camera/sparsedrive: 14
+    kitti/pointrcnn: 12
     kitti/casa: 9
-    practice: 18
+    practice: 19

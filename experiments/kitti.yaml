@@ -1,4 +1,4 @@
-# The recipe of the shipped KITTI weights: the default ones, fine-tuned on the 10 training sequences.
+# The default weights, fine-tuned on the 10 training sequences of KITTI.
 data:
   kitti:
     format: kitti

@@ -11,7 +11,7 @@ rows:
     train.rollout: {use_height: false, steady_heading: false, steady_ends: false}
   no augmentation:  # every clip runs under the rules that the rows are scored with
     train.augment:
-      {benchmark_rules: 1, mirror: 0, resize: 0, warp_scores: 0, cut_scores: 0, cut_range: 0, only_real: 0,
+      {benchmark_rules: 1, mirror: 0, resize: 0, warp_scores: 0, cut_range: 0,
        retime: 0, stand_in_velocity: 0, sensor_frame: 0, hide_ego: 0, hide_classes: 0}
   detector's score alone: {track.detector_share: 1}
   detector's boxes: {track.smooth_boxes: false}

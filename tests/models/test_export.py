@@ -25,7 +25,7 @@ def test_the_export_equals_the_module_on_frames_of_any_size(preset, changes):
     tracker.reset()
     for time, count in enumerate([0, 1, 0, 1, 2]):
         tracker.update([car(9 * n) for n in range(count)], [0.9] * count, ["car"] * count, time)
-    runtime = OnnxRuntime(weights.exported(), "the export", 1, keep_memory=True)
+    runtime = OnnxRuntime(weights.exported(), "the export", 1)
     for call in recorder.calls:
         found = runtime.score_pairs(call.pairs)
         if call.updated:

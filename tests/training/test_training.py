@@ -8,7 +8,7 @@ from grae3dmot.core.geometry import as_complex
 from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.tracking.weights import Weights
 from grae3dmot.training import losses
-from grae3dmot.training.augment import Clip, make_clip
+from grae3dmot.training.augment import make_clip
 from grae3dmot.training.cache import (
     CacheSettings,
     Entry,
@@ -18,11 +18,12 @@ from grae3dmot.training.cache import (
     load_scene,
     split_by_drive,
 )
+from grae3dmot.training.clip import Clip
 from grae3dmot.training.clips import ClipStreams
 from grae3dmot.training.fit import Training
 from grae3dmot.training.module import TrackingModule
 from grae3dmot.training.presets import PRESETS
-from grae3dmot.training.settings import AugmentSettings, ComputeSettings
+from grae3dmot.training.settings import AugmentSettings, ComputeSettings, TrainSettings
 
 PLAIN = dict.fromkeys(AugmentSettings.model_fields, 0.0)
 
@@ -68,15 +69,17 @@ def test_the_papers_epoch_takes_eight_frames_of_each_window_in_both_directions(c
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"mirror": 1.0}, {"retime": 1.0}, {"sensor_frame": 1.0}], ids=str
+    "changes",
+    [{}, {"cut_scores": 1.0, "phantoms": 1.0}]
+    + [{name: 1.0} for name in ("mirror", "retime", "sensor_frame", "echoes", "one_class", "gaps")],
+    ids=str,
 )
 @pytest.mark.parametrize("backwards", [False, True])
 def test_a_changed_clip_keeps_detections_on_their_labels_and_velocities_true(changes, backwards):
     scene = Clip.of(add_graphs(scene_of(frames=20), CacheSettings()), "object")
     for seed in range(4):
-        clip = make_clip(
-            scene, 2, 12, backwards, AugmentSettings(**PLAIN | changes), np.random.default_rng(seed)
-        )
+        recipe = TrainSettings(clip_frames=12, augment=AugmentSettings(**PLAIN | changes))
+        clip = make_clip(scene, 2, backwards, recipe, np.random.default_rng(seed))
         found = clip.detections[clip.detections.sources >= 0]
         labels = clip.labels[found.sources]
         assert (np.diff(clip.times_s) > 0).all() and (labels.frames == found.frames).all()

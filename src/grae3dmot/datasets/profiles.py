@@ -24,6 +24,7 @@ PROFILES = {
             "min_output_score": 0.0,
             "merge_classes": False,
             "trust_scores": True,
+            "nms_iou": 0.1,
             "end_confidence": 0.0,
             "min_missed_confidence": 0.2,
             "grace_misses": 6,
@@ -33,7 +34,7 @@ PROFILES = {
     ),
     "waymo": Profile((".bin", ".pkl"), rules={"min_output_score": 0.0}),  # it sweeps cutoffs too
     # HOTA ignores scores, so only likely boxes are written.
-    "kitti": Profile(("",), "kitti", {"min_output_score": 0.55}, "out of the camera's view"),
+    "kitti": Profile(("",), "kitti", {"min_output_score": 0.6}, "out of the camera's view"),
     "table": Profile((".csv", ".parquet", ".tsv", ".txt")),
 }
 

@@ -26,8 +26,10 @@ def export(network: nn.Module) -> bytes:
         # Each named axis gets a size of its own, so that the trace cannot mistake one for another.
         size = [sizes.setdefault(a, 17 + len(sizes)) if isinstance(a, str) else a for a in shape]
         examples.append(torch.ones(size, dtype=torch.int64 if name in whole.indices else None))
-    # torch's own translation adds branches for tensors without axes.
-    register_custom_op_symbolic("aten::scatter_reduce", _segment_maximum, _OPSET)
+    # torch's own translations add steps for tensors whose shapes don't match, which ours do.
+    own = {"aten::scatter_reduce": _segment_maximum, "aten::scatter_add": _segment_sum}
+    for name, translation in own.items():
+        register_custom_op_symbolic(name, translation, _OPSET)
     try:
         with warnings.catch_warnings(action="ignore"):
             # The tracing exporter takes a second where the newer one takes minutes for `paper`.
@@ -42,8 +44,13 @@ def export(network: nn.Module) -> bytes:
                 dynamo=False,
             )
     finally:
-        unregister_custom_op_symbolic("aten::scatter_reduce", _OPSET)
+        for name in own:
+            unregister_custom_op_symbolic(name, _OPSET)
     return file.getvalue()
+
+
+def _segment_sum(graph: Any, start: Any, axis: Any, index: Any, values: Any) -> Any:
+    return graph.op("ScatterElements", start, index, values, axis_i=0, reduction_s="add")
 
 
 def _segment_maximum(graph: Any, start: Any, axis: Any, index: Any, values: Any, *_: Any) -> Any:

@@ -52,13 +52,10 @@ def described(graph: bytes, place: str, card: str) -> bytes:
 
 
 class OnnxRuntime:
-    def __init__(
-        self, graph: bytes, place: str, threads: int, keep_memory: bool, family: str = "grae"
-    ) -> None:
-        """`keep_memory` reuses buffers between frames, which is faster on small graphs."""
+    def __init__(self, graph: bytes, place: str, threads: int, family: str = "grae") -> None:
+        self._arguments = graph, place, threads, family
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
-        options.enable_cpu_mem_arena = keep_memory
         options.enable_mem_pattern = False  # it would keep a plan for every size of frame
         model = _plain_graph(graph, place)
         names = [output.name for output in model.graph.output]
@@ -70,6 +67,10 @@ class OnnxRuntime:
                 self._tracks = _Stage(model, inputs, list(TRACK_OUTPUTS), options)
         except Exception as error:  # onnxruntime's errors have no common type
             raise GraeError(f"{place}: corrupt: its graph cannot be run: {error}") from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A session cannot be copied to another process, so that one starts its own."""
+        return type(self), self._arguments
 
     def score_pairs(self, inputs: tuple[np.ndarray, ...]) -> list[np.ndarray]:
         return self._pairs.run(inputs)

@@ -14,14 +14,19 @@ class Segments:
     """On torch's own operations. `values` is (E, C), and `index` (E,) is below `count`."""
 
     def sum(self, values: Tensor, index: Tensor, count: int) -> Tensor:
-        zeros = values.new_zeros(count, values.shape[1])
-        return zeros.scatter_add(0, index[:, None].expand_as(values), values)
+        zeros = values.new_zeros(count, int(values.shape[1]))
+        return zeros.scatter_add(0, _spread(index, values), values)
 
     def softmax(self, values: Tensor, index: Tensor, count: int) -> Tensor:
-        lowest = values.new_full((count, values.shape[1]), -torch.inf)
-        top = lowest.scatter_reduce(0, index[:, None].expand_as(values), values.detach(), "amax")
+        zeros, spread = values.new_zeros(count, int(values.shape[1])), _spread(index, values)
+        top = (zeros - torch.inf).scatter_reduce(0, spread, values.detach(), "amax")
         weights = (values - top.index_select(0, index)).exp()
-        return weights / self.sum(weights, index, count).index_select(0, index)
+        return weights / zeros.scatter_add(0, spread, weights).index_select(0, index)
+
+
+def _spread(index: Tensor, values: Tensor) -> Tensor:
+    """The width is a plain number, so that an export doesn't work it out in every frame."""
+    return index[:, None].repeat(1, int(values.shape[1]))
 
 
 class ScatterSegments(Segments):

@@ -16,8 +16,8 @@ Width = Annotated[int, Field(ge=8, le=1024)]
 class ModelSettings(Settings):
     family: str = "grae"  # 3dmotformer reads only width, heads, rounds, spatial_radius and dropout
     geometry: Literal["object", "map"] = "object"  # the frame that features are measured in
-    width: Width = 32  # C
-    heads: Annotated[int, Field(ge=1, le=64)] = 4
+    width: Width = 16  # C
+    heads: Annotated[int, Field(ge=1, le=64)] = 2
     rounds: Annotated[int, Field(ge=1, le=8)] = 1
     edge: Literal["g_i", "f_i", "f_j-f_i", "g_j-g_i"] = "g_j-g_i"
     spatial_radius: Positive = math.inf  # d_S, metres
@@ -26,7 +26,8 @@ class ModelSettings(Settings):
     other_class_candidates: Natural = 0
     track_feature: bool = True
     track_head: bool = True  # learned confidence and filter gains
-    head_width: Width = 64
+    pair_width: Width = 48  # hidden units that read a pair, in the object's frame
+    head_width: Width = 48
     confidence_width: Width = 64
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
 

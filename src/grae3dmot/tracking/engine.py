@@ -26,23 +26,21 @@ class Engine:
 
     def begin(self, boxes: np.ndarray, step_s: float, ego: complex) -> Frame:
         """Select the detections among `boxes`, and move `tracks` to the present."""
-        self._detections, self.tracks, self._ledger = begin_frame(
-            boxes,
-            self._detections,
-            self.tracks,
-            self._ledger,
-            self.stream,
-            self._rules,
-            step_s,
-            ego,
-        )
+        state = self._detections, self.tracks, self._ledger, self.stream, self._rules
+        detections, tracks, ledger = begin_frame(_typed(boxes, DETECTION), *state, step_s, ego)
+        self._detections, self.tracks = _typed(detections, DETECTION), _typed(tracks, TRACK)
+        self._ledger = _typed(ledger, ENTRY)
         return Frame(self._detections, self.stream, self._rules)
 
     def take(self, pairs: Pairs) -> None:
         """Assign, update the tracks, and start new ones after them."""
-        self.tracks = take_pairs(
-            self._detections, self.tracks, self._ledger, self.stream, self._rules, *pairs
-        )
+        state = self._detections, self.tracks, self._ledger, self.stream, self._rules
+        self.tracks = _typed(take_pairs(*state, *pairs), TRACK)
 
     def output(self, pose: np.ndarray) -> Output:
         return output_tracks(self.tracks, self.stream, self._rules, pose)
+
+
+def _typed(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A kernel's result has a copy of the dtype, which each later call would compare by field."""
+    return np.frombuffer(rows, dtype)

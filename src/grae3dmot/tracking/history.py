@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from grae3dmot.core.compiled import step
-from grae3dmot.tracking.scalars import clip, half_logit, is_known, norm, wrap
+from grae3dmot.tracking.scalars import clip, half_logit, is_known, norm, squared, wrap
 from grae3dmot.tracking.scores import ENDURANCE_S
 from grae3dmot.tracking.state import RANK, READINGS, VALUE, Row
 
 _FAST_S, _SLOW_S = 0.7, 3.0
+_ANCHOR_S = 8.0
 _MOST_FACING = 8.0
-_TURN_MARGIN = 1.5  # a heading that has been output turns round only against this many votes
+_TURN_MARGIN = 1.0  # a heading that has been output turns round only against this many votes
 _REVERSING_MPS = 6.0  # nothing backs up much faster over the ground
 
 
@@ -22,6 +23,7 @@ def start_history(track: Row, box: Row) -> None:
         track.fast[reading] = track.slow[reading] = value
         track.mean[reading] = track.best[reading] = value
     track.presence, track.mean_logit = 1.0, half_logit(box.readings[VALUE])
+    track.mean_overlap, track.mean_shade = box.overlap, box.shade
     track.birthplace, track.facing, track.rival_class = box.centre, _facing_vote(box), -1
     vote_on_class(track, box)
 
@@ -60,6 +62,8 @@ def remember_match(track: Row, box: Row, rules: Row) -> None:
         track.best[reading] = max(track.best[reading], now)
     logit = half_logit(box.readings[VALUE])
     track.mean_logit += max(1 / (hits + 1), 0.15) * (logit - track.mean_logit)
+    track.mean_overlap += max(1 / (hits + 1), 0.15) * (box.overlap - track.mean_overlap)
+    track.mean_shade += max(1 / (hits + 1), 0.15) * (box.shade - track.mean_shade)
 
     share = max(1 / (hits + 1), 0.1) * box.strength
     share /= max(track.mean[RANK if rules.rank_scores else VALUE], 2 * share + 1e-9)
@@ -76,6 +80,18 @@ def remember_match(track: Row, box: Row, rules: Row) -> None:
     track.mean_velocity_error += rate * (missed_by - track.mean_velocity_error)
     track.z_jump = box.z - last.z - track.z_lag
     track.yaw_jump = wrap(box.yaw - last.yaw - track.yaw_lag, np.pi)  # a flip is no turn
+
+
+@step
+def remember_place(track: Row, box: Row, stream: Row) -> None:
+    """Strong, near detections are the most exact, and a filter for motion soon forgets them."""
+    range_m = norm(box.centre - stream.ego) if is_known(stream.ego) else 25.0
+    weight = (0.05 + box.strength**3) / (0.4 + range_m / 25) ** 2
+    track.anchor_weight = track.anchor_weight * math.exp(-track.unseen_s / _ANCHOR_S) + weight
+    share = track.anchor_share = weight / track.anchor_weight
+    offset = box.centre - track.anchor
+    track.anchor += share * offset
+    track.anchor_variance = (1 - share) * (track.anchor_variance + share * squared(offset))
 
 
 @step
@@ -108,12 +124,13 @@ def vote_on_heading(track: Row, earlier: complex, stream: Row) -> None:
     motion without a pose, since the frame may be a moving sensor's.
     """
     box = track.last
-    agrees = 1.0 if (box.heading * earlier.conjugate()).real >= 0 else -1.0
+    alignment = (box.heading * earlier.conjugate()).real
+    agrees = 1.0 if alignment >= 0 else -1.0
     speed = agrees * (track.velocity * box.heading.conjugate()).real
     motion = 0.6 * clip((abs(speed) - 0.7) / 1.5, 0.0, 1.0)
     if is_known(stream.ego):
         motion += 2 * clip(abs(speed) / _REVERSING_MPS - 1, 0.0, 1.0)
-    track.facing += _facing_vote(box) * (agrees + math.copysign(motion, speed))
+    track.facing += _facing_vote(box) * (alignment + math.copysign(motion, speed))
     if track.facing < -_TURN_MARGIN * track.was_likely:
         track.facing, agrees = -track.facing, -agrees
     track.facing = min(track.facing, _MOST_FACING)

@@ -1,27 +1,27 @@
 """The two kernels that advance the tracks: one before the association, and one after it."""
 
-import math
-
 import numpy as np
 
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.matching import best_matching
+from grae3dmot.tracking.flow import note_flow
 from grae3dmot.tracking.history import (
     fading_rates,
     remember_frame,
     remember_match,
+    remember_place,
     start_history,
     vote_on_class,
     vote_on_heading,
 )
 from grae3dmot.tracking.motion import correct, correct_velocity, predict, start_filter
-from grae3dmot.tracking.scalars import is_known, norm
 from grae3dmot.tracking.scores import credit, read_scores
 from grae3dmot.tracking.selection import best_first, without_duplicates, without_faint
-from grae3dmot.tracking.state import LARGE_M, LENGTH, TRACK, VALUE, Row
+from grae3dmot.tracking.state import TRACK, VALUE, Row
+from grae3dmot.tracking.survey import note_crowding, note_habits, note_middle
 from grae3dmot.tracking.velocity_check import velocities_pass
 
-_REACH_FADE_S = 600.0
+_GRACE_S = 2.5  # a track that has been likely may be found again this late, however faint
 
 
 @kernel
@@ -40,7 +40,7 @@ def begin_frame(
     stream.step_s, stream.ego = step_s, ego
     stream.age_s += step_s
     tracks = _predicted(tracks, step_s, rules)
-    _survey(given, stream)
+    note_habits(given, stream)
 
     boxes = best_first(given, rules)
     scoring = len(boxes)
@@ -49,6 +49,8 @@ def begin_frame(
     ledger = read_scores(ledger, boxes, stream, rules)
     if rules.rank_scores:
         boxes = without_faint(boxes, tracks, stream)
+        note_crowding(boxes, rules)
+        note_middle(boxes, stream)
     stream.duplicate += duplicates
     stream.weak += len(given) - duplicates - len(boxes)
 
@@ -58,18 +60,6 @@ def begin_frame(
         for box in boxes:
             box.velocity = complex(np.nan, np.nan)
     return boxes, tracks, ledger
-
-
-@step
-def _survey(boxes: np.ndarray, stream: Row) -> None:
-    """Note whether the detector gives velocities, and how far it reports boxes."""
-    for large in range(2):
-        stream.reach_m[large] *= math.exp(-stream.step_s / _REACH_FADE_S)
-    for box in boxes:
-        stream.has_velocities |= abs(box.velocity.real) > 0 or abs(box.velocity.imag) > 0
-        if is_known(stream.ego):
-            large = int(box.sizes[LENGTH] > LARGE_M)
-            stream.reach_m[large] = max(stream.reach_m[large], norm(box.centre - stream.ego))
 
 
 @step
@@ -83,7 +73,8 @@ def _predicted(tracks: np.ndarray, step_s: float, rules: Row) -> np.ndarray:
             alive = track.misses < rules.max_track_age
         else:
             alive = track.unseen_s <= rules.max_track_age_s
-        if alive and (track.misses == 0 or track.confidence >= rules.end_confidence):
+        hopeful = track.was_likely and track.unseen_s <= _GRACE_S
+        if alive and (hopeful or track.misses == 0 or track.confidence >= rules.end_confidence):
             predict(track, step_s)
             track.age_s += step_s
             track.was_likely |= track.confidence >= 0.4
@@ -126,11 +117,13 @@ def take_pairs(
             stream.weak += 1
     for track in updated[:count]:
         if track.detection >= 0:
-            credit(ledger, track)
+            credit(ledger, track, stream)
             if not rules.refines:
                 correct_velocity(track, rules)
         if not rules.refines:
             track.confidence = _plain_confidence(track, stream, rules)
+    if rules.refines:
+        note_flow(updated[:count], stream)
     return updated[:count]
 
 
@@ -163,6 +156,7 @@ def _take(track: Row, box: Row, stream: Row, rules: Row) -> None:
     earlier_heading = track.last.heading
     correct(track, box, rules)
     remember_match(track, box, rules)
+    remember_place(track, box, stream)
     vote_on_class(track, box)
     track.last = box
     if rules.steady_heading:
@@ -182,6 +176,7 @@ def _start(track: Row, box: Row, row: int, stream: Row) -> None:
         track.sizes[axis] = box.sizes[axis]
     start_filter(track)
     start_history(track, box)
+    remember_place(track, box, stream)
 
 
 @step

@@ -57,5 +57,6 @@ def migrated(
     for part in ("weight", "bias") if model["track_head"] else ():
         layer = tensors.pop(f"track_head.output.{part}")
         tensors |= {f"track_head.{name}.{part}": layer[rows] for name, rows in outputs.items()}
-    model = model | {"head_width": model["width"], "confidence_width": 32}
+    model = model | dict.fromkeys(("pair_width", "head_width"), model["width"])
+    model |= {"confidence_width": 32}
     return card | {"model": model, "tracker": rules, "features": features.model_dump()}, tensors

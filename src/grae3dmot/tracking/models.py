@@ -58,8 +58,7 @@ def associator_of(weights: Weights, device: str, threads: int, ops: SegmentOps) 
     if weights.graph is not None and ops == "torch" and device == "cpu":
         from grae3dmot.models.onnx_runtime import OnnxRuntime
 
-        sparse = bool(model.neighbours and model.candidates)
-        runtime = OnnxRuntime(weights.graph, weights.place, threads, sparse, model.family)
+        runtime = OnnxRuntime(weights.graph, weights.place, threads, model.family)
     else:
         if weights.graph is None:
             require_torch_for(weights)

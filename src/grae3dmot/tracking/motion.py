@@ -107,6 +107,13 @@ def correct_velocity(track: Row, rules: Row) -> None:
 
 
 @step
+def starts_backwards(track: Row, box: Row) -> bool:
+    """Whether a new track would leap to a box behind it, which in a convoy is the next car's."""
+    along = ((box.centre - track.centre) * track.last.heading.conjugate()).real
+    return track.hits == 1 and along < -3.0
+
+
+@step
 def gate(track: Row, rules: Row) -> tuple[float, float]:
     """Half axes, along and across the heading, of the ellipse in which a track may be found."""
     spread = math.sqrt(track.position_variance)

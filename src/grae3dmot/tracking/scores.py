@@ -28,23 +28,20 @@ _PRIOR_BOXES = 2.0
 def read_scores(ledger: np.ndarray, boxes: np.ndarray, stream: Row, rules: Row) -> np.ndarray:
     """Fill in the readings of boxes that are sorted best first. Returns the ledger with them."""
     fade = math.exp(-stream.step_s / _MEMORY_S)
-    stream.frames = stream.frames * fade + 1
+    stream.births, stream.steady_s = stream.births * fade, stream.steady_s * fade
     ledger = _with_boxes(ledger[: _shrink(ledger, fade, stream.boxes * fade)], boxes)
     above = np.zeros((len(ledger) + 1, 3))  # sums over the entries before each
     for row, entry in enumerate(ledger):
         for column, value in enumerate((entry.boxes, entry.steady, entry.fleeting)):
             above[row + 1, column] = above[row, column] + value
     total = stream.boxes = above[-1, _BOXES]
-    stream.steady_share = _worth(above, 0.0, total)
     stream.weakest_worth = _worth(above, 0.75 * total, total)
     for box in boxes:
         stream.best_score = max(stream.best_score, box.score)
         stream.lowest_score = min(stream.lowest_score, box.score)
         better = (above[box.entry, _BOXES] + above[box.entry + 1, _BOXES]) / 2
         around = max(0.06 * total, 3.0)
-        box.better_boxes = better / stream.frames
-        box.steady_rank = 1 - _share_above(above, box.entry, _STEADY, better / total)
-        fleeting = _share_above(above, box.entry, _FLEETING, better / total)
+        fleeting = _fleeting_above(above, box.entry, better / total)
         box.readings[VALUE] = box.score
         box.readings[RANK] = 1 - better / total
         box.readings[STANDING] = math.log(fleeting + 0.005) / math.log(0.005)
@@ -65,8 +62,10 @@ def read_scores(ledger: np.ndarray, boxes: np.ndarray, stream: Row, rules: Row) 
 
 
 @step
-def credit(ledger: np.ndarray, track: Row) -> None:
+def credit(ledger: np.ndarray, track: Row, stream: Row) -> None:
     """Record how steady the track is that took a detection of this frame."""
+    stream.births += track.hits == 1 and stream.age_s > 0
+    stream.steady_s += min((track.hits - 1) / 3, 1.0) * stream.step_s
     entry = ledger[track.last.entry]
     entry.steady += track.endurance
     entry.fleeting = max(entry.fleeting - track.endurance, 0.0)
@@ -117,9 +116,9 @@ def _with_boxes(ledger: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 
 @step
-def _share_above(above: np.ndarray, entry: int, column: int, prior: float) -> float:
-    higher = (above[entry, column] + above[entry + 1, column]) / 2
-    return (higher + _PRIOR_BOXES * prior) / (above[-1, column] + _PRIOR_BOXES)
+def _fleeting_above(above: np.ndarray, entry: int, prior: float) -> float:
+    higher = (above[entry, _FLEETING] + above[entry + 1, _FLEETING]) / 2
+    return (higher + _PRIOR_BOXES * prior) / (above[-1, _FLEETING] + _PRIOR_BOXES)
 
 
 @step

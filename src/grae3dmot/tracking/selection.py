@@ -101,12 +101,7 @@ def without_duplicates(boxes: np.ndarray, rules: Row) -> np.ndarray:
         near, owner = window(sweep, box.centre, reach[row] + usual_reach), row
         for place in range(near.start - long_count, near.stop):
             other = sweep.rows[place] if place >= near.start else long_rows[near.start - place - 1]
-            if (
-                other < owner
-                and kept[other]
-                and squared(boxes[other].centre - box.centre) < (reach[row] + reach[other]) ** 2
-                and _repeats(box, boxes[other], rules)
-            ):
+            if other < owner and kept[other] and _repeats(box, boxes[other], rules):
                 owner = other
         better = boxes[owner]
         if owner == row:
@@ -124,7 +119,11 @@ def without_duplicates(boxes: np.ndarray, rules: Row) -> np.ndarray:
 
 @step
 def _repeats(box: Row, better: Row, rules: Row) -> bool:
-    limit = rules.nms_iou
+    """Whether a box is a second one on the better box's object. Notes its overlap if not."""
+    limit, reach = rules.nms_iou, box.sizes[LENGTH] + better.sizes[LENGTH]
+    reach += box.sizes[WIDTH] + better.sizes[WIDTH]
+    if 4 * squared(better.centre - box.centre) > reach**2:
+        return False
     if box.class_id != better.class_id:
         limit = max(limit, _OTHER_CLASS_IOU) if rules.merge_classes else np.inf
     area, other = box.sizes[LENGTH] * box.sizes[WIDTH], better.sizes[LENGTH] * better.sizes[WIDTH]
@@ -139,6 +138,7 @@ def _repeats(box: Row, better: Row, rules: Row) -> bool:
         better.sizes[LENGTH] / 2,
         better.sizes[WIDTH] / 2,
     )
+    box.overlap = max(box.overlap, shared / (area + other - shared))
     return shared > limit * (area + other - shared)
 
 
@@ -166,7 +166,7 @@ def without_faint(boxes: np.ndarray, tracks: np.ndarray, stream: Row) -> np.ndar
                 if squared(sweep.centres[place] - track.centre) < _SUPPORT_M**2:
                     kept[sweep.rows[place]] = 1
     for row, box in enumerate(boxes):
-        if box.score >= floor or row < 1.25 * likely + 1:
+        if box.score >= floor or row < 1.5 * likely + 2:
             kept[row] = 1
     return _compacted(boxes, kept)
 

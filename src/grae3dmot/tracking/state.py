@@ -33,8 +33,9 @@ DETECTION = np.dtype(
         ("source", np.int64),  # the row of the input
         ("readings", float, READINGS),
         ("strength", float),  # its weight as evidence: the rank, or else the score
-        ("better_boxes", float),  # how many score higher in a usual frame
-        ("steady_rank", float),  # its rank among the boxes that lasted
+        ("overlap", float),  # the most IoU with a better box that NMS kept
+        ("shade", float),  # from 0 to 1 as a better box of its class comes close
+        ("echoes", float),  # the same, summed over worse boxes
         ("entry", np.int64),  # in the ledger of scores
         # The best box of another class that was merged into this one; the class is -1 for none.
         ("rival_class", np.int64),
@@ -88,6 +89,14 @@ TRACK = np.dtype(
         ("mean_turn", float),
         ("mean_resize", float),
         ("mean_velocity_error", float),
+        ("mean_overlap", float),
+        ("mean_shade", float),
+        ("anchor", complex),  # where it is if it stands still: the weighted mean of its detections
+        ("anchor_weight", float),
+        ("anchor_variance", float),
+        ("anchor_share", float),  # the last detection's
+        ("flow", complex),  # the velocity of the traffic around it, while it is young
+        ("flow_weight", float),
         ("birthplace", complex),
         ("facing", float),  # votes that `last.heading` points to the front, minus those against
         ("votes", float),  # for its class
@@ -104,18 +113,21 @@ STREAM = np.dtype(
         ("age_s", float),
         ("ego", complex),  # NaN where unknown
         ("reach_m", float, 2),  # the range of the furthest small and large boxes lately
+        (
+            "drift_mps",
+            float,
+        ),  # how fast likely tracks go other than forwards: the frame's own speed
+        ("middle", complex),  # of the detections lately, which stands in for an unknown ego
+        ("spread", float),  # their mean squared distance from it
         ("next_id", np.int64),
         ("has_velocities", np.bool_),
-        (
-            "velocity_gain_m",
-            float,
-        ),  # how much nearer detected velocities bring boxes to earlier ones
+        ("velocity_gain_m", float),  # how much nearer detected velocities bring earlier boxes
         # The scores so far.
         ("best_score", float),
         ("lowest_score", float),
-        ("frames", float),  # these fade as the ledger does
-        ("boxes", float),
-        ("steady_share", float),
+        ("boxes", float),  # these fade as the ledger does
+        ("births", float),
+        ("steady_s", float),  # the time that steady tracks have been seen for, summed
         ("weakest_worth", float),
         # Detections that were left out of the output.
         ("weak", np.int64),

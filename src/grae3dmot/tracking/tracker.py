@@ -132,7 +132,7 @@ class Tracker:
         )
         if given.rows is not None:
             detections["source"] = given.rows
-            self._engine.stream["weak"] += given.broken
+            self._engine.stream["weak"][0] += given.broken
             self._say("weak boxes with impossible values are left out")
         ego = complex(pose[0, 3], pose[1, 3]) if len(pose) else complex(np.nan, np.nan)
         ids, geometry, speeds, confidences, kinds, sources, _ = self._advance(

@@ -12,8 +12,9 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.geometry import as_complex
 from grae3dmot.tracking.selection import detections_of
-from grae3dmot.training.augment import Clip, make_clip
+from grae3dmot.training.augment import make_clip
 from grae3dmot.training.cache import Entry, load_scene
+from grae3dmot.training.clip import Clip
 from grae3dmot.training.settings import TrainSettings
 from grae3dmot.training.targets import labels_of
 
@@ -27,7 +28,7 @@ class Moment:
     step_s: float
     ego: complex
     view: np.ndarray  # where labels are complete: x, y, yaw, and half the angle
-    new_rules: dict[str, bool] | None  # in a clip's first frame, its changes to the rules
+    new_rules: dict[str, float] | None  # in a clip's first frame, its changes to the rules
 
 
 class ClipStreams:
@@ -46,7 +47,9 @@ class ClipStreams:
             ]
         )
         sources = [entries[index].detector for index in self.windows[:, 0]]
-        counts = Counter(sources)
+        counts = Counter[str]()
+        for source, index in zip(sources, self.windows[:, 0], strict=True):
+            counts[source] += min(entries[index].frames, settings.clip_frames)
         if settings.shares and set(settings.shares) != set(counts):
             raise GraeError(f"train.shares must name each of {listing(counts, 20)}, and no other")
         self.chances = np.array([settings.shares.get(name, 1) / counts[name] for name in sources])
@@ -86,7 +89,7 @@ class ClipStreams:
             start += rng.integers(min(settings.window_frames, entry.frames) - length + 1)
             scene = load_scene(self.folder, entry)
             whole = Clip.of(scene, settings.identities)
-            clip = make_clip(whole, start, length, backwards, settings.augment, rng)
+            clip = make_clip(whole, start, backwards, settings, rng)
             count = len(clip.times_s)
             yield from islice(_moments_of(clip, len(scene.class_names)), count - int(cut * count))
             cut = 0

@@ -1,5 +1,7 @@
 """How GRAE is trained: a frame at a time, since no gradient crosses frames."""
 
+from typing import Any
+
 import lightning as L
 import numpy as np
 from torch import Tensor
@@ -27,14 +29,20 @@ class GraeModule(TrackingModule):
         super().__init__(network, card, settings, compute, data)
         counts = np.array(data.index.label_counts)
         weights = np.maximum(counts, 0.01 * counts.max() + 1) ** -settings.class_balance
-        # Nothing says whether two boxes without a label are one thing. Leaving them out makes the
-        # affinity "the same, if real"; whether it is real is the confidence's job.
-        skip_unlabelled = settings.identities == "object"
-        self.rollout = Rollout(network, card, weights / weights.max(), skip_unlabelled)
+        by_object = settings.identities == "object"
+        self.rollout = Rollout(network, card, weights / weights.max(), by_object)
         self.replay = Replay()
 
     def stores(self) -> list[L.Callback]:
         return [self.replay]
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """The confidence meets each stored record often, and would learn the clips by heart."""
+        own: dict[bool, list[Tensor]] = {False: [], True: []}
+        for name, parameter in self.named_parameters():
+            own[".confidence." in name].append(parameter)
+        decay = self.settings.confidence_decay
+        return [{"params": own[False]}, {"params": own[True], "weight_decay": decay}]
 
     def losses(self, frames: list[list[Moment]]) -> dict[str, Tensor]:
         (moments,) = frames

@@ -35,7 +35,8 @@ def association_loss(step: Step, settings: TrainSettings) -> Tensor:
         loss = loss + _mean(focal_loss(logits[:, 0], positive, settings.focal_gamma), weights)
     for attention in associated.attention if settings.attention_loss else ():
         loss = loss + settings.attention_loss * attention_loss(attention.mean(1), positive > 0)
-    return loss
+    # Beside the track head's losses, which would otherwise shape the shared features.
+    return loss * (1 if step.judged is None else 5)
 
 
 def confidence_loss(step: Step, confidence: nn.Module, replay: Replay, samples: int) -> Tensor:
@@ -45,7 +46,7 @@ def confidence_loss(step: Step, confidence: nn.Module, replay: Replay, samples: 
     logits = step.judged.confidence_logit[:, 0]
     hinted = _mean(focal_loss(logits.detach() + step.judged.hint[:, 0], right, 0), weights)
     if samples:
-        replay.add(step.records, right, weights)
+        replay.add(step.records, right, weights, logits.detach().float())
         records, right, weights = replay.sample(samples)
         logits = confidence(records)[:, 0]
     return 4 * (hinted + _mean(focal_loss(logits, right, 0), weights))

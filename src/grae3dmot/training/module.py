@@ -54,10 +54,13 @@ class TrackingModule(L.LightningModule):
         """Further state that a checkpoint must hold."""
         return []
 
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.parameters())}]
+
     def configure_optimizers(self) -> Any:
         settings = self.settings
         optimizer = torch.optim.AdamW(
-            self.parameters(),
+            self.parameter_groups(),
             settings.learning_rate,
             weight_decay=settings.weight_decay,
             # Lightning cannot clip a fused optimizer's gradients in mixed precision.

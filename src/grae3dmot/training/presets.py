@@ -19,8 +19,8 @@ class Preset:
         """This recipe for fine-tuning the weights that `card` describes."""
         changes: dict[str, Any] = {"rollout": card.tracker.model_dump()}
         if not card.tracker.rank_scores:  # such weights know only one scale of scores
-            names = "benchmark_rules", "warp_scores", "cut_scores", "only_real"
-            changes["augment"] = dict.fromkeys(names, 0.0)
+            names = "benchmark_rules warp_scores cut_scores only_real phantoms blur echoes gaps"
+            changes["augment"] = dict.fromkeys(names.split(), 0.0)
         model = card.model.changed({"dropout": self.model.dropout})
         return Preset(model, self.train.changed(changes))
 

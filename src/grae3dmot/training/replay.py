@@ -1,7 +1,7 @@
 """A store of track records with their outcomes.
 
 The frames of a running clip are much alike, so a confidence fitted to them alone follows whichever
-few scenes came last. Samples from this store mix all scenes of the last few thousand frames.
+few scenes came last. Samples from this store mix all scenes of the last several thousand steps.
 """
 
 from typing import Any
@@ -10,8 +10,9 @@ import lightning as L
 import torch
 from torch import Tensor
 
-_CAPACITY = 500_000
-_KEPT_SHARE = 0.25
+_CAPACITY = 800_000
+_KEPT_SHARE = 0.8
+_SURE = 0.02
 
 
 class Replay(L.Callback):
@@ -21,9 +22,11 @@ class Replay(L.Callback):
         self.rows = torch.zeros(0, 0, dtype=torch.float16)
         self.added = 0
 
-    def add(self, records: Tensor, right: Tensor, weights: Tensor) -> None:
-        """A record's weight decides how likely it is to be kept."""
-        chances = (2 * _KEPT_SHARE * weights / weights.mean().clamp_min(1e-12)).clamp(max=1)
+    def add(self, records: Tensor, right: Tensor, weights: Tensor, logits: Tensor) -> None:
+        """Most tracks are plainly real or plainly false, so a record is likelier to be kept the
+        more doubtful it is. Its stored weight makes up for that."""
+        doubt = _SURE + (logits.sigmoid() * (-logits).sigmoid()).sqrt()
+        chances = (_KEPT_SHARE * doubt * weights / weights.mean().clamp_min(1e-12)).clamp(max=1)
         kept = (torch.rand_like(weights) < chances).nonzero()[:_CAPACITY, 0]
         left = weights[kept] / chances[kept]
         rows = torch.cat([records[kept], right[kept, None], left[:, None]], 1)

@@ -36,10 +36,10 @@ class Rollout:
     copies of its outputs, so no gradient crosses frames."""
 
     def __init__(
-        self, network: Network, card: Card, class_weights: np.ndarray, skip_unlabelled: bool
+        self, network: Network, card: Card, class_weights: np.ndarray, by_object: bool
     ) -> None:
         self.network, self.card = network, card
-        self.class_weights, self.skip_unlabelled = class_weights, skip_unlabelled
+        self.class_weights, self.by_object = class_weights, by_object
         self.engines: dict[int, Engine] = {}
         self.streams: dict[int, GraeStream] = {}
 
@@ -61,7 +61,7 @@ class Rollout:
         wanted = []
         for (engine, stream, frame), own_boxes, own_pairs in zip(clips, boxes, pairs, strict=True):
             scored = stream.pairs(frame, engine.tracks, logits[own_pairs])
-            about = self._weights(engine), self.skip_unlabelled
+            about = self._weights(engine), self.by_object
             wanted.append(pair_targets(frame.detections, engine.tracks, *scored[:2], *about))
             engine.take(scored)
             stream.remember(frame, engine.tracks, m[own_boxes])

@@ -16,14 +16,17 @@ class AugmentSettings(Settings):
     resize: Share = 0.8
     benchmark_rules: Share = 0.3  # trusted scores and a track for each class
     warp_scores: Share = 0.85  # by a rising function, which is mild for trusted scores
-    cut_scores: Share = 0.3  # as by a user who has filtered the boxes
+    cut_scores: Share = 0.4  # as by a user who has filtered the boxes
+    phantoms: Share = 0.6  # false boxes that persist, after a cut; under a third of it otherwise
+    blur: Share = 0.2  # errors like a camera's
+    echoes: Share = 0.4  # several boxes on one object
+    one_class: Share = 0.15
+    gaps: Share = 0.15  # in the detections of any object
     cut_range: Share = 0.4
     only_real: Share = 0.06  # no false box, and scores that say little or nothing
-    retime: Share = 0.08  # another frame rate, from 2 to 20 Hz
+    retime: Share = 0.05  # another frame rate, from 2 to 20 Hz
     stand_in_velocity: Share = 0.3  # simulated, for detections that have none
-    sensor_frame: Share = (
-        0.3  # in the ego's moving frame, at 10 Hz; a quarter of it for slower data
-    )
+    sensor_frame: Share = 0.5  # the ego's moving frame, at 10 Hz; a quarter of it for slower data
     hide_ego: Share = 0.06
     hide_classes: Share = 0.05
 
@@ -35,19 +38,20 @@ class TrainSettings(Settings):
     steps_per_epoch: Natural = 2000  # 0 for one pass over all clips
     clips_per_batch: Count = 8
     frames_per_step: Count = 1  # gradients add up over this many frames
-    clip_frames: Annotated[int, Field(ge=2)] = 40
-    window_frames: Annotated[int, Field(ge=2)] = 40
-    window_stride: Count = 20
+    clip_frames: Annotated[int, Field(ge=2)] = 120
+    window_frames: Annotated[int, Field(ge=2)] = 120
+    window_stride: Count = 40
     reverse: bool = False
-    shares: dict[str, Positive] = {}  # of the clips, by source; without any, all clips are equal
+    shares: dict[str, Positive] = {}  # of the frames, by source; without any, all clips are equal
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 3e-3
     schedule: Literal["constant", "cosine"] = "cosine"
     weight_decay: Finite = 0.05
+    confidence_decay: Finite = 0.3  # the weight decay of the confidence
     gradient_clip: Finite = 1.0
     identities: Literal["overlap", "object"] = "object"
     focal_gamma: Finite = 0.0
     attention_loss: Finite = 0.0
-    replay_samples: Natural = 1024  # stored records per step that train the confidence
+    replay_samples: Natural = 1536  # stored records per step that train the confidence
     class_balance: Share = 0.3  # a class's loss is weighted by its label count to minus this
     validation_folds: Natural = 5  # drives are dealt into folds; 0 trains on all, keeps the last
     validation_fold: Natural = 0

@@ -48,15 +48,26 @@ def pair_targets(
     track_rows: np.ndarray,
     box_rows: np.ndarray,
     class_weights: np.ndarray,
-    skip_unlabelled: bool,
+    by_object: bool,
 ) -> np.ndarray:
-    """(E, 2): whether a pair's two boxes carry the same identity, and its weight."""
+    """(E, 2): whether a pair's two boxes carry the same identity, and its weight.
+
+    With `by_object`, pairs without any label are left out, since nothing says whether they are one
+    thing: the affinity then means "the same, if real". And of several tracks on one object only the
+    likeliest should take its detection, so that the others end and the id stays.
+    """
     targets = np.zeros((len(track_rows), 2), np.float32)
+    owners, claims = np.full(len(boxes), -1), np.full(len(boxes), -1.0)
     for pair in range(len(track_rows)):
-        track, detected = tracks[track_rows[pair]], boxes[box_rows[pair]].source
-        targets[pair, 0] = detected >= 0 and track.last.source == detected
-        if not skip_unlabelled or max(track.last.source, detected) >= 0:
+        row = box_rows[pair]
+        track, detected = tracks[track_rows[pair]], boxes[row].source
+        if not by_object or max(track.last.source, detected) >= 0:
             targets[pair, 1] = class_weights[track.class_id]
+        claim = track.confidence + 0.3 * track.was_likely
+        if detected >= 0 and track.last.source == detected and claim > claims[row]:
+            if by_object and owners[row] >= 0:
+                targets[owners[row], 0] = 0
+            targets[pair, 0], owners[row], claims[row] = 1, pair, claim if by_object else -1.0
     return targets
 
 
@@ -65,7 +76,9 @@ def track_targets(
     tracks: np.ndarray, labels: np.ndarray, view: np.ndarray, class_weights: np.ndarray
 ) -> np.ndarray:
     """A track is RIGHT if an evaluator would give it a label of its class. COUNTED weighs that
-    verdict, and FOLLOWED its errors against the object that its last detection was on."""
+    verdict, and FOLLOWED its errors against the object that its last detection was on.
+
+    A right track whose detection has no label takes on its label's identity."""
     targets, most = np.zeros((len(tracks), _COLUMNS), np.float32), 4 * len(tracks)
     track_rows, label_rows, gains = np.full(most, 0), np.full(most, 0), np.full(most, 0.0)
     count = 0
@@ -90,6 +103,10 @@ def track_targets(
     for pair in best_matching(track_rows[:count], label_rows[:count], gains[:count]):
         row, label = track_rows[pair], labels[label_rows[pair]]
         targets[row, RIGHT] = 1
+        if tracks[row].last.source < 0:
+            tracks[row].last.source = label.id
+            targets[row, FOLLOWED] = class_weights[label.class_id] * (0.2 + tracks[row].confidence)
+            _errors(targets[row], tracks[row], label)
         targets[row, COUNTED] = class_weights[label.class_id] * (not label.flags & IGNORED)
     return targets
 

@@ -26,7 +26,7 @@ _RATES_HZ = (2, 4, 5, 10, 20)
 _HIGHWAY_RATE_SHARES = (0.42, 0.11, 0.13, 0.24, 0.1)
 _TOWN_RATE_SHARES = (0.22, 0.1, 0.13, 0.4, 0.15)
 _DETECTORS = (perfect, clean, noisy)
-_DETECTOR_SHARES = (0.25, 0.24, 0.51)
+_DETECTOR_SHARES = (0.2, 0.15, 0.65)
 _TINY_DETECTOR_SHARES = (0.5, 0.3, 0.2)
 
 

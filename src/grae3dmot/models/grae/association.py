@@ -25,11 +25,12 @@ class Associated(NamedTuple):
 
 
 class SpatiotemporalEncoder(nn.Module):
-    def __init__(self, settings: ModelSettings, pair_width: int) -> None:
+    def __init__(self, settings: ModelSettings, inputs: int) -> None:
         super().__init__()
         width = settings.width
         # The object frame's edge has too many numbers to pass through C / 4 units.
-        self.edge = MLP(pair_width, width // 4 if settings.geometry == "map" else width, width)
+        hidden = width // 4 if settings.geometry == "map" else settings.pair_width
+        self.edge = MLP(inputs, hidden, width)
         self.fusion = DistanceFusion(width)
         self.query = nn.Linear(width, width)
 
@@ -71,11 +72,11 @@ class WithoutAttention(AttentionBlock):
 
 
 class Association(nn.Module):
-    def __init__(self, settings: ModelSettings, pair_width: int, segments: Segments) -> None:
+    def __init__(self, settings: ModelSettings, pair_inputs: int, segments: Segments) -> None:
         super().__init__()
         width, self.segments = settings.width, segments
         self.attends, self.dense = settings.track_feature, not settings.candidates
-        self.encoder = SpatiotemporalEncoder(settings, pair_width)
+        self.encoder = SpatiotemporalEncoder(settings, pair_inputs)
         self.blocks = nn.ModuleList(
             TrackAttention(settings, segments) if self.attends else WithoutAttention(settings)
             for _ in range(settings.rounds)

@@ -14,25 +14,32 @@ from grae3dmot.models.grae.layers import (
 from grae3dmot.models.settings import ModelSettings
 
 
-class RowAttention(AttentionBlock):
-    def forward(self, u: Tensor, mask: Tensor, barred: Tensor) -> Tensor:
-        """Self-attention within each row of u (N, K, C). The softmax runs over the queries.
+def _rows(x: Tensor) -> Tensor:
+    """(N, K, C) as (N K, C), on which an exported layer is one operation instead of three."""
+    return x.reshape(-1, int(x.shape[2]))
 
-        `mask` (N, K, 1) is 1 for a real neighbour and 0 otherwise, and `barred` is its logarithm.
+
+class RowAttention(AttentionBlock):
+    def forward(self, u: Tensor, mask: Tensor, barred: Tensor, degree: int) -> Tensor:
+        """Self-attention among each detection's K = `degree` rows of u (N K, C). The softmax runs
+        over the queries.
+
+        `mask` (N K, 1) is 1 for a real neighbour and 0 otherwise, and `barred` is its logarithm.
         """
-        shape = -1, u.shape[1], *self.by_head
+        shape = -1, degree, *self.by_head
         query = self.query(u).reshape(shape).permute(0, 2, 3, 1)
         key = self.key(u).reshape(shape).transpose(1, 2)
         value = (self.value(u) * mask).reshape(shape).permute(0, 2, 3, 1)
-        weights = (key @ query * self.scale + barred.transpose(1, 2)[:, None]).softmax(3)
-        attended = (value @ weights).permute(0, 3, 1, 2).reshape(-1, u.shape[1], self.width)
+        weights = (key @ query * self.scale + barred.reshape(-1, 1, 1, degree)).softmax(3)
+        attended = (value @ weights).permute(0, 3, 1, 2).reshape(-1, self.width)
         return self.finish(u + self.dropout(self.output(attended)))
 
 
 class SpatialEncoder(nn.Module):
     def __init__(self, settings: ModelSettings, node_width: int, edge_width: int) -> None:
         super().__init__()
-        width, self.edge_type, self.dense = settings.width, settings.edge, not settings.neighbours
+        self.width = width = settings.width
+        self.edge_type, self.degree = settings.edge, settings.neighbours
         edge_width = {"g_i": node_width, "g_j-g_i": edge_width}.get(settings.edge, width)
         self.node = MLP(node_width, width // 4, width)
         self.edge = MLP(edge_width + 1, width // 4, width)
@@ -56,8 +63,8 @@ class SpatialEncoder(nn.Module):
             s_i = Σ_j Attention(Linear(2 r̃_i − r̃_j))
             r_i = Head(s_i + f_i), with f_i = MLP(g_i)
         """
-        f, barred = self.node(nodes), mask.log()
-        pieces = DENSE_PIECES if self.dense and not self.training else 1
+        f, barred, degree = self.node(nodes), mask.log(), self.degree or neighbours.shape[1]
+        pieces = 1 if self.degree or self.training else DENSE_PIECES
 
         def split(*tensors: Tensor) -> list[tuple[Tensor, ...]]:
             if pieces == 1:
@@ -68,13 +75,15 @@ class SpatialEncoder(nn.Module):
 
         pooled = []
         for edge, d, bar in split(self._edges(nodes, f, edges, neighbours), distances, barred):
-            p = self.fusion(self.edge(torch.cat([edge, d], 2)), d)
-            pooled.append(((self.importance(p) + bar).softmax(1) * p).sum(1))
+            p = self.fusion(self.edge(_rows(torch.cat([edge, d], 2))), _rows(d))
+            weights = (self.importance(p) + _rows(bar)).reshape(-1, 1, degree).softmax(2)
+            pooled.append(_rows(weights @ p.reshape(-1, degree, self.width)))
         # The weights of 2 r̃_i − r̃_j sum to one, so the linear layer can run on nodes, not pairs.
         related, s = self.relation(self.pooled(joined(pooled))), []
         for own, others, real, bar in split(related, neighbours, mask, barred):
             u = 2 * own[:, None] - nn.functional.embedding(others, related)
-            s.append((self.block(u, real, bar) * real).sum(1))
+            attended = self.block(_rows(u), _rows(real), bar, degree)
+            s.append(_rows(real.reshape(-1, 1, degree) @ attended.reshape(-1, degree, self.width)))
         return self.head(joined(s) + f)
 
     def _edges(self, g: Tensor, f: Tensor, differences: Tensor, neighbours: Tensor) -> Tensor:

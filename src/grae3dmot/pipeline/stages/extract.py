@@ -26,7 +26,7 @@ def extract(parameters: DataParameters, name: str) -> None:
         for part in (TRAIN_SCENES, EVAL_SCENES)
     )
     # Every file is looked for before the first one is read.
-    sources = dict(_training_sources(parameters, name))
+    sources = dict(training_sources(parameters, name))
     source = data.source(data.eval_split, data.detectors[0], parameters.extract)
     with train.writing() as train_folder, evaluated.writing() as eval_folder:
         for label, scenes in sources.items():
@@ -36,7 +36,7 @@ def extract(parameters: DataParameters, name: str) -> None:
         _save(progress(scenes, f"{data.detectors[0]} {data.eval_split}"), eval_folder)
 
 
-def _training_sources(
+def training_sources(
     parameters: DataParameters, name: str
 ) -> Iterator[tuple[str, Iterator[Scene]]]:
     """Each source's name and labelled scenes. The data set's own detectors come first."""

@@ -6,7 +6,13 @@ import numpy as np
 
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.tracking.associators.interface import Associator, candidates
-from grae3dmot.tracking.motion import bulk, detection_variance, explained_motion, top_speed
+from grae3dmot.tracking.motion import (
+    bulk,
+    detection_variance,
+    explained_motion,
+    starts_backwards,
+    top_speed,
+)
 from grae3dmot.tracking.scalars import is_known, norm
 from grae3dmot.tracking.search import sweep_of, window
 from grae3dmot.tracking.settings import PAPER_METHOD
@@ -60,7 +66,7 @@ class Kalman(Associator):
         "high_affinity": 0.0,
         "low_affinity": 0.0,
         "output_misses": 1,
-        "min_output_score": 0.4,
+        "min_output_score": 0.35,
     }
 
     def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
@@ -97,7 +103,8 @@ def _log_density(track: Row, box: Row, rules: Row) -> float:
         reach = top_speed(track) * track.unseen_s
         in_lane = detection_variance(track) + (0.03 * offset.real) ** 2
         fast = _log_normal(offset, along + (reach / 1.5) ** 2, in_lane)
-        density = max(density - 1.5 * (offset.real < -3), fast - (0.5 if offset.real > 0 else 2.0))
+        density -= 1.5 * starts_backwards(track, box)
+        density = max(density, fast - (0.5 if offset.real > 0 else 2.0))
     return density
 
 

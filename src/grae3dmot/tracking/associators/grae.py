@@ -10,6 +10,7 @@ from grae3dmot.tracking.associators.interface import Associator
 from grae3dmot.tracking.candidates import gated_pairs
 from grae3dmot.tracking.features.declared import NAMES
 from grae3dmot.tracking.features.tables import graph_tables, pair_tables, track_tables
+from grae3dmot.tracking.motion import starts_backwards
 from grae3dmot.tracking.scalars import norm, sigmoid
 from grae3dmot.tracking.state import Frame, Pairs
 from grae3dmot.tracking.weights import Card
@@ -97,10 +98,12 @@ def _affinities(
 ) -> np.ndarray:
     affinity, weight = np.full(len(track_rows), 0.0), rules[0].distance_weight
     for pair in range(len(track_rows)):
+        track, box = tracks[track_rows[pair]], boxes[box_rows[pair]]
         affinity[pair] = sigmoid(float(logits[pair, 0]))
         if weight:
-            distance = norm(boxes[box_rows[pair]].centre - tracks[track_rows[pair]].centre)
-            affinity[pair] += weight * (math.exp(-distance) - affinity[pair])
+            affinity[pair] += weight * (math.exp(-norm(box.centre - track.centre)) - affinity[pair])
+        if rules[0].fast_births and starts_backwards(track, box):
+            affinity[pair] *= 0.25
     return affinity
 
 

@@ -18,8 +18,18 @@ import numpy as np
 
 from grae3dmot.core.compiled import step
 from grae3dmot.tracking.features.surroundings import Surroundings
-from grae3dmot.tracking.scalars import arcsinh, clip, half_logit, is_known, norm, wrap
-from grae3dmot.tracking.state import HEIGHT, LENGTH, RANK, STANDING, VALUE, WIDTH, WORTH, Row
+from grae3dmot.tracking.scalars import arcsinh, clip, half_logit, is_known, norm, squared, wrap
+from grae3dmot.tracking.state import (
+    HEIGHT,
+    LARGE_M,
+    LENGTH,
+    RANK,
+    STANDING,
+    VALUE,
+    WIDTH,
+    WORTH,
+    Row,
+)
 
 
 @step
@@ -29,11 +39,12 @@ def of_stream(f: Row, stream: Row, rules: Row, offset: float, velocity_error: fl
     f.log_step = math.log(clip(stream.step_s, 0.05, 1.0) * 2) / 2
     f.stream_offset = arcsinh(offset * 4)
     f.stream_velocity_error = arcsinh(velocity_error * 4)
+    f.drift = arcsinh(stream.drift_mps / 2)
     f.stream_is_new = stream.age_s == 0
     f.stream_youth = math.exp(-stream.age_s / 1.5)
-    f.stream_boxes = math.log(clip(stream.boxes / stream.frames, 1.0, 120.0)) / 2 - 1
-    f.steady_share = stream.steady_share * 4 - 2
     f.weakest_worth = stream.weakest_worth * 4 - 2
+    # Real objects come and go slowly, so the more tracks start, the fewer of them are real.
+    f.turnover = math.log(clip((stream.births + 0.3) / (stream.steady_s + 1), 0.02, 20.0)) / 1.5
     f.equal_scores = stream.best_score == stream.lowest_score
     f.best_stream_score = stream.best_score * 2 - 1
     f.lowest_stream_score = min(stream.lowest_score, 1.0) * 2 - 1
@@ -49,9 +60,8 @@ def of_score(f: Row, box: Row) -> None:
     f.rank = box.readings[RANK] * 4 - 2
     f.standing = box.readings[STANDING] * 4 - 1.5
     f.worth = box.readings[WORTH] * 4 - 2
-    f.steady_rank = box.steady_rank * 4 - 2
-    f.better_boxes = math.log(clip(box.better_boxes, 0.3, 100.0)) / 2 - 1
     f.rival_strength = box.rival_strength * 2
+    f.box_overlap, f.shade, f.echoes = box.overlap * 10, box.shade * 3, min(box.echoes, 2.0) * 2
 
 
 @step
@@ -119,11 +129,11 @@ def of_track(f: Row, track: Row) -> None:
     f.confidence = track.confidence * 2 - 1
     f.confidence_logit = half_logit(track.confidence)
     f.fast_score, f.slow_score, f.mean_score, f.best_score = _past(track, VALUE, 2.0, 1.0)
-    f.fast_rank, f.slow_rank, f.mean_rank, f.best_rank = _past(track, RANK, 4.0, 2.0)
+    f.fast_rank, f.slow_rank, f.mean_rank, _ = _past(track, RANK, 4.0, 2.0)
     f.fast_standing, f.slow_standing, f.mean_standing, f.best_standing = _past(
         track, STANDING, 4.0, 1.5
     )
-    f.fast_worth, f.slow_worth, f.mean_worth, f.best_worth = _past(track, WORTH, 4.0, 2.0)
+    _, f.slow_worth, f.mean_worth, _ = _past(track, WORTH, 4.0, 2.0)
     f.mean_score_logit = track.mean_logit
     f.last_score_logit = half_logit(track.last.readings[VALUE])
     f.presence = track.presence * 2 - 1
@@ -132,6 +142,12 @@ def of_track(f: Row, track: Row) -> None:
     f.mean_turn = arcsinh(track.mean_turn * 4)
     f.mean_resize = arcsinh(track.mean_resize * 4)
     f.mean_velocity_error = arcsinh(track.mean_velocity_error * 4)
+    f.mean_overlap, f.mean_shade = track.mean_overlap * 10, track.mean_shade * 3
+    f.anchor_spread = arcsinh(min(math.sqrt(track.anchor_variance), 8.0) * 4) - 1
+    f.anchor_gap = arcsinh(min(norm(track.centre - track.anchor), 8.0) * 4) - 1
+    f.anchor_share = math.log(max(track.anchor_share, 0.01)) / 2 + 1
+    f.flow_weight = math.log(track.flow_weight + 1e-4) / 4 + 1
+    f.flow_along, f.flow_across = _squashed(track.flow * track.last.heading.conjugate(), 1.0)
     f.log_hits = math.log(min(track.hits, 24)) - 1
     f.seen_once = track.hits == 1
     f.log_age = math.log(min(track.age_s, 10.0) + 0.25) / 2
@@ -155,6 +171,8 @@ def of_pair(f: Row, track: Row, box: Row, track_least_m: float, box_least_m: flo
     f.moved_speed = clip(moved.real / track.unseen_s / 25, -3.0, 3.0)
     f.miss_in_spreads = arcsinh(distance / math.sqrt(track.position_variance + 0.05))
     f.moved_sideways = arcsinh((moved * turn.conjugate()).imag * 2)
+    f.anchor_miss = arcsinh(min(norm(box.centre - track.anchor), 20.0) * 2) - 1
+    f.flow_miss = arcsinh(norm(box.centre - last.centre - track.flow * track.unseen_s) * 2) - 1
     f.rise = arcsinh((box.z - last.z) * 4)
     length, width, height = _log_ratios(
         box.sizes, track.sizes[LENGTH], track.sizes[WIDTH], track.sizes[HEIGHT]
@@ -173,8 +191,8 @@ def of_pair(f: Row, track: Row, box: Row, track_least_m: float, box_least_m: flo
 
 
 @step
-def of_update(f: Row, track: Row, stream: Row, around: Surroundings) -> None:
-    """What this frame did to a track, and where that leaves it."""
+def of_update(f: Row, track: Row, stream: Row) -> None:
+    """What this frame did to a track."""
     unturn = track.last.heading.conjugate()
     f.detected, f.is_new, f.affinity = track.detection >= 0, track.age_s == 0, track.affinity
     f.position_gain = clip(track.position_gain, 0.0, 3.0)
@@ -184,8 +202,10 @@ def of_update(f: Row, track: Row, stream: Row, around: Surroundings) -> None:
     f.has_velocity = f.detected and is_known(track.last.velocity)
     f.surprise_along, f.surprise_across = _squashed(_surprise(track) * unturn, 1.0)
     f.speed = arcsinh(norm(track.velocity))
-    f.travel = arcsinh(min(norm(track.centre - track.birthplace), 20.0) / 2)
-    f.facing = track.facing / 4
+    # What moves is mostly real, but in a moving sensor's frame everything does.
+    still = 1.0 if is_known(stream.ego) else math.exp(-stream.drift_mps)
+    f.travel = arcsinh(min(norm(track.centre - track.birthplace), 20.0) / 2) * still
+    f.ground_speed = f.speed * still
     f.z_jump, f.yaw_jump = (
         arcsinh(abs(track.z_jump) * 20) / 2,
         arcsinh(abs(track.yaw_jump) * 20) / 2,
@@ -195,12 +215,26 @@ def of_update(f: Row, track: Row, stream: Row, around: Surroundings) -> None:
     f.yaw_lag = math.tanh(track.yaw_lag * np.sign(track.yaw_jump) * 20)
     f.log_length, f.log_width, f.log_height = _log_ratios(track.sizes, 1.0, 1.0, 1.0)
     f.length_change = arcsinh(math.log(track.last.sizes[LENGTH] / track.sizes[LENGTH]) * 5)
-    aspect = _ray(track, stream) * unturn
+    # Scores from 0 for the stream's lowest to 1 for its best, as no shift or stretch changes them.
+    lowest, span = stream.lowest_score, stream.best_score - stream.lowest_score + 1e-9
+    f.scaled_score = (track.last.score - lowest) / span * 4 - 2
+    f.scaled_mean_score = (track.mean[VALUE] - lowest) / span * 4 - 2
+    f.scaled_slow_score = (track.slow[VALUE] - lowest * track.presence) / span * 4 - 2
+
+
+@step
+def of_place(f: Row, track: Row, stream: Row, around: Surroundings) -> None:
+    """Where a track is, as the sensor and the other tracks see it."""
+    aspect = _ray(track, stream) * track.last.heading.conjugate()
     f.aspect_cos, f.aspect_sin = aspect.real, abs(aspect.imag)
     f.ego_range, f.ego_nearness = _ranges(track.centre, stream)
     distance = norm(track.centre - stream.ego) if is_known(stream.ego) else 0.0
-    f.beyond_reach = clip((distance - around.reach_m) / 3, -2.0, 2.0) * is_known(stream.ego)
-    f.hidden = around.hidden * 2
+    reach_m = stream.reach_m[int(track.sizes[LENGTH] > LARGE_M)]
+    f.beyond_reach = clip((distance - reach_m) / 3, -2.0, 2.0) * is_known(stream.ego)
+    outward = (track.centre - stream.middle) / math.sqrt(stream.spread + 25)
+    outward *= not is_known(stream.ego)
+    f.outlying = min(norm(outward), 3.0) * 1.5
+    f.leaving = arcsinh(clip((outward * track.velocity.conjugate()).real, -40.0, 40.0) / 4)
     f.own_class_rival, f.other_class_rival = around.own_score * 3, around.other_score * 3
     f.own_class_rival_rank, f.other_class_rival_rank = around.own_rank * 3, around.other_rank * 3
     f.own_class_close = math.log(1 + around.own_close)
@@ -223,6 +257,10 @@ def of_corrections(f: Row, track: Row, stream: Row) -> None:
     f.coasted_along, f.coasted_across = _parts(velocity * step_s * (1 - gain))
     f.accelerated_along, f.accelerated_across = _parts(motion * track.velocity_gain)
     f.braked_along, f.braked_across = _parts(velocity * math.sqrt(step_s))
+    pull = (track.anchor - track.centre) * unturn
+    f.anchored_along, f.anchored_across = _parts(pull * math.exp(-squared(pull) / 18))
+    youth = max(1.6 - 0.6 * track.hits, 0.0)  # from its third detection, a track knows best
+    f.joined_along, f.joined_across = _parts((track.flow * unturn - velocity) * youth)
     # A camera errs in depth far more than in bearing.
     f.deepened_along, f.deepened_across = _parts(ray * (innovation * ray.conjugate()).real * gain)
     f.receded_along, f.receded_across = _parts(
@@ -302,7 +340,7 @@ def _assigned(*functions: Callable[..., Any]) -> list[str]:
     return sorted({line.argval for line in code if line.opname == "STORE_ATTR"})
 
 
-_UPDATED = _assigned(of_stream, of_score, of_track, of_update)
+_UPDATED = _assigned(of_stream, of_score, of_track, of_update, of_place)
 # The features that each of a network's inputs may list.
 AVAILABLE = {
     "node": _assigned(of_stream, of_score, of_node, of_map),

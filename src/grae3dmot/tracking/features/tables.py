@@ -13,12 +13,13 @@ from grae3dmot.tracking.features.declared import (
     of_map_difference,
     of_node,
     of_pair,
+    of_place,
     of_score,
     of_stream,
     of_track,
     of_update,
 )
-from grae3dmot.tracking.features.surroundings import shadows_of, surroundings_of
+from grae3dmot.tracking.features.surroundings import surroundings_of
 from grae3dmot.tracking.scalars import norm, squared
 from grae3dmot.tracking.search import find_nearest, shortlist_of, sweep_of
 from grae3dmot.tracking.state import Row
@@ -144,11 +145,12 @@ def track_tables(
     surprises, jumps = np.zeros((count, 2), np.float32), np.zeros((count, 2), np.float32)
     named, scratch = _scratch(stream, rules[0], _mean_errors(tracks))
     f = named[0]
-    sweep, shadows = sweep_of(tracks), shadows_of(tracks, stream)
+    sweep = sweep_of(tracks)
     for row, track in enumerate(tracks):
         of_score(f, track.last)
         of_track(f, track)
-        of_update(f, track, stream, surroundings_of(row, tracks, sweep, shadows, stream, rules[0]))
+        of_update(f, track, stream)
+        of_place(f, track, stream, surroundings_of(row, tracks, sweep, rules[0]))
         of_corrections(f, track, stream)
         _gather(described[row], scratch, track_columns, track.kind)
         _gather(records[row], scratch, record_columns, track.kind)
