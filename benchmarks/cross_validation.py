@@ -1,49 +1,78 @@
-"""Two-fold cross-validation over the drives of a graph cache, for choosing settings.
+"""Two-fold cross-validation over the drives of a recipe's first data set, for choosing settings.
 
-python benchmarks/cross_validation.py CACHE [CHANGES]
+grae use experiments/default.yaml --root DATA && python benchmarks/cross_validation.py [CHANGES]
 
-CACHE is a pipeline's outputs/NAME/cache. CHANGES is YAML with any of the sections model, train and
-track, as in '{model: {rounds: 2}}'. Each detector's two held-out halves are scored together.
+The training and evaluation splits are pooled and halved by drive. Each half is scored by a model
+that trained on the other half and on the recipe's further data, less any scene of the same name.
+CHANGES is YAML with any of the sections model and train, as in '{model: {rounds: 2}}'.
 """
 
 import sys
 import tempfile
-from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
 from grae3dmot import Tracker, evaluation
-from grae3dmot.core.settings import ComputeSettings, ModelSettings, TrainSettings
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.scene import Scene
+from grae3dmot.datasets import load_format
 from grae3dmot.datasets.profiles import PROFILES
-from grae3dmot.model.weights import Weights
-from grae3dmot.training.cache import Index, load_scene
+from grae3dmot.pipeline.params import Parameters, load
+from grae3dmot.pipeline.stages.extract import training_sources
+from grae3dmot.tracking.weights import Weights
+from grae3dmot.training.cache import Entry, build_cache, split_by_drive
 from grae3dmot.training.fit import Training
 
-# One epoch, so that the held-out half chooses no checkpoint.
-RECIPE = TrainSettings(epochs=1, steps_per_epoch=7500, validation_folds=2, validation_scenes=1)
+
+def pooled(parameters: Parameters, name: str, detector: str) -> Iterator[Scene]:
+    data = parameters.dataset(name)
+    for split in (data.train_split, data.eval_split):
+        source = data.source(split, detector, parameters.extract)
+        yield from load_format(data.format).read_scenes(source, True)
 
 
-def main(cache: str, changes: str = "{}") -> None:
-    folder, sections = Path(cache), YAML(typ="safe").load(changes)
-    index = Index.load(folder)
-    model = ModelSettings().changed(sections.get("model", {}))
-    recipe = RECIPE.changed(sections.get("train", {}))
-    rules = PROFILES[index.dataset].rules | sections.get("track", {})
-    results = defaultdict(list)
-    for fold in range(recipe.validation_folds):
-        settings = recipe.changed({"validation_fold": fold})
-        training = Training(folder, model, settings, ComputeSettings())
-        with tempfile.TemporaryDirectory() as checkpoints:
-            module = training.run(Path(checkpoints), lambda *_: None, lambda *_: None)
-        tracker = Tracker(Weights(module.network, module.card), **rules)
-        for entry in index.entries:
-            if entry not in training.data.streams.entries:
-                scene = load_scene(folder, entry)
-                results[entry.detector].append((scene, tracker.track_scene(scene)))
-    for detector, found in results.items():
-        scores = evaluation.score(index.dataset, *map(list, zip(*found, strict=True))).overall
-        print(detector, *(f"{name} {value:.4g}" for name, value in scores.items()), sep="  ")
+def trained_without(aside: set[str], parameters: Parameters, name: str) -> Weights:
+    data, done = parameters.dataset(name), []
+    sources = dict(training_sources(parameters, name))
+    sources |= {detector: pooled(parameters, name, detector) for detector in data.detectors}
+    scenes = ((k, s) for k, source in sources.items() for s in source if s.name not in aside)
+    with tempfile.TemporaryDirectory() as scratch:
+        build_cache(Path(scratch), data.format, scenes, parameters.cache)
+        training = Training(Path(scratch), parameters.model, parameters.train, parameters.compute)
+        training.run(Path(scratch), lambda _: None, lambda weights, _: done.append(weights))
+    done[0].exported()
+    return done[0]
+
+
+def run_fold(fold: int, parameters: Parameters, name: str) -> dict[str, list[tuple[Scene, Boxes]]]:
+    data = parameters.dataset(name)
+    scenes = pooled(parameters, name, data.detectors[0])
+    entries = [Entry("", "", scene.name, scene.drive, len(scene)) for scene in scenes]
+    aside = {entry.key for entry in split_by_drive(entries, 2, fold)[1]}
+    tracker = Tracker(trained_without(aside, parameters, name), **PROFILES[data.format].rules)
+    return {
+        detector: [
+            (scene, tracker.track_scene(scene))
+            for scene in pooled(parameters, name, detector)
+            if scene.name in aside
+        ]
+        for detector in data.detectors
+    }
+
+
+def main(changes: str = "{}") -> None:
+    parameters = load(Path("params.yaml")).changed(YAML(typ="safe").load(changes))
+    name = next(iter(parameters.data))
+    with ProcessPoolExecutor(2) as pool:
+        first, second = pool.map(partial(run_fold, parameters=parameters, name=name), range(2))
+    for detector in first:
+        scenes, tracks = map(list, zip(*first[detector], *second[detector], strict=True))
+        scores = evaluation.score(parameters.dataset(name).format, scenes, tracks).overall
+        print(detector, *(f"{figure} {value:.4g}" for figure, value in scores.items()), sep="  ")
 
 
 if __name__ == "__main__":
