@@ -29,7 +29,7 @@ cache:
   nms_iou: 0.3
 
 model:
-  width: 32 # C
+  width: 16 # C
   edge: g_j-g_i # g_i, f_i, f_j-f_i or g_j-g_i
   spatial_radius: .inf # d_S in metres; .inf for no limit
   track_feature: true
