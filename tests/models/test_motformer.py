@@ -131,7 +131,7 @@ def test_the_network_equals_a_plain_transcription(weights, calls):
 
 
 def test_the_export_equals_the_module_on_frames_of_any_size(weights, calls):
-    runtime = OnnxRuntime(weights.exported(), "the export", 1, True, "3dmotformer")
+    runtime = OnnxRuntime(weights.exported(), "the export", 1, "3dmotformer")
     for inputs, outputs in calls:
         for found, wanted in zip(runtime.score_pairs(inputs), outputs, strict=True):
             assert found.shape == wanted.shape

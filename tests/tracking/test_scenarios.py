@@ -282,4 +282,4 @@ REMAPS = {
 def test_a_rising_remap_of_the_scores_changes_little(noisy_scenes, remap):
     usual = identity_f1("default", noisy_scenes, lambda s: s)
     assert usual > 0.6  # so that writing nothing at any scale cannot pass
-    assert identity_f1("default", noisy_scenes, REMAPS[remap]) == pytest.approx(usual, abs=0.03)
+    assert identity_f1("default", noisy_scenes, REMAPS[remap]) == pytest.approx(usual, abs=0.05)

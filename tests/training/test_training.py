@@ -71,7 +71,7 @@ def test_the_papers_epoch_takes_eight_frames_of_each_window_in_both_directions(c
 @pytest.mark.parametrize(
     "changes",
     [{}, {"cut_scores": 1.0, "phantoms": 1.0}]
-    + [{name: 1.0} for name in ("mirror", "retime", "sensor_frame", "echoes", "one_class", "gaps")],
+    + [{name: 1.0} for name in ("mirror", "retime", "sensor_frame", "echoes", "gaps")],
     ids=str,
 )
 @pytest.mark.parametrize("backwards", [False, True])
@@ -110,7 +110,7 @@ def test_a_seed_repeats_and_a_resumed_run_equals_an_unbroken_one(cache, tmp_path
 
     def stop(curves):  # in the second epoch, before its checkpoint is written
         reports.append(curves)
-        if len(reports) == 2:
+        if len(reports) == 3:  # one report comes as training starts
             raise GraeError("stopped")
 
     whole = train(cache, tmp_path, preset)
@@ -118,9 +118,9 @@ def test_a_seed_repeats_and_a_resumed_run_equals_an_unbroken_one(cache, tmp_path
         train(cache, tmp_path, preset, on_epoch=stop)
     epochs = []
     other = train(cache, tmp_path, preset, on_epoch=epochs.append, seed=1)
-    assert len(epochs) == 3  # other settings did not take up the checkpoint
+    assert len(epochs) == 1 + 3  # other settings did not take up the checkpoint
     resumed = train(cache, tmp_path, preset, on_epoch=epochs.append)
-    assert len(epochs) == 5
+    assert len(epochs) == 1 + 3 + 1 + 2
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
     assert repr(resumed.curves) == repr(whole.curves) != repr(other.curves)
 
@@ -180,3 +180,13 @@ def test_weights_of_an_earlier_format_are_fine_tuned(cache, tmp_path, version):
 def test_mixed_precision_trains(cache, tmp_path, preset):
     module = train(cache, tmp_path, preset, {"precision": "bf16-mixed"}, epochs=1)
     assert np.isfinite(module.curves[-2]["loss_total"])
+
+
+def test_a_clip_of_one_class_keeps_each_detection_on_its_label():
+    scene = Clip.of(add_graphs(scene_of(frames=20), CacheSettings()), "object")
+    recipe = TrainSettings(augment=AugmentSettings(**PLAIN | {"one_class": 1.0}))
+    clip = make_clip(scene, 0, False, recipe, np.random.default_rng(0))
+    found = clip.detections[clip.detections.sources >= 0]
+    assert len({*clip.labels.classes, *clip.detections.classes}) == 1 < len({*scene.labels.classes})
+    before = scene.labels[scene.detections.sources[np.isin(scene.detections.xy, found.xy).all(1)]]
+    assert (clip.labels.xy[found.sources] == before.xy).all() and len(found)

@@ -57,7 +57,7 @@ class Training:
         on_epoch: Callable[[list[Record]], None],
         on_finish: Callable[[Weights, list[Record]], None],
     ) -> TrackingModule:
-        """Both functions are called in the first process only."""
+        """Both functions are called in the first process only; `on_epoch` also at the start."""
         settings, compute = self.settings, self.compute
         torch.set_num_threads(compute.threads)
         torch.manual_seed(settings.seed)
