@@ -1,0 +1,85 @@
+"""A model with no options on every `val` table: scores, headings, calibration and other scales.
+
+python benchmarks/tables.py TABLES [MODEL]
+
+TABLES holds SET/detections/DETECTOR/val.csv and SET/labels/val.csv.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit, logit
+
+from grae3dmot import Tracker
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.matching import best_matching
+from grae3dmot.core.scene import Scene
+from grae3dmot.core.search import pairs_within
+from grae3dmot.datasets import table
+from grae3dmot.datasets.source import Source
+from grae3dmot.evaluation.table import row_scores
+
+VEHICLES = ["car", "truck", "bus", "trailer"]
+CHANGES: dict[str, Callable[[Boxes], Boxes]] = {
+    "0.6 + 0.4 s": lambda boxes: boxes.with_(scores=0.6 + 0.4 * boxes.scores),
+    "s³": lambda boxes: boxes.with_(scores=boxes.scores**3),
+    "sigmoid(3 logit s + 1)": lambda boxes: boxes.with_(scores=expit(3 * logit(boxes.scores) + 1)),
+    "0.1 s": lambda boxes: boxes.with_(scores=0.1 * boxes.scores),
+    "no velocities": lambda boxes: boxes.with_(velocities=boxes.velocities * np.nan),
+}
+
+
+def matches(scene: Scene, tracks: Boxes, reach_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of tracks and of labels of their class, one to one."""
+    cells = [b.frames * len(scene.class_names) + b.classes for b in (tracks, scene.labels)]
+    i, j, distance = pairs_within(tracks.xy, cells[0], scene.labels.xy, cells[1], reach_m)
+    chosen = best_matching(i, j, reach_m + 1 - distance + 2 * tracks.scores[i])
+    return i[chosen], j[chosen]
+
+
+def headings(scenes: list[Scene], tracked: list[Boxes]) -> str:
+    """Of vehicles: steps that turn by over 120°, and boxes that face away from their label."""
+    flips, backwards = [], []
+    for scene, tracks in zip(scenes, tracked, strict=True):
+        tracks = tracks[np.isin(scene.class_names, VEHICLES)[tracks.classes]]
+        i, j = matches(scene, tracks, 1.0)
+        backwards += list(np.cos(tracks.geometry[i, 6] - scene.labels.geometry[j, 6]) < 0)
+        tracks = tracks[np.lexsort((tracks.frames, tracks.ids))]
+        flips += list(np.cos(np.diff(tracks.geometry[:, 6]))[np.diff(tracks.ids) == 0] < -0.5)
+    return f"flips {100 * np.mean(flips):.2f}%  backwards {100 * np.mean(backwards):.2f}%"
+
+
+def calibration(scenes: list[Scene], tracked: list[Boxes]) -> str:
+    """The share of rows within 2 m of a label, in bands of the score."""
+    right = np.concatenate(
+        [
+            np.isin(np.arange(len(tracks)), matches(scene, tracks, 2.0)[0])
+            for scene, tracks in zip(scenes, tracked, strict=True)
+        ]
+    )
+    scores = np.concatenate([tracks.scores for tracks in tracked])
+    bands = [np.digitize(scores, [0.6, 0.8, 0.95]) == band for band in range(4)]
+    return "  ".join(f"{scores[b].mean():.2f}: {right[b].mean():.2f}" for b in bands if b.any())
+
+
+def main(folder: str, model: str = "default") -> None:
+    tracker = Tracker(model)
+    for path in sorted(Path(folder).glob("*/detections/*/val.csv")):
+        source = Source(detections=path, labels=path.parents[2] / "labels/val.csv")
+        scenes = list(table.read_scenes(source, True))
+        tracked = list(map(tracker.track_scene, scenes))
+        figures = (f"{name} {value:.1f}" for name, value in row_scores(scenes, tracked).items())
+        print(f"{path.parents[2].name}/{path.parent.name}:", *figures, sep="  ")
+        print("  " + headings(scenes, tracked))
+        print("  mean score: share right  " + calibration(scenes, tracked))
+        for name, change in CHANGES.items():
+            changed = [replace(scene, detections=change(scene.detections)) for scene in scenes]
+            hota = row_scores(scenes, list(map(tracker.track_scene, changed)))["hota"]
+            print(f"  HOTA with {name}: {hota:.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
