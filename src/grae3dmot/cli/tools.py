@@ -53,7 +53,7 @@ def view(
 
 
 def info(
-    preset: Annotated[str | None, Option(help="default or paper, untrained.")] = None,
+    preset: Annotated[str | None, Option(help="default, paper or 3dmotformer, untrained.")] = None,
     model: o.Model = None,
     width: Annotated[int | None, Option(help="C, for a preset.")] = None,
     classes: Annotated[int, Option(min=1, max=1000, help="K, for a preset.")] = 7,

@@ -21,7 +21,9 @@ from grae3dmot.tracking.state import TRACK, VALUE, Row
 from grae3dmot.tracking.survey import note_crowding, note_habits, note_middle
 from grae3dmot.tracking.velocity_check import velocities_pass
 
-_GRACE_S = 2.5  # a track that has been likely may be found again this late, however faint
+# Where scores are ranked, one miss by a detector that never misses can take all of a track's
+# confidence. A track that has been likely may still be found again this late.
+_GRACE_S = 2.5
 
 
 @kernel
@@ -73,7 +75,7 @@ def _predicted(tracks: np.ndarray, step_s: float, rules: Row) -> np.ndarray:
             alive = track.misses < rules.max_track_age
         else:
             alive = track.unseen_s <= rules.max_track_age_s
-        hopeful = track.was_likely and track.unseen_s <= _GRACE_S
+        hopeful = rules.rank_scores and track.was_likely and track.unseen_s <= _GRACE_S
         if alive and (hopeful or track.misses == 0 or track.confidence >= rules.end_confidence):
             predict(track, step_s)
             track.age_s += step_s
