@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -60,19 +61,21 @@ class Project:
     def json(self, *command):
         return json.JSONDecoder().raw_decode(self.run(*command, "--json"))[0]
 
-    def interrupt(self, command, pattern, signal):
-        """Sends `signal` to all of the command's processes, once a file matches `pattern`."""
+    def interrupt(self, command, pattern, number):
+        """Sends a signal to all of the command's processes, once a file matches `pattern`."""
         process = subprocess.Popen(
             command,
             cwd=self.folder,
             env=self.env,
             start_new_session=True,
             stdout=subprocess.DEVNULL,
+            # A shell's background job, as CI may be, hands down a Ctrl-C that is ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         while not list(self.folder.glob(pattern)):
             assert process.poll() is None
             time.sleep(0.02)
-        os.killpg(process.pid, signal)
+        os.killpg(process.pid, number)
         assert process.wait()
 
     def commit(self):

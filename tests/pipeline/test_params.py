@@ -94,8 +94,8 @@ def test_weights_to_fine_tune_bring_their_own_network(clone):
     values["train"]["init"] = "w.safetensors"
     model = params.resolve(values, "params.yaml").model
     assert (model.width, model.rounds, model.dropout) == (24, 3, 0)
-    values["model"]["width"] = 16
-    assert params.resolve(values, "params.yaml").model.width == 16
+    values["model"]["width"] = 32
+    assert params.resolve(values, "params.yaml").model.width == 32
 
 
 def test_use_links_real_data_refuses_missing_data_and_can_go_back(grae, clone, mini):

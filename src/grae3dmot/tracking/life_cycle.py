@@ -15,7 +15,7 @@ from grae3dmot.tracking.history import (
     vote_on_heading,
 )
 from grae3dmot.tracking.motion import correct, correct_velocity, predict, start_filter
-from grae3dmot.tracking.scores import credit, read_scores
+from grae3dmot.tracking.scores import credit, least_confidence, read_scores
 from grae3dmot.tracking.selection import best_first, without_duplicates, without_faint
 from grae3dmot.tracking.state import TRACK, VALUE, Row
 from grae3dmot.tracking.survey import note_crowding, note_habits, note_middle
@@ -194,4 +194,4 @@ def _plain_confidence(track: Row, stream: Row, rules: Row) -> float:
         return detector_score(track, rules)
     relative = track.fast[VALUE] / stream.best_score if stream.best_score else 1.0
     confidence = max(relative, track.presence * stream.weakest_worth**4)
-    return confidence * 0.6**track.misses
+    return max(confidence * 0.6**track.misses, least_confidence(track, stream, rules))

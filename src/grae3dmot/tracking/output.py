@@ -13,8 +13,6 @@ from grae3dmot.tracking.selection import on_one_level
 from grae3dmot.tracking.state import Row
 
 _DUPLICATE_M = 2.0
-_UNDOUBTED = 0.6
-_FEW_BOXES = 16
 
 Output = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
@@ -25,9 +23,6 @@ def output_tracks(
 ) -> Output:
     """Ids, geometry, velocities, scores, classes, sources and flags; with a pose, in its frame."""
     stream, rules, most = streams[0], rule_rows[0], len(tracks)
-    for track in tracks:
-        if rules.rank_scores and not track.misses:
-            track.confidence = max(track.confidence, _least_confidence(track, stream))
     ids, classes = np.full(most, 0), np.full(most, 0)
     sources, flags, scores = np.full(most, 0), np.full(most, 0), np.full(most, 0.0)
     geometry, velocities = np.empty((most, 7)), np.empty((most, 2))
@@ -65,15 +60,6 @@ def output_tracks(
         sources[rows],
         flags[rows],
     )
-
-
-@step
-def _least_confidence(track: Row, stream: Row) -> float:
-    """For a detected track, where ranking its score tells nothing."""
-    if stream.best_score == stream.lowest_score:  # whoever gave the boxes has already chosen them
-        return _UNDOUBTED
-    # Until there are enough scores to rank, a score is taken at its value.
-    return track.last.score * min(1.5 - stream.boxes / _FEW_BOXES, 1.0)
 
 
 @step

@@ -22,6 +22,8 @@ ENDURANCE_S = 1.5
 _BOXES, _STEADY, _FLEETING = range(3)
 _MEMORY_S = 120.0
 _PRIOR_BOXES = 2.0
+_UNDOUBTED = 0.6
+_FEW_BOXES = 16
 
 
 @step
@@ -69,6 +71,17 @@ def credit(ledger: np.ndarray, track: Row, stream: Row) -> None:
     entry = ledger[track.last.entry]
     entry.steady += track.endurance
     entry.fleeting = max(entry.fleeting - track.endurance, 0.0)
+
+
+@step
+def least_confidence(track: Row, stream: Row, rules: Row) -> float:
+    """What a detected track gets at least, where ranking its score tells nothing."""
+    if track.misses or not rules.rank_scores:
+        return 0.0
+    if stream.best_score == stream.lowest_score:  # whoever gave the boxes has already chosen them
+        return _UNDOUBTED
+    # Until there are enough scores to rank, a score is taken at its value.
+    return track.last.score * min(1.5 - stream.boxes / _FEW_BOXES, 1.0)
 
 
 @step

@@ -80,7 +80,8 @@ class Rollout:
         step.judged, step.records = self.network.track_head(*inputs, *encoded, rows), inputs[1]
         outputs, wanted = as_arrays(step.judged), []
         for (engine, _, frame), moment, own in zip(clips, moments, tracks, strict=True):
-            apply_judgement(engine.tracks, frame.rules, *(output[own] for output in outputs))
+            judged = (output[own] for output in outputs)
+            apply_judgement(engine.tracks, frame.stream, frame.rules, *judged)
             weights = self._weights(engine)
             wanted.append(track_targets(engine.tracks, moment.labels, moment.view, weights))
         step.track_targets = torch.from_numpy(np.concatenate(wanted)).to(device)

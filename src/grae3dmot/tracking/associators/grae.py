@@ -12,6 +12,7 @@ from grae3dmot.tracking.features.declared import NAMES
 from grae3dmot.tracking.features.tables import graph_tables, pair_tables, track_tables
 from grae3dmot.tracking.motion import starts_backwards
 from grae3dmot.tracking.scalars import norm, sigmoid
+from grae3dmot.tracking.scores import least_confidence
 from grae3dmot.tracking.state import Frame, Pairs
 from grae3dmot.tracking.weights import Card
 
@@ -73,9 +74,8 @@ class Grae(Associator):
         self._stream.remember(frame, tracks, self._encoded[0])
         if self.refines:
             inputs = self._stream.track_inputs(frame, tracks)
-            apply_judgement(
-                tracks, frame.rules, *self._runtime.judge_tracks(inputs, *self._encoded)
-            )
+            judged = self._runtime.judge_tracks(inputs, *self._encoded)
+            apply_judgement(tracks, frame.stream, frame.rules, *judged)
 
 
 @kernel
@@ -133,6 +133,7 @@ def _remembered(
 @kernel
 def apply_judgement(
     tracks: np.ndarray,
+    streams: np.ndarray,
     rules: np.ndarray,
     confidence_logit: np.ndarray,
     hint: np.ndarray,
@@ -151,4 +152,5 @@ def apply_judgement(
         if track.detection >= 0:
             track.z_lag, track.yaw_lag = lag[row, 0], lag[row, 1]
         track.size_weight = size_weight[row, 0]
-        track.confidence = sigmoid(confidence_logit[row, 0] + rules[0].hint_weight * hint[row, 0])
+        judged = sigmoid(confidence_logit[row, 0] + rules[0].hint_weight * hint[row, 0])
+        track.confidence = max(judged, least_confidence(track, streams[0], rules[0]))
