@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.families import part_of
 from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
 
@@ -13,9 +14,8 @@ Shape = tuple[str | int, ...]  # an axis that varies has a name
 class Exportable(nn.Module):
     """A network with flat tensors in and out, in the order of `inputs` and `outputs`."""
 
-    # Made from the settings, features, class count and segment operations. It keeps the first
-    # three as attributes, and has `adopt` for fine-tuning.
-    network_type: type[nn.Module]
+    # Made from the settings, features, class count and segment operations.
+    network_type: type[BaseNetwork]
     indices: tuple[str, ...]  # the inputs that hold rows
 
     def __init__(self, network: Any) -> None:

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from grae3dmot.core.errors import GraeError
+from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.exportable import exportable
 from grae3dmot.models.stages import TrackInputs
 
@@ -20,12 +21,12 @@ def as_arrays(tensors: Iterable[Tensor]) -> list[np.ndarray]:
 
 
 class TorchRuntime:
-    def __init__(self, network: nn.Module, device: str) -> None:
+    def __init__(self, network: BaseNetwork, device: str) -> None:
         try:
             self.network = network.to(device)
         except (RuntimeError, AssertionError) as error:
             raise GraeError(f"device '{device}' cannot be used: {error}") from None
-        self._stages, self._device = exportable(network), next(network.parameters()).device
+        self._stages, self._device = exportable(network), network.device
 
     @torch.inference_mode()
     def score_pairs(self, inputs: tuple[np.ndarray, ...]) -> list[np.ndarray]:

@@ -15,6 +15,7 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMProgressBar
 
 from grae3dmot.core.errors import GraeError
+from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.exportable import new_features, new_network
 from grae3dmot.models.families import part_of
 from grae3dmot.models.settings import ModelSettings
@@ -117,7 +118,7 @@ class Training:
             shutil.rmtree(folder, ignore_errors=True)
         return module
 
-    def _start(self) -> tuple[torch.nn.Module, Card]:
+    def _start(self) -> tuple[BaseNetwork, Card]:
         """The network before its first step. Weights to fine-tune bring their own features."""
         classes, seen = self.data.index.classes, self.data.used_keys
         start = Weights.load(find_weights(self.settings.init)) if self.settings.init else None

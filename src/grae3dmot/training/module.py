@@ -7,12 +7,13 @@ from typing import Any
 import lightning as L
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from grae3dmot import evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.datasets.profiles import PROFILES
+from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.families import part_of
 from grae3dmot.models.torch_runtime import TorchRuntime
 from grae3dmot.tracking.tracker import Tracker
@@ -34,7 +35,7 @@ class TrackingModule(L.LightningModule):
 
     def __init__(
         self,
-        network: nn.Module,
+        network: BaseNetwork,
         card: Card,
         settings: TrainSettings,
         compute: ComputeSettings,

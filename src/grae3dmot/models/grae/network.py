@@ -1,8 +1,8 @@
 """The whole network. The assignment lies between its two stages."""
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.grae.association import Associated, Association
 from grae3dmot.models.grae.spatial import SpatialEncoder
 from grae3dmot.models.grae.track_head import TrackHead
@@ -10,7 +10,7 @@ from grae3dmot.models.segments import segment_ops
 from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
 
 
-class Network(nn.Module):
+class Network(BaseNetwork):
     """`forward` scores the pairs, and `track_head` judges the tracks after the assignment."""
 
     def __init__(
@@ -20,8 +20,7 @@ class Network(nn.Module):
         class_count: int,
         ops: SegmentOps = "torch",
     ) -> None:
-        super().__init__()
-        self.settings, self.features, self.class_count = settings, features, class_count
+        super().__init__(settings, features, class_count)
         segments = segment_ops(ops)
         self.spatial = SpatialEncoder(
             settings, len(features.node) + class_count, len(features.edge) + class_count
@@ -50,34 +49,10 @@ class Network(nn.Module):
             r, track_features, pairs, pair_distances, pair_tracks, pair_detections
         )
 
-    @property
-    def parameter_count(self) -> int:
-        return sum(parameter.numel() for parameter in self.parameters())
-
-    @property
-    def device(self) -> torch.device:
-        return self.spatial.pooled.weight.device
-
-    def adopt(self, other: "Network", kinds: list[int]) -> None:
-        """Take the weights of a network for other classes; `kinds` gives its index of each of ours.
-
-        A class that it lacks (-1) starts as it treats any class that it doesn't know.
-        """
-        state = other.state_dict()
-        # Where each layer's one-hot columns end, counted from the right.
-        class_inputs = {
-            "spatial.node.first.weight": 0,
-            "track_head.record.weight": 0,
-            "track_head.confidence.0.weight": 0,
-        }
+    def class_inputs(self) -> dict[str, int]:
+        inputs = {"spatial.node.first.weight": 0}
+        if self.track_head is not None:
+            inputs |= {"track_head.record.weight": 0, "track_head.confidence.0.weight": 0}
         if self.settings.edge in ("g_i", "g_j-g_i"):
-            class_inputs["spatial.edge.first.weight"] = 1
-        for name in class_inputs.keys() & state.keys():
-            sizes = other.class_count, class_inputs[name]
-            before, classes, after = state[name].split(
-                [state[name].shape[1] - sum(sizes), *sizes], 1
-            )
-            state[name] = torch.cat(
-                [before, nn.functional.pad(classes, (0, 1))[:, kinds], after], 1
-            )
-        self.load_state_dict(state)
+            inputs["spatial.edge.first.weight"] = 1  # the distance follows
+        return inputs

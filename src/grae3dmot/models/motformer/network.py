@@ -3,9 +3,9 @@
 from copy import deepcopy
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 
+from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.motformer.layers import Decoder, Encoder
 from grae3dmot.models.segments import segment_ops
 from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
@@ -19,7 +19,7 @@ class Outputs(NamedTuple):
     encoded_tracks: Tensor  # (M, C) t, which a missed track keeps
 
 
-class Network(nn.Module):
+class Network(BaseNetwork):
     def __init__(
         self,
         settings: ModelSettings,
@@ -27,8 +27,7 @@ class Network(nn.Module):
         class_count: int,
         ops: SegmentOps = "torch",
     ) -> None:
-        super().__init__()
-        self.settings, self.features, self.class_count = settings, features, class_count
+        super().__init__(settings, features, class_count)
         width, segments = settings.width, segment_ops(ops)
         self.embed_detection = nn.Linear(len(features.node) + class_count, width)
         self.embed_pair = nn.Linear(len(features.pair), width)
@@ -60,10 +59,5 @@ class Network(nn.Module):
         d, e = self.detection_norm(d), self.pair_norm(e)
         return Outputs(self.affinity(e), self.velocity(d), embeddings, d, t)
 
-    def adopt(self, other: "Network", kinds: list[int]) -> None:
-        """Take the weights of a network for other classes. `kinds` gives its index of each of
-        ours, or -1 for a class that it treats as unknown."""
-        weight = other.embed_detection.weight.detach()
-        named, classes = weight.split([len(self.features.node), other.class_count], 1)
-        weight = torch.cat([named, nn.functional.pad(classes, (0, 1))[:, kinds]], 1)
-        self.load_state_dict(other.state_dict() | {"embed_detection.weight": weight})
+    def class_inputs(self) -> dict[str, int]:
+        return {"embed_detection.weight": 0}

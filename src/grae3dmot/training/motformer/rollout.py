@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.motformer.inputs import Inputs
 from grae3dmot.models.motformer.network import Outputs
 from grae3dmot.models.torch_runtime import as_arrays, as_tensors
@@ -38,7 +39,7 @@ class Rollout:
     """Each clip has an engine. Their graphs go through the network as one, and the tracks keep its
     outputs, so gradients cross frames until `detach`."""
 
-    def __init__(self, network: nn.Module, card: Card) -> None:
+    def __init__(self, network: BaseNetwork, card: Card) -> None:
         self.network, self.card = network, card
         self.clips: dict[int, _Clip] = {}
 
@@ -47,7 +48,7 @@ class Rollout:
             clip.features = clip.features.detach()
 
     def advance(self, moments: list[Moment]) -> Step:
-        card, device = self.card, next(self.network.parameters()).device
+        card, device = self.card, self.network.device
         frames, parts, features = [], [], []
         for index, moment in enumerate(moments):
             if moment.new_rules is not None:
