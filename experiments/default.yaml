@@ -16,6 +16,7 @@ data:
         detections: external/data/tables/nuscenes/detections
         detectors: [sparsedrive]
         train_split: train
+        terms: non-commercial
       - name: kitti
         format: kitti
         root: external/data/kitti/training

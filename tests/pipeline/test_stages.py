@@ -30,7 +30,8 @@ def test_further_data_sets_reach_the_cache_after_the_data_sets_own(
     other = {
         k: v for k, v in values["data"]["waymo"].items() if k not in ("description", "eval_split")
     }
-    further = [other | {"name": "second"}, {"name": "made_up", "format": "simulated", "scenes": 2}]
+    further = [other | {"name": "second", "terms": "unknown"}]
+    further.append({"name": "made_up", "format": "simulated", "scenes": 2})
     values["data"]["nuscenes"]["also_train_on"] = further
     params.write_yaml(clone / "params.yaml", values)
     given = []
@@ -43,6 +44,7 @@ def test_further_data_sets_reach_the_cache_after_the_data_sets_own(
         "made_up"
     ] * 2
     assert all(len(scene.labels) and len(scene.detections) for _, scene in given)
+    assert {name for name, scene in given if scene.meta.get("terms")} == {"second/simulated"}
 
     further[1]["name"] = "simulated"
     with pytest.raises(GraeError, match="needs a name of its own: simulated"):

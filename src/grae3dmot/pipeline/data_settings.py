@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.files import read_yaml
 from grae3dmot.core.settings import Count, Natural, Settings, parse
+from grae3dmot.core.terms import Terms
 from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.settings import ReadSettings
 from grae3dmot.datasets.source import Source
@@ -26,6 +27,7 @@ class DataFiles(Settings):
     detectors: Annotated[list[Name], Field(min_length=1)]  # all train; the first is tracked
     poses: Path | None = None
     train_split: Name
+    terms: Terms | None = None  # None: told from its format and its scenes' names
 
     @property
     def paths(self) -> list[Path]:

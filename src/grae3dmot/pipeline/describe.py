@@ -4,6 +4,7 @@ from typing import Any
 
 from grae3dmot.core.errors import require
 from grae3dmot.core.files import load_header
+from grae3dmot.core.terms import LICENCES
 from grae3dmot.pipeline.model_source import model_source
 from grae3dmot.tracking.models import find_weights, load_model
 from grae3dmot.tracking.settings import Method
@@ -15,7 +16,8 @@ def describe_model(model: str) -> dict[str, Any]:
         if not isinstance(loaded := load_model(found), Weights):
             return {"parameters": 0, "tracker": Method().changed(loaded.rules).model_dump()}
         version = load_header(find_weights(found), "weights", FORMAT_VERSION)["format_version"]
-    about = {"parameters": loaded.parameter_count, "format_version": version}
+    about: dict[str, Any] = {"terms": loaded.card.terms, "licence": LICENCES[loaded.card.terms]}
+    about |= {"parameters": loaded.parameter_count, "format_version": version}
     return about | loaded.card.model_dump()
 
 

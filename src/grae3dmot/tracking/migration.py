@@ -1,14 +1,15 @@
-"""Weights of formats 1 and 2 in today's terms. What they lack is switched off."""
+"""Weights of formats 1 to 3 in today's format."""
 
 from typing import Any
 
 import numpy as np
 
+from grae3dmot.core.terms import strictest, terms_of_scene
 from grae3dmot.models.grae.inputs import PAPER_GRAPHS
 from grae3dmot.models.settings import Features
 from grae3dmot.tracking.settings import PLAIN
 
-# Those formats list no features. These are the columns that they read.
+# Formats 1 and 2 list no features. These are the columns that they read.
 _CONTEXT = "confidence_logit confidence stream_offset stream_velocity_error"
 _PAST = """fast_score slow_score presence mean_score best_score mean_offset mean_turn mean_resize
 mean_velocity_error mean_score_logit last_score_logit log_hits seen_once log_age log_misses
@@ -35,8 +36,19 @@ _VELOCITY = "accelerated_along accelerated_across braked_along braked_across"
 def migrated(
     version: int, card: Any, tensors: dict[str, np.ndarray]
 ) -> tuple[Any, dict[str, np.ndarray]]:
-    if version > 2:
-        return card, tensors
+    if version < 3:
+        card, tensors = _with_features(version, card, tensors)
+    if version < 4:
+        # Nobody was asked whose tables these were, so they are not known to be free.
+        keys = card["trained_on"]
+        card = card | {"terms": strictest(terms_of_scene(str(key), "unknown") for key in keys)}
+    return card, tensors
+
+
+def _with_features(
+    version: int, card: Any, tensors: dict[str, np.ndarray]
+) -> tuple[Any, dict[str, np.ndarray]]:
+    """What formats 1 and 2 lack is switched off."""
     model, rules = card["model"], card["tracker"] | PLAIN
     record, position, position_rows = _RECORD, _POSITION, [2, 3, 4, 5]
     if version == 1:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from grae3dmot.core.errors import GraeError, listing, require
 from grae3dmot.core.names import canonical_class, plain_class
+from grae3dmot.core.shipped import MODEL_NAMES
+from grae3dmot.core.shipped import SHIPPED as SHIPPED
 from grae3dmot.models.families import part_of
 from grae3dmot.models.settings import SegmentOps
 from grae3dmot.models.stages import Runtime
@@ -15,8 +17,6 @@ from grae3dmot.tracking.associators.baselines import BASELINES
 from grae3dmot.tracking.associators.interface import Associator
 from grae3dmot.tracking.weights import Weights
 
-_FOLDER = Path(__file__).parent.parent / "weights"
-SHIPPED = {"default": _FOLDER / "default.safetensors", "kitti": _FOLDER / "kitti.safetensors"}
 _CLASS_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
 
 Model = str | Path | Weights | Associator
@@ -25,6 +25,11 @@ Model = str | Path | Weights | Associator
 def find_weights(model: str | Path) -> Path:
     if isinstance(model, str) and model in SHIPPED:
         return SHIPPED[model]
+    if model in MODEL_NAMES:
+        raise GraeError(
+            f"model '{model}' is for non-commercial use only, so this free build of grae3dmot "
+            "lacks it; use 'open', or install the full package"
+        )
     if not Path(model).is_file():
         names = listing([*SHIPPED, *BASELINES])
         raise GraeError(

@@ -11,6 +11,7 @@ from pydantic import model_validator
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.files import load_arrays, save_arrays
 from grae3dmot.core.settings import Settings, parse
+from grae3dmot.core.terms import Terms
 from grae3dmot.models.families import part_of
 from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
 from grae3dmot.tracking.migration import migrated
@@ -19,7 +20,7 @@ from grae3dmot.tracking.settings import Method
 if TYPE_CHECKING:
     from torch import nn
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _GRAPH = "onnx"
 
 
@@ -31,6 +32,7 @@ class Card(Settings):
     tracker: Method
     classes: list[str]
     trained_on: list[str] = []  # keys of the scenes that trained or chose these weights
+    terms: Terms = "unknown"
 
     @model_validator(mode="after")
     def _known_features(self) -> Self:

@@ -11,6 +11,7 @@ from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.files import check_version, read_json, to_json, write_text
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.settings import Settings, Share
+from grae3dmot.core.terms import Terms
 from grae3dmot.tracking.models import class_kind
 from grae3dmot.tracking.selection import selected_rows
 from grae3dmot.tracking.settings import Method
@@ -33,6 +34,7 @@ class Entry(msgspec.Struct):
     key: str
     drive: str
     frames: int
+    terms: Terms | None = None  # as the parameters state them; None leaves it to the key
 
 
 class Index(msgspec.Struct):
@@ -84,9 +86,8 @@ def build_cache(
     for detector, scene in scenes:
         if entries and scene.class_names != classes:
             _in_classes(scene, classes, detector)
-        entry = Entry(
-            f"{len(entries):05d}.safetensors", detector, scene.key, scene.drive, len(scene)
-        )
+        file, terms = f"{len(entries):05d}.safetensors", scene.meta.get("terms")
+        entry = Entry(file, detector, scene.key, scene.drive, len(scene), terms)
         add_graphs(scene, settings).save(folder / entry.file, KIND)
         digest.update((folder / entry.file).read_bytes())
         assert scene.labels is not None

@@ -8,6 +8,7 @@ from typing import Any
 import lightning as L
 
 from grae3dmot.core.errors import GraeError
+from grae3dmot.core.terms import strictest, terms_of_scene
 from grae3dmot.training.cache import Entry, Index, load_scene, split_by_drive
 from grae3dmot.training.clips import ClipStreams, Moment
 from grae3dmot.training.settings import TrainSettings
@@ -26,7 +27,9 @@ class GraphCacheData(L.LightningDataModule):
         )
         self.validation = aside[: settings.validation_scenes]
         self.streams = ClipStreams(folder, training, settings)
-        self.used_keys = sorted({entry.key for entry in (*training, *self.validation)})
+        used = (*training, *self.validation)
+        self.used_keys = sorted({entry.key for entry in used})
+        self.terms = strictest(entry.terms or terms_of_scene(entry.key, "free") for entry in used)
 
     def has_velocities(self) -> bool:
         """Whether training meets detected velocities, judging by a scene of each source."""

@@ -15,6 +15,7 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMProgressBar
 
 from grae3dmot.core.errors import GraeError
+from grae3dmot.core.terms import strictest
 from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.exportable import new_features, new_network
 from grae3dmot.models.families import part_of
@@ -120,7 +121,7 @@ class Training:
 
     def _start(self) -> tuple[BaseNetwork, Card]:
         """The network before its first step. Weights to fine-tune bring their own features."""
-        classes, seen = self.data.index.classes, self.data.used_keys
+        classes, seen, terms = self.data.index.classes, self.data.used_keys, self.data.terms
         start = Weights.load(find_weights(self.settings.init)) if self.settings.init else None
         if start is None:
             features = new_features(self.model, self.data.has_velocities())
@@ -141,7 +142,12 @@ class Training:
             kinds = [class_kind(name, start.card.classes) for name in classes]
             network.adopt(start.network(), kinds)
             seen = sorted({*seen, *start.card.trained_on})
-        rules = self.settings.rollout
+            terms = strictest([terms, start.card.terms])
         return network, Card(
-            model=self.model, features=features, tracker=rules, classes=classes, trained_on=seen
+            model=self.model,
+            features=features,
+            tracker=self.settings.rollout,
+            classes=classes,
+            trained_on=seen,
+            terms=terms,
         )

@@ -1,6 +1,7 @@
 """The extract stage: native files become scenes in our one convention."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from grae3dmot.core.files import to_json, write_text
@@ -56,7 +57,9 @@ def _detected(
 ) -> Iterator[tuple[str, Iterator[Scene]]]:
     for detector in files.detectors:
         source = files.source(files.train_split, detector, settings)
-        yield prefix + detector, load_format(files.format).read_scenes(source, True)
+        scenes = load_format(files.format).read_scenes(source, True)
+        stated = {"terms": files.terms}
+        yield prefix + detector, (replace(scene, meta=scene.meta | stated) for scene in scenes)
 
 
 def _save(scenes: Iterable[Scene], folder: Path) -> None:
