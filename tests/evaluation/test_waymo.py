@@ -72,6 +72,7 @@ def test_every_line_of_the_official_tool(grae, real_data, case):
         )
     )
     lines = stem.with_name(f"{case}_expected.txt").read_text().strip().splitlines()
+    del ours["motion"]
     assert list(ours) == [line.partition(":")[0] for line in lines]
     for line, figures in zip(lines, ours.values(), strict=True):
         wanted = {

@@ -1,5 +1,6 @@
 """Scores as plain-text tables."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +23,27 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def report_table(report: "Report") -> str:
-    if any(name.endswith("_LEVEL_2") for name in report.summary):
-        rows = [{"breakdown": name, **figures} for name, figures in report.summary.items()]
+    return "\n\n".join(filter(None, [_benchmark_table(report), _motion_table(report.motion)]))
+
+
+def _motion_table(motion: Mapping[str, Any]) -> str:
+    if not motion.get("matched"):
+        return ""
+    from grae3dmot.evaluation.motion import UNITS
+
+    shown = [name for name in UNITS if not math.isnan(motion[name])]
+    rows = [
+        {"class": kind, "matched": own["matched"]}
+        | {f"{name} ({UNITS[name]})": own[name] for name in shown}
+        for kind, own in [*motion["by_class"].items(), ("overall", motion)]
+        if own["matched"]
+    ]
+    return f"Errors of heading and motion, over the rows that match a label:\n{table(rows)}"
+
+
+def _benchmark_table(report: "Report") -> str:
+    if levels := {name: own for name, own in report.summary.items() if "_LEVEL_" in name}:
+        rows = [{"breakdown": name, **figures} for name, figures in levels.items()]
         return table([*rows, {"breakdown": "mean of the classes, LEVEL_2", **report.overall}])
     rows = [{"class": name, **figures} for name, figures in report.by_class.items()]
     rows.append({"class": "overall", **report.overall})

@@ -16,7 +16,11 @@ def _benchmark(dataset: str, scenes: list[Scene]) -> ModuleType:
 
 
 def score(dataset: str, scenes: list[Scene], tracks: list[Boxes]) -> Report:
-    return _benchmark(dataset, scenes).score(scenes, tracks)
+    from grae3dmot.evaluation.motion import motion_scores  # scipy is slow to import
+
+    report = _benchmark(dataset, scenes).score(scenes, tracks)
+    report.motion = report.summary["motion"] = motion_scores(scenes, tracks)
+    return report
 
 
 def resampled(dataset: str, scenes: list[Scene], tracks: list[Boxes]) -> Comparable:

@@ -3,8 +3,19 @@
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.scene import Scene
 
 MATCH_DISTANCE_M = 2.0
+
+
+def end_to_end(scenes: list[Scene], boxes: list[Boxes]) -> Boxes:
+    """Each scene's boxes as those of one long scene, in which no two scenes share an id."""
+    frame, identity, parts = 0, 0, []
+    for scene, own in zip(scenes, boxes, strict=True):
+        distinct, ids = np.unique(own.ids, return_inverse=True)
+        parts.append(own.with_(frames=own.frames + frame, ids=ids + identity))
+        frame, identity = frame + len(scene), identity + len(distinct)
+    return Boxes.concatenate(parts)
 
 
 def stack(scenes: list[Boxes], class_count: int) -> tuple[Boxes, np.ndarray, np.ndarray]:

@@ -6,6 +6,8 @@ A group is one class in one scene, a cell is one frame of a group, and a link is
 track that are close in some frame.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
@@ -47,7 +49,7 @@ class RowMatches:
         self._link_lengths = (
             np.bincount(objects)[self._object] + np.bincount(identities)[self._track]
         )[self._first_of_link]
-        self._hits = self._clear_matches(np.intersect1d(label_cell, row_cell), steps)
+        self._row_sources, self._steps, self._cells = rows.sources, steps, (label_cell, row_cell)
 
     def sums(self) -> np.ndarray:
         """(scenes, classes, sums): COUNTS, then HOTA's hits and their association by alpha."""
@@ -61,6 +63,17 @@ class RowMatches:
         ]
         return np.stack([*counts, *self._hota_sums()], axis=-1)
 
+    def hota_sums(self) -> np.ndarray:
+        """`sums` with only what `hota_by_alpha` reads, which is quicker."""
+        counts = [self._per_group(self._label_group), self._per_group(self._row_group)]
+        unknown = [np.full(self._shape, np.nan)] * (len(COUNTS) - len(counts))
+        return np.stack([*counts, *unknown, *self._hota_sums()], axis=-1)
+
+    def matched_sources(self) -> tuple[np.ndarray, np.ndarray]:
+        """The `sources` of the labels and the rows that HOTA matches."""
+        matched = self._hota_matches()
+        return self._labels.sources[self._label[matched]], self._row_sources[self._row[matched]]
+
     def matched_frames(self) -> dict[tuple[int, int], int]:
         """By scene and label id, the frames in which the object has a row that is no switch."""
         pairs = np.setdiff1d(self._hits, self._switches())
@@ -71,13 +84,16 @@ class RowMatches:
     def _per_group(self, groups: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(groups, weights, self._shape[0] * self._shape[1]).reshape(self._shape)
 
-    def _hota_sums(self) -> list[np.ndarray]:
+    def _hota_matches(self) -> np.ndarray:
         label, row, similarity, link = self._label, self._row, self._similarity, self._link
         rivalry = np.bincount(label, similarity)[label] + np.bincount(row, similarity)[row]
         together = np.bincount(link, similarity / (rivalry - similarity))
         alignment = together / (self._link_lengths - together)
-        matched = _assign(label, row, alignment[link] * similarity, self._cell)
-        link, similarity = link[matched], similarity[matched] + np.finfo(float).eps
+        return _assign(label, row, alignment[link] * similarity, self._cell)
+
+    def _hota_sums(self) -> list[np.ndarray]:
+        matched = self._hota_matches()
+        link, similarity = self._link[matched], self._similarity[matched] + np.finfo(float).eps
         groups, hits, association = self._group[self._first_of_link], [], []
         for alpha in ALPHAS:
             count = np.bincount(link[similarity >= alpha], minlength=len(groups))
@@ -85,12 +101,11 @@ class RowMatches:
             association.append(self._per_group(groups, count**2 / (self._link_lengths - count)))
         return hits + association
 
-    def _clear_matches(self, shared_cells: np.ndarray, steps: int) -> np.ndarray:
+    @cached_property
+    def _hits(self) -> np.ndarray:
         """The pairs that CLEAR MOT matches. It skips cells that lack either labels or rows."""
-        label, row = self._label, self._row
-        turn = shared_cells.searchsorted(self._cell) - shared_cells.searchsorted(
-            self._group * steps
-        )
+        label, row, shared = self._label, self._row, np.intersect1d(*self._cells)
+        turn = shared.searchsorted(self._cell) - shared.searchsorted(self._group * self._steps)
         by_link = np.argsort(self._link, kind="stable")
         follows = (np.diff(self._link[by_link]) == 0) & (np.diff(turn[by_link]) == 1)
         before = np.full(len(label), -1)  # the link's pair a turn earlier, or the spare entry
@@ -111,11 +126,13 @@ class RowMatches:
     def _identity_links(self) -> np.ndarray:
         """A mask of the links that give each object one track for good, with the most frames."""
         objects, tracks = self._object[self._first_of_link], self._track[self._first_of_link]
-        others = tracks + objects.max(initial=0) + 1
-        size = others.max(initial=0) + 1
-        graph = coo_array((np.ones(len(objects)), (objects, others)), shape=(size, size))
-        parts = connected_components(graph, directed=False)[1][objects]
-        return _assign(objects, tracks, np.bincount(self._link).astype(float), parts)
+        return one_to_one(objects, tracks, np.bincount(self._link).astype(float))
+
+
+def matches(labels: Boxes, rows: Boxes, class_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the labels and the rows that HOTA matches in one scene."""
+    labels, rows = (boxes.with_(sources=np.arange(len(boxes))) for boxes in (labels, rows))
+    return RowMatches([labels], [rows], class_count).matched_sources()
 
 
 def figures(sums: np.ndarray) -> dict[str, np.ndarray]:
@@ -143,6 +160,14 @@ def errors(sums: np.ndarray) -> np.ndarray:
     """Misses, false rows and switches together."""
     labels, rows, hits, switches = np.moveaxis(sums[..., :4], -1, 0)
     return labels + rows - 2 * hits + switches
+
+
+def one_to_one(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """A mask of the pairs with the most summed gain, each row and column used once."""
+    others = columns + rows.max(initial=0) + 1
+    size = others.max(initial=0) + 1
+    graph = coo_array((np.ones(len(rows)), (rows, others)), shape=(size, size))
+    return _assign(rows, columns, gains, connected_components(graph, directed=False)[1][rows])
 
 
 def _assign(

@@ -16,6 +16,7 @@ class Report:
     overall: dict[str, float]  # the first one ranks trackers: higher is better
     by_class: dict[str, dict[str, float]]
     curves: list[dict[str, Any]] = field(default_factory=list)  # class, recall or cutoff, figures
+    motion: dict[str, Any] = field(default_factory=dict)  # as `motion_scores` gives them
 
     @property
     def main_score(self) -> float:
