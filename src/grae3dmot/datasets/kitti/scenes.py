@@ -66,7 +66,7 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
         if detections is not None:
             scene.detections, scene.meta["broken"] = _detections(scene, detections, source, scale)
             regions = labels[(labels.types == "dontcare") & labelled]
-            _flag_unscored(
+            flag_unscored(
                 scene.detections, detections.image_boxes[scene.detections.sources], regions
             )
         if labelled and label_file.exists():
@@ -132,7 +132,7 @@ def _check_habits(place: str, boxes: Boxes) -> None:
         refuse(place, "the boxes have no depth in z, so they are not in the camera's frame")
 
 
-def _flag_unscored(boxes: Boxes, outlines: np.ndarray, regions: Rows) -> None:
+def flag_unscored(boxes: Boxes, outlines: np.ndarray, regions: Rows) -> None:
     """Training must not call a detection false where the labels make no claim."""
     sides = outlines[:, 2:] - outlines[:, :2]
     boxes.flags[(sides[:, 1] > 0) & (sides[:, 1] <= _MIN_HEIGHT_PX)] |= IGNORED

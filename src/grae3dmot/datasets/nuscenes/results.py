@@ -155,7 +155,8 @@ def _tracks(path: Path, file: _File, scene: Scene, source: Source) -> Boxes:
     check_frames(boxes, lambda row: f"{place(row)}, tracking_id {names[ids[row]]!r}")
     if source.settings.check_units:
         _check_map_frame(f"{path}: {scene.name}", scene, telling_boxes(boxes))
-    return boxes
+    scene.meta["track_names"] = list(map(str, names))
+    return boxes.with_(velocities=_velocities(records))  # unchecked: the benchmark ignores them
 
 
 def _open(path: Path, scenes: list[Scene], split: str) -> _File:

@@ -48,6 +48,7 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
         )
     for scene in scenes:
         scene.class_names = scene.class_names + unlabelled
+        scene.meta["track_names"] = table.id_names
     seen = {key.rpartition("/")[0].removeprefix("table/") for key in provenance.trained_on}
     keys = {scene.name: scene.key for scene in scenes}
     provenance.trained_on = [

@@ -209,6 +209,7 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
                     f"{path}: segment {scene.name}: has timestamps that the labels lack"
                 )
             boxes.frames = np.where(frames < 0, len(scene), frames)
+            scene.meta["track_names"] = segments[scene.name].id_names
         tracks.append(_placed(boxes.in_frame_order(), scene.poses))
     if foreign:
         log.warning(
