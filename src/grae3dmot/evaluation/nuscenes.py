@@ -118,10 +118,19 @@ def score(scenes: list[Scene], tracks: list[Boxes], conventions: Conventions = D
     names = scenes[0].class_names
     batches = list(matchers(scenes, tracks, conventions))
     thresholds = thresholds_by_class(batches, len(names))
-    counts = np.zeros((*thresholds.shape, len(COUNTS)))
-    for matcher in batches:
-        by_group = matcher.count(np.tile(thresholds, matcher.group_count // len(names)))
-        counts += by_group.reshape(len(RECALLS), -1, *counts.shape[1:]).sum(1)
+    counts = sum(own for matcher in batches for own in scene_counts(matcher, thresholds))
+    return report_of(names, np.asarray(counts), thresholds, conventions)
+
+
+def scene_counts(matcher: Matcher, thresholds: np.ndarray) -> np.ndarray:
+    """(scenes, recalls, classes, COUNTS). Added in order, they sum alike in any batches."""
+    by_group = matcher.count(np.tile(thresholds, matcher.group_count // thresholds.shape[1]))
+    return by_group.reshape(len(RECALLS), -1, thresholds.shape[1], len(COUNTS)).swapaxes(0, 1)
+
+
+def report_of(
+    names: list[str], counts: np.ndarray, thresholds: np.ndarray, conventions: Conventions
+) -> Report:
     reached = np.isfinite(thresholds)
     by_class = {
         name: class_figures(counts[:, k], reached[:, k], conventions)

@@ -11,7 +11,7 @@ from grae3dmot.evaluation import hota, nuscenes
 from grae3dmot.evaluation.nuscenes_boxes import with_mean_scores
 from grae3dmot.evaluation.report import Report, labels_of
 
-_PLAIN = nuscenes.Conventions(
+PLAIN = nuscenes.Conventions(
     prepare=lambda scene, boxes: with_mean_scores(boxes),
     frame_s=lambda scene: float(np.median(np.diff(scene.times_s))) if len(scene) > 1 else 0.0,
     untracked_wait_s=np.nan,
@@ -28,8 +28,12 @@ def row_scores(scenes: list[Scene], tracks: list[Boxes]) -> dict[str, float]:
 
 def score(scenes: list[Scene], tracks: list[Boxes]) -> Report:
     sums = _matches(scenes, tracks).sums().sum(0)
-    swept, overall = nuscenes.score(scenes, tracks, _PLAIN), _figures(sums.sum(0))
-    by_class = dict(zip(scenes[0].class_names, map(_figures, sums), strict=True))
+    return report_of(scenes[0].class_names, sums, nuscenes.score(scenes, tracks, PLAIN))
+
+
+def report_of(names: list[str], sums: np.ndarray, swept: Report) -> Report:
+    overall = _figures(sums.sum(0))
+    by_class = dict(zip(names, map(_figures, sums), strict=True))
     by_figure = {name: {kind: own[name] for kind, own in by_class.items()} for name in overall}
     return Report(
         overall | swept.summary | {"label_metrics": by_figure | swept.summary["label_metrics"]},
@@ -57,7 +61,7 @@ class RowsResampled:
 class Resampled(RowsResampled):
     def __init__(self, scenes: list[Scene], tracks: list[Boxes]) -> None:
         super().__init__(scenes, tracks)
-        self.swept = nuscenes.Resampled(scenes, tracks, _PLAIN)
+        self.swept = nuscenes.Resampled(scenes, tracks, PLAIN)
 
     def figures(self, weights: np.ndarray) -> list[dict[str, float]]:
         both = zip(super().figures(weights), self.swept.figures(weights), strict=True)

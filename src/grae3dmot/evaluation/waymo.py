@@ -174,7 +174,11 @@ def labelled_classes(scenes: list[Scene]) -> list[str]:
 
 def score(scenes: list[Scene], tracks: list[Boxes]) -> Report:
     counts = np.sum([count(*pair) for pair in zip(scenes, tracks, strict=True)], axis=0)
-    report = make_report(summarise(counts), labelled_classes(scenes))
+    return report_of(counts, labelled_classes(scenes))
+
+
+def report_of(counts: np.ndarray, classes: list[str]) -> Report:
+    report = make_report(summarise(counts), classes)
     mota = figures_by_cutoff(counts, 2)["mota"]
     for name in report.by_class:
         curve = mota[:, TYPES[CLASSES.index(name)] - 1]
