@@ -3,6 +3,7 @@
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.details import DetailedBoxes, turned_covariances
 
 _CORNER_X = np.array([0.5, -0.5, -0.5, 0.5])
 _CORNER_Y = np.array([0.5, 0.5, -0.5, -0.5])
@@ -69,6 +70,8 @@ def to_ego(boxes: Boxes, poses: np.ndarray) -> Boxes:
 def _placed(boxes: Boxes, centres: np.ndarray, turn: np.ndarray) -> Boxes:
     geometry = np.column_stack([centres, boxes.geometry[:, 3:6], wrap(boxes.geometry[:, 6] + turn)])
     velocities = as_xy(as_complex(boxes.velocities) * np.exp(1j * turn))
+    if isinstance(boxes, DetailedBoxes):
+        boxes = boxes.with_(covariances=turned_covariances(boxes.covariances, turn))
     return boxes.with_(geometry=geometry, velocities=velocities)
 
 

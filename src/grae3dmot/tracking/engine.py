@@ -3,10 +3,12 @@
 import numpy as np
 
 from grae3dmot.tracking.life_cycle import begin_frame, take_pairs
-from grae3dmot.tracking.output import Output, output_tracks
+from grae3dmot.tracking.output import output_tracks
+from grae3dmot.tracking.report import REPORT
 from grae3dmot.tracking.scores import ENTRY
 from grae3dmot.tracking.settings import Method
 from grae3dmot.tracking.state import DETECTION, STREAM, TRACK, Frame, Pairs, rules_row
+from grae3dmot.tracking.steadiness import HABITS, STEADINESS
 
 
 class Engine:
@@ -23,6 +25,7 @@ class Engine:
         self.stream["lowest_score"] = np.inf
         self._detections = np.zeros(0, DETECTION)
         self._ledger = np.zeros(0, ENTRY)
+        self._steadiness, self._habits = np.zeros(0, STEADINESS), np.zeros(1, HABITS)
 
     def begin(self, boxes: np.ndarray, step_s: float, ego: complex) -> Frame:
         """Select the detections among `boxes`, and move `tracks` to the present."""
@@ -37,8 +40,12 @@ class Engine:
         state = self._detections, self.tracks, self._ledger, self.stream, self._rules
         self.tracks = _typed(take_pairs(*state, *pairs), TRACK)
 
-    def output(self, pose: np.ndarray) -> Output:
-        return output_tracks(self.tracks, self.stream, self._rules, pose)
+    def output(self) -> np.ndarray:
+        """Rows of REPORT. Call it after every frame or after none: it counts, and remembers."""
+        state = self.tracks, self._steadiness, self._habits, self.stream, self._rules
+        reports, steadiness = output_tracks(*state)
+        self._steadiness = _typed(steadiness, STEADINESS)
+        return _typed(reports, REPORT)
 
 
 def _typed(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:

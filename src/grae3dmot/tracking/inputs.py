@@ -1,4 +1,4 @@
-"""Checks on what a caller passes to `Tracker.update`, and on what an associator returns."""
+"""Checks on what a caller passes to a `Tracker`, and on what an associator returns."""
 
 import math
 from typing import Any, NamedTuple
@@ -57,7 +57,7 @@ def read_frame(boxes: Any, scores: Any, classes: Any, velocities: Any, ego_pose:
         velocities = _NO_VELOCITIES
     else:
         velocities = _shaped("velocities", _numbers("velocities", velocities), (count, 2))
-    pose = NO_POSE if ego_pose is None else _read_pose(ego_pose)
+    pose = read_pose(ego_pose)
     if (state := _glance(geometry, scores, velocities)) != _BROKEN:
         return Given(geometry, scores, names, velocities, pose, state == _ODD)
     whole = Boxes.of(geometry, 0, scores, velocities if len(velocities) else np.nan)
@@ -86,7 +86,9 @@ def _glance(geometry: np.ndarray, scores: np.ndarray, velocities: np.ndarray) ->
     return state
 
 
-def _read_pose(ego_pose: Any) -> np.ndarray:
+def read_pose(ego_pose: Any) -> np.ndarray:
+    if ego_pose is None:
+        return NO_POSE
     pose = _numbers("ego_pose", ego_pose)
     if pose.shape == (4,):
         x, y, z, yaw = pose.tolist()
@@ -122,13 +124,26 @@ def ego_centres(poses: np.ndarray | None, count: int) -> np.ndarray:
     return np.full(count, complex(np.nan, np.nan)) if poses is None else as_complex(poses[:, :2, 3])
 
 
-def check_step(timestamp: Any, last: float | None, second_frame: bool) -> tuple[float, float]:
-    """The timestamp as a number, and the seconds since `last`."""
+def _seconds(timestamp: Any) -> float:
     value = _numbers("timestamp", timestamp)
     if value.size != 1 or not math.isfinite(now := value.item()):
         raise GraeError(f"timestamp: {timestamp!r} is not one finite number of seconds")
     if abs(now) > MAX_TIMESTAMP_S:
         raise GraeError(f"timestamp: {now:g} is too large for seconds; is it in ms, µs or ns?")
+    return now
+
+
+def check_horizon(timestamp: Any, last: float | None) -> float:
+    """The seconds from the last frame to the time of a prediction."""
+    now = _seconds(timestamp)
+    if last is not None and now < last:
+        raise GraeError(f"timestamp: {now!r} is before the last frame's, {last!r}")
+    return 0.0 if last is None else now - last
+
+
+def check_step(timestamp: Any, last: float | None, second_frame: bool) -> tuple[float, float]:
+    """The timestamp as a number, and the seconds since `last`."""
+    now = _seconds(timestamp)
     if last is None:
         return now, 0.0
     if now - last < MIN_STEP_S:
@@ -159,7 +174,8 @@ def checked_pairs(pairs: Pairs, track_count: int, detection_count: int) -> Pairs
 
 
 def _row(values: Any, dtype: type) -> np.ndarray:
-    return np.asarray(values, dtype).ravel()
+    """A copy, since a read-only array would have the kernels compiled again."""
+    return np.array(values, dtype).ravel()
 
 
 @kernel

@@ -1,34 +1,35 @@
-"""Which tracks are output, and their boxes."""
+"""Which tracks are output, and what is reported of them."""
 
-import cmath
 import math
 
 import numpy as np
 
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.tracking.life_cycle import detector_score
-from grae3dmot.tracking.scalars import squared, wrap
+from grae3dmot.tracking.report import REPORT
+from grae3dmot.tracking.scalars import squared
 from grae3dmot.tracking.search import Sweep, sweep_of, window
 from grae3dmot.tracking.selection import on_one_level
 from grae3dmot.tracking.state import Row
+from grae3dmot.tracking.steadiness import note_steadiness
+from grae3dmot.tracking.uncertainty import estimate_errors
 
 _DUPLICATE_M = 2.0
-
-Output = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
 def output_tracks(
-    tracks: np.ndarray, streams: np.ndarray, rule_rows: np.ndarray, pose: np.ndarray
-) -> Output:
-    """Ids, geometry, velocities, scores, classes, sources and flags; with a pose, in its frame."""
-    stream, rules, most = streams[0], rule_rows[0], len(tracks)
-    ids, classes = np.full(most, 0), np.full(most, 0)
-    sources, flags, scores = np.full(most, 0), np.full(most, 0), np.full(most, 0.0)
-    geometry, velocities = np.empty((most, 7)), np.empty((most, 2))
-    turn = math.atan2(pose[1, 0], pose[0, 0]) if len(pose) else 0.0
-    sweep, count = sweep_of(tracks), 0
-    for track in tracks:
+    tracks: np.ndarray,
+    earlier: np.ndarray,
+    habits: np.ndarray,
+    streams: np.ndarray,
+    rule_rows: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of REPORT for the tracks that are output, and every track's steadiness."""
+    stream, rules = streams[0], rule_rows[0]
+    steadiness = note_steadiness(tracks, earlier, habits[0], stream)
+    reports, sweep, count = np.zeros(len(tracks), REPORT), sweep_of(tracks), 0
+    for row, track in enumerate(tracks):
         score = detector_score(track, rules)
         score += (1 - rules.detector_share) * (track.confidence - score)
         likely = not rules.refines or track.confidence >= rules.min_missed_confidence
@@ -40,26 +41,16 @@ def output_tracks(
         elif _is_duplicate(track, tracks, sweep, rules):
             stream.duplicate += not track.misses
         else:
-            ids[count], classes[count], scores[count] = track.id, track.class_id, score
-            sources[count] = -1 if track.misses else track.last.source
-            flags[count] = track.last.flags
-            _place(geometry[count], track, rules)
-            if len(pose):
-                _to_ego(geometry[count], pose)
-            geometry[count, 6] = wrap(geometry[count, 6] - turn, 2 * np.pi)
-            velocity = track.velocity * cmath.rect(1.0, -turn)
-            velocities[count, 0], velocities[count, 1] = velocity.real, velocity.imag
+            report = reports[count]
+            report.id, report.class_id, report.score = track.id, track.class_id, score
+            report.source = -1 if track.misses else track.last.source
+            report.flags, report.velocity = track.last.flags, track.velocity
+            report.age_s, report.hits, report.unseen_s = track.age_s, track.hits, track.unseen_s
+            report.yaw_rate = steadiness[row].yaw_rate
+            _place(report.box, track, rules)
+            estimate_errors(report, track, steadiness[row], habits[0], stream)
             count += 1
-    rows = slice(count)
-    return (
-        ids[rows],
-        geometry[:count],
-        velocities[:count],
-        scores[rows],
-        classes[rows],
-        sources[rows],
-        flags[rows],
-    )
+    return reports[:count], steadiness
 
 
 @step
@@ -93,17 +84,3 @@ def _place(box: np.ndarray, track: Row, rules: Row) -> None:
         blend = mean + track.size_weight * (last.sizes[axis] - mean)
         box[3 + axis] = blend if smooth else last.sizes[axis]
     box[6] = last.yaw + smooth * track.yaw_lag
-
-
-@step
-def _to_ego(box: np.ndarray, pose: np.ndarray) -> None:
-    """By Cramer's rule, since a pose that was saved with few digits is not quite a rotation."""
-    offset = box[0] - pose[0, 3], box[1] - pose[1, 3], box[2] - pose[2, 3]
-    for axis in range(3):
-        a, b, top, bottom = (axis + 1) % 3, (axis + 2) % 3, 0.0, 0.0
-        for row in range(3):
-            i, j = (row + 1) % 3, (row + 2) % 3
-            minor = pose[i, a] * pose[j, b] - pose[j, a] * pose[i, b]
-            top += offset[row] * minor
-            bottom += pose[row, axis] * minor
-        box[axis] = top / bottom

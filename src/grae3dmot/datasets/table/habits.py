@@ -1,11 +1,13 @@
 """A table's units, axes and frame: into our convention, and back again for its tracks."""
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
 
 from grae3dmot.core.boxes import MAX_COORDINATE_M, Boxes
+from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.geometry import (
     make_poses,
     quaternion_from_yaw,
@@ -102,6 +104,22 @@ class Habits:
         forward, left = boxes.velocities.T
         values |= {"vx": -left, "vz": forward} if self.camera else {"vx": forward, "vy": left}
         return {name: column / self.scales.get(name, 1) for name, column in values.items()}
+
+    def details(self, tracks: DetailedBoxes) -> dict[str, np.ndarray]:
+        """Each covariance is in the units of the two columns that it names."""
+        # Each of their ground axes: its place among ours, and its sign.
+        axes = {"x": (1, -1), "z": (0, 1)} if self.camera else {"x": (0, 1), "y": (1, 1)}
+        axes |= {f"v{name}": (place + 2, sign) for name, (place, sign) in axes.items()}
+        factor = {name: sign / self.scales[name] for name, (_, sign) in axes.items()}
+        return {
+            "age_s": tracks.ages_s,
+            "hits": tracks.hits,
+            "unseen_s": tracks.unseen_s,
+            "yaw_rate": tracks.yaw_rates * (-1 if self.camera else 1) / self.scales["yaw"],
+        } | {
+            f"cov_{a}_{b}": tracks.covariances[:, axes[a][0], axes[b][0]] * factor[a] * factor[b]
+            for a, b in combinations_with_replacement(axes, 2)
+        }
 
     def scaled(self, cells: Cells, *names: str) -> np.ndarray:
         return cells.stack(*names) * [self.scales[name] for name in names]

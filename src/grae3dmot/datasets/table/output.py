@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.files import atomic
 from grae3dmot.core.geometry import to_ego
 from grae3dmot.core.scene import Scene
@@ -52,7 +53,7 @@ def _is_parquet(path: Path) -> bool:
 
 def _rounded(values: np.ndarray) -> np.ndarray:
     """To well below any sensor's noise. Adding zero turns −0.0 into 0.0."""
-    return values.round(6) + 0.0
+    return values.round(6) + 0
 
 
 def _table(scene: Scene, tracks: Boxes) -> pa.Table:
@@ -69,6 +70,7 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
             name: _trimmed(rows[names[name]].take(first_rows)) for name in wanted if name in names
         }
 
+    details = habits.details(tracks) if isinstance(tracks, DetailedBoxes) else {}
     ours = {
         **of_frame("sequence", *TIME),
         "track_id": tracks.ids,
@@ -76,6 +78,7 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
         "score": _rounded(tracks.scores),
         **{name: _rounded(values) for name, values in habits.columns(tracks).items()},
         "predicted": tracks.sources < 0,
+        **{name: _rounded(values) for name, values in details.items()},
         **of_frame(*EGO),
     }
     others = [name for name in rows.column_names if name not in names.values()]
