@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.shipped import or_open
 
 
 @dataclass(frozen=True)
 class Profile:
     suffixes: tuple[str, ...]  # of its files; the first is that of the tracks that we write
-    model: str = "default"  # the shipped weights that suit it
+    model: str = or_open("default")  # the shipped weights that suit it
     rules: dict[str, Any] = field(default_factory=dict)  # over those of any tracker
     no_room: str = ""  # why its files omit some rows; its module's `written_rows` gives the rest
 
@@ -34,9 +35,24 @@ PROFILES = {
     ),
     "waymo": Profile((".bin", ".pkl"), rules={"min_output_score": 0.0}),  # it sweeps cutoffs too
     # HOTA ignores scores, so only likely boxes are written.
-    "kitti": Profile(("",), "kitti", {"min_output_score": 0.6}, "out of the camera's view"),
+    "kitti": Profile(
+        ("",), or_open("kitti"), {"min_output_score": 0.6}, "out of the camera's view"
+    ),
     "table": Profile((".csv", ".parquet", ".tsv", ".txt")),
+    "ros": Profile((".mcap", ".db3")),
 }
+
+
+def is_bag(path: Path) -> bool:
+    """Whether `path` is a ROS bag, be it one of ROS 1 or a folder that lost its metadata."""
+    if not path.is_dir():
+        return path.suffix.lower() in (*PROFILES["ros"].suffixes, ".bag")
+    return any(any(path.glob(name)) for name in ("*.mcap", "*.db3", "*.mcap.zstd", "*.db3.zstd"))
+
+
+def scored_as(dataset: str) -> str:
+    """A bag is scored and drawn as a table is, and either may hold the other's labels."""
+    return "table" if dataset == "ros" else dataset
 
 
 def dataset_of(path: Path, given: str | None) -> str:
@@ -45,6 +61,8 @@ def dataset_of(path: Path, given: str | None) -> str:
         raise GraeError(f"unknown data set '{given}'; choose {listing(PROFILES)}")
     if not path.exists():
         raise GraeError(f"{path}: no such file or folder")
+    if given is None and is_bag(path):
+        return "ros"
     suffix = "" if path.is_dir() else path.suffix.lower() or None
     found = given or next((name for name, p in PROFILES.items() if suffix in p.suffixes), None)
     if found is None:

@@ -18,6 +18,12 @@ class ReadSettings(Settings):
     class_map: dict[str, str] = {}
     check_units: bool = True  # refuse numbers that look like another unit or frame
 
+    # For ROS bags. None: found in the bag.
+    topic: str | None = None  # of detections or tracks
+    label_topic: str | None = None
+    world_frame: str | None = None
+    ego_frame: str | None = None
+
     # The rest is for tables.
     columns: dict[str, str] = {}  # our name for each of theirs
     time_unit: Literal["s", "ms", "us", "ns"] | None = None  # None: seconds, unless in doubt
