@@ -9,7 +9,8 @@ import numpy as np
 from grae3dmot.cli.writing import tally_text
 from grae3dmot.datasets.source import Source
 from grae3dmot.datasets.waymo.objects import read_objects
-from grae3dmot.pipeline.track_detections import track_detections
+from grae3dmot.pipeline.track_detections import Job, track_detections
+from grae3dmot.pipeline.track_files import TrackerRecipe
 
 CALIBRATION = """P2: 700 0 600 0 0 700 180 0 0 0 1 0
 R0_rect: 1 0 0 0 1 0 0 0 1
@@ -19,8 +20,8 @@ Tr_imu_to_velo: 1 0 0 0 0 1 0 0 0 0 1 0
 
 
 def closing_line(dataset, source, path):
-    options = {"model": "kalman", "device": "cpu", "threads": 1, "force": False}
-    tally = track_detections(dataset, source, path, rules={"min_output_score": 0}, **options)
+    job = Job(TrackerRecipe(dataset, "kalman", {"min_output_score": 0}))
+    tally = track_detections(job, source, path)
     line = tally_text(tally, "--all-tracks")
     assert "other reasons" not in line
     return line

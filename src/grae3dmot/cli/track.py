@@ -1,6 +1,7 @@
 """`grae track` and `grae submit`."""
 
 import logging
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,9 +9,10 @@ from typer import Argument, Option
 
 from grae3dmot.cli import options as o
 from grae3dmot.cli.terminal import as_text
-from grae3dmot.cli.writing import Force, tally_text
+from grae3dmot.cli.workers import Jobs, Scheduler
+from grae3dmot.cli.writing import Force, summary_text, tally_text
 from grae3dmot.core.errors import GraeError
-from grae3dmot.datasets.profiles import dataset_of
+from grae3dmot.datasets.profiles import PROFILES, dataset_of
 
 if TYPE_CHECKING:
     from grae3dmot.datasets.settings import ReadSettings
@@ -20,8 +22,17 @@ log = logging.getLogger(__name__)
 
 @o.reads
 def track(
-    detections: Annotated[Path, Argument(help="A detector's output, or a table of boxes.")],
-    output: Annotated[Path, Option("--output", "-o", help="Where the tracks go.", readable=False)],
+    detections: Annotated[
+        list[Path],
+        Argument(
+            help="A detector's output or a table of boxes; or many, as a folder or a pattern.",
+            readable=False,
+        ),
+    ],
+    output: Annotated[
+        str,
+        Option("--output", "-o", metavar="PATH", help="Where the tracks go: for many, a folder."),
+    ],
     reading: "ReadSettings",
     dataset: o.Dataset = None,
     root: o.Root = None,
@@ -35,28 +46,41 @@ def track(
     rules: o.Rules = None,
     device: Annotated[str, Option(help="cpu, cuda or auto.")] = "cpu",
     threads: Annotated[int, Option(min=1)] = 1,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
     force: Force = False,
 ) -> None:
     """Track a detector's boxes."""
-    from grae3dmot.pipeline.track_detections import track_detections
+    from grae3dmot.pipeline.drives import are_many, find_drives
+    from grae3dmot.pipeline.track_detections import Job, track_detections
+    from grae3dmot.pipeline.track_drives import track_drives
+    from grae3dmot.pipeline.track_files import TrackerRecipe
 
     changes: dict[str, Any] = o.assignments("--set", rules)
     if all_tracks:
         if "min_output_score" in changes:
             raise GraeError("give --all-tracks or --set min_output_score, not both")
         changes["min_output_score"] = 0.0
-    tally = track_detections(
-        dataset_of(detections, dataset),
-        o.make_source(root, split, poses=poses, detections=detections, reading=reading),
-        output,
-        model=model,
-        settings=settings,
-        rules=changes,
-        device=device,
-        threads=threads,
-        force=force,
-    )
-    log.info("%s", tally_text(tally, "--all-tracks"))
+
+    def job(dataset: str) -> Job:
+        recipe = TrackerRecipe(dataset, model or PROFILES[dataset].model, changes, device, threads)
+        return Job(recipe, settings, force, jobs, scheduler)
+
+    has_root = any((root, split, poses))
+    # The shell may have expanded a pattern into a single file, and then only the slash tells.
+    into_folder = output.endswith(("/", os.sep)) and not has_root and dataset != "kitti"
+    if not (into_folder or are_many(detections, dataset, has_root)):
+        dataset = dataset_of(detections[0], dataset)
+        source = o.make_source(root, split, poses=poses, detections=detections[0], reading=reading)
+        tally = track_detections(job(dataset), source, Path(output))
+        log.info("%s", tally_text(tally, "--all-tracks"))
+        return
+    if has_root:
+        raise GraeError("--root, --split and --poses describe one data set; give one input")
+    drives = find_drives(detections, dataset, reading.columns, Path(output))
+    summary = track_drives(job(drives.dataset), drives, reading, Path(output))
+    log.info("%s", summary_text(summary))
+    summary.failed.stop_if_any("there are no tracks for")
 
 
 def submit(

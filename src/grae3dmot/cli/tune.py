@@ -38,7 +38,9 @@ def tune(
     ] = None,
     trials: Annotated[int, Option(min=1, max=10_000, help="The first has the defaults.")] = 50,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Of the halves and the search.")] = 0,
-    workers: Annotated[int | None, Option(min=1, help="Processes. [default: one a core]")] = None,
+    workers: Annotated[
+        int | None, Option("--workers", "--jobs", min=1, help="Processes. [default: one a core]")
+    ] = None,
     as_json: o.AsJson = False,
     force: Force = False,
 ) -> None:

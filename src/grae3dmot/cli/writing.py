@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
+    from grae3dmot.pipeline.track_drives import Summary
     from grae3dmot.pipeline.track_files import Tally
 
 Force = Annotated[
@@ -32,3 +33,11 @@ def tally_text(tally: "Tally", keeps_unlikely: str) -> str:
         f"{tally.predictions} of them predictions{unwritten if tally.unwritten else ''}; "
         f"{left_out} of {tally.detections} detections left out{f': {why}' if why else ''}"
     )
+
+
+def summary_text(summary: "Summary") -> str:
+    counts = f"{summary.tracked} tracked now, {summary.up_to_date} up to date"
+    files = summary.tracked + summary.up_to_date + len(summary.failed)
+    start = f"{summary.tally.path}: "
+    rest = tally_text(summary.tally, "--all-tracks").removeprefix(start)
+    return f"{start}{files} files, {counts}, {len(summary.failed)} failed; {rest}"

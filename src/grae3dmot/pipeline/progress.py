@@ -1,24 +1,52 @@
 """A progress bar for work that turns out to be slow."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sized
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
+_hidden = ContextVar("hidden", default=False)
 
 
-def progress(items: Iterable[T], what: str, unit: str = " scenes") -> Iterator[T]:
+def progress(
+    items: Iterable[T], what: str, unit: str = " scenes", total: int | None = None
+) -> Iterator[T]:
     """A bar on standard error, once the work has taken a moment. A log gets it less often."""
     delay_s, interval_s = (2, 1) if sys.stderr.isatty() else (20, 20)
     start, rest = time.monotonic(), iter(items)
     for done, item in enumerate(rest, 1):
         yield item
-        if time.monotonic() - start > delay_s:
+        if time.monotonic() - start > delay_s and not _hidden.get():
             from tqdm import tqdm  # a short run starts faster without it
 
-            total = len(items) if isinstance(items, Sized) else None
-            yield from tqdm(
-                rest, what, total, leave=False, mininterval=interval_s, unit=unit, initial=done
-            )
+            total = len(items) if isinstance(items, Sized) else total
+            with _messages_above_the_bar():
+                yield from tqdm(
+                    rest, what, total, leave=False, mininterval=interval_s, unit=unit, initial=done
+                )
             return
+
+
+@contextmanager
+def no_bars() -> Iterator[None]:
+    """For a part of some work that has a bar of its own."""
+    before = _hidden.set(True)
+    try:
+        yield
+    finally:
+        _hidden.reset(before)
+
+
+@contextmanager
+def _messages_above_the_bar() -> Iterator[None]:
+    from tqdm.contrib import DummyTqdmFile
+
+    with ExitStack() as undo:
+        for handler in logging.getLogger("grae3dmot").handlers:
+            if isinstance(handler, logging.StreamHandler) and handler.stream is sys.stderr:
+                undo.callback(handler.setStream, handler.setStream(DummyTqdmFile(sys.stderr)))
+        yield

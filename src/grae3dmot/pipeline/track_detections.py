@@ -1,45 +1,63 @@
 """From a detector's file to a file of tracks."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from grae3dmot.core.outputs import FileKind, FolderKind, Output, claim
+from grae3dmot.core.workers import started
+from grae3dmot.core.workers.interface import Workers
 from grae3dmot.datasets import load_format
-from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.source import Source
 from grae3dmot.pipeline.model_source import model_source
-from grae3dmot.pipeline.track_files import Tally, make_tracker, write_tracks
+from grae3dmot.pipeline.saved_scenes import scene_folder, tracked_scenes
+from grae3dmot.pipeline.shared_tracker import SharedTracker
+from grae3dmot.pipeline.track_files import Tally, TrackerRecipe, write_tracks
 from grae3dmot.pipeline.track_kinds import tracks_kind
 from grae3dmot.tracking.models import SHIPPED
 from grae3dmot.tracking.settings_file import read_rules
 
 
-def track_detections(
-    dataset: str,
-    source: Source,
-    path: Path,
-    *,
-    model: str | None,
-    settings: Path | None = None,
-    rules: dict[str, Any],
-    device: str,
-    threads: int,
-    force: bool,
-) -> Tally:
-    """Track the source's detections into `path`. Without a `model`, the data set's own is used.
+@dataclass(frozen=True)
+class Job:
+    """What `grae track` is told, apart from its inputs and its output."""
 
-    `rules` come before those of the `settings` file, and both before the data set's.
-    """
-    model = model or PROFILES[dataset].model
-    kind = tracks_kind(dataset, path)
-    output = claim_beside(path, kind, dataset, source, model, settings, force)
-    if settings is not None:
-        rules = read_rules(settings) | rules
-    with model_source(model) as found:
-        tracker = make_tracker(dataset, found, rules, threads, device=device)
+    recipe: TrackerRecipe  # its model may be an MLflow run
+    settings: Path | None = None  # its rules come after the recipe's, and before the data set's
+    force: bool = False
+    jobs: int = 1
+    scheduler: str | None = None
+
+    @contextmanager
+    def running(self) -> Iterator[tuple[SharedTracker, Workers]]:
+        recipe = self.recipe
+        rules = (read_rules(self.settings) if self.settings else {}) | recipe.rules
+        name = short_name(str(recipe.model))
+        with model_source(str(recipe.model)) as model, started(self.jobs, self.scheduler) as team:
+            yield SharedTracker(replace(recipe, model=model, rules=rules), name, team), team
+
+    def claim(self, path: Path, source: Source) -> Output:
+        dataset, model = self.recipe.dataset, str(self.recipe.model)
+        kind = tracks_kind(dataset, path)
+        return claim_beside(path, kind, dataset, source, model, self.settings, self.force)
+
+
+def track_detections(job: Job, source: Source, path: Path) -> Tally:
+    """Track the source's detections into `path`. Workers share its scenes."""
+    output = job.claim(path, source)
+    with job.running() as (tracker, workers):
+        return track_source(tracker, source, output, workers)
+
+
+def track_source(tracker: SharedTracker, source: Source, output: Output, workers: Workers) -> Tally:
+    """Every input comes through here, also each of a folder's."""
+    dataset = tracker.recipe.dataset
     scenes = load_format(dataset).read_scenes(source, False)
-    return write_tracks(dataset, scenes, tracker, short_name(model), output)
+    with scene_folder(output.path) as folder:
+        tracked = tracked_scenes(scenes, tracker, workers, folder)
+        return write_tracks(dataset, tracked, tracker.name, output)
 
 
 def short_name(path: str) -> str:

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,11 @@ class Tally:
         self.left_out.update(left_out | unread)
         self.left_out["unwritten"] += int((tracks.sources >= 0).sum()) - detected
 
+    def include(self, other: "Tally") -> None:
+        for name in ("frames", "tracks", "rows", "predictions", "detections", "unwritten"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.left_out.update(other.left_out)
+
 
 def make_tracker(
     dataset: str, model: str | Path, rules: dict[str, Any], threads: int, **compute: Any
@@ -67,8 +73,39 @@ def make_tracker(
     return tracker
 
 
+@dataclass
+class SceneTracks:
+    """All that a tracker has to say of one scene."""
+
+    boxes: Boxes
+    left_out: dict[str, int]  # detections, by the reason
+    was_trained_on: bool
+
+
+@dataclass(frozen=True)
+class TrackerRecipe:
+    """All that defines a tracker, as plain data. Each field reaches workers and fingerprints."""
+
+    dataset: str
+    model: str | Path
+    rules: dict[str, Any] = field(default_factory=dict)
+    device: str = "cpu"
+    threads: int = 1
+    segment_ops: str = "torch"
+
+    def build(self) -> Tracker:
+        compute = {"device": self.device, "segment_ops": self.segment_ops}
+        return make_tracker(self.dataset, self.model, self.rules, self.threads, **compute)
+
+    def track(self, tracker: Tracker, scene: Scene, show_frames: bool = False) -> SceneTracks:
+        """`tracker` is one that `build` gave."""
+        frames: Any = partial(progress, what="tracking", unit=" frames") if show_frames else iter
+        boxes = tracker.track_scene(scene, frames)
+        return SceneTracks(boxes, tracker.left_out, scene.key in tracker.trained_on)
+
+
 def write_tracks(
-    dataset: str, scenes: Iterable[Scene], tracker: Tracker, model: str, output: Output
+    dataset: str, tracked: Iterable[tuple[Scene, SceneTracks]], model: str, output: Output
 ) -> Tally:
     """`model` is the tracker's name, which the file records."""
     format_: Any = load_format(dataset)
@@ -76,13 +113,12 @@ def write_tracks(
     tally = Tally(output.path, no_room=PROFILES[dataset].no_room)
 
     def results() -> Iterator[tuple[Scene, Boxes]]:
-        for scene in progress(scenes, "tracking"):
-            tracks = tracker.track_scene(scene, lambda frames: progress(frames, "", " frames"))
-            if scene.key in tracker.trained_on:
+        for scene, tracks in progress(tracked, "tracking"):
+            if tracks.was_trained_on:
                 provenance.trained_on.append(scene.key)
-            written = format_.written_rows(scene, tracks) if tally.no_room else tracks
-            tally.add(scene, tracks, tracker.left_out, written)
-            yield scene, tracks
+            written = format_.written_rows(scene, tracks.boxes) if tally.no_room else None
+            tally.add(scene, tracks.boxes, tracks.left_out, written)
+            yield scene, tracks.boxes
 
     with output.writing() as path:
         format_.write_tracks(path, results(), provenance)

@@ -14,7 +14,7 @@ from grae3dmot.pipeline.folders import (
     tracks_path,
 )
 from grae3dmot.pipeline.params import Parameters
-from grae3dmot.pipeline.track_files import Tally, make_tracker, write_tracks
+from grae3dmot.pipeline.track_files import Tally, TrackerRecipe, write_tracks
 from grae3dmot.pipeline.track_kinds import tracks_kind
 
 
@@ -42,12 +42,14 @@ def track(
             force=force,
         )
     for label, output in outputs.items():
-        tracker = make_tracker(
+        recipe = TrackerRecipe(
             dataset,
             weights if label == MODEL else label,
             parameters.rules_of(label),
-            compute.threads,
             device=compute.device,
+            threads=compute.threads,
             segment_ops=compute.segment_ops,
         )
-        yield write_tracks(dataset, scenes_in(folder / EVAL_SCENES), tracker, label, output)
+        tracker = recipe.build()
+        tracked = ((s, recipe.track(tracker, s)) for s in scenes_in(folder / EVAL_SCENES))
+        yield write_tracks(dataset, tracked, label, output)

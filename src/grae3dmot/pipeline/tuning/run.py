@@ -6,15 +6,15 @@ from pathlib import Path
 
 from grae3dmot.core.errors import GraeError, require
 from grae3dmot.core.files import write_text
+from grae3dmot.core.workers import core_count, started
 from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.source import Source
 from grae3dmot.evaluation.compare import differences
 from grae3dmot.pipeline.model_source import model_source
 from grae3dmot.pipeline.runs import digest
 from grae3dmot.pipeline.track_detections import claim_beside, short_name
-from grae3dmot.pipeline.track_files import make_tracker
-from grae3dmot.pipeline.tuning import workers as processes
-from grae3dmot.pipeline.tuning.fingerprint import fingerprint
+from grae3dmot.pipeline.track_files import TrackerRecipe
+from grae3dmot.pipeline.tuning.fingerprint import bench_fingerprint
 from grae3dmot.pipeline.tuning.record import Record
 from grae3dmot.pipeline.tuning.search import best_of, search
 from grae3dmot.pipeline.tuning.sequences import halves, read_sequences
@@ -49,8 +49,8 @@ def tune(
     model, fixed = model or PROFILES[dataset].model, fixed or {}
     output = claim_beside(path, SETTINGS_FILE, dataset, source, model, settings, force)
     given = (read_rules(settings) if settings else {}) | fixed
-    with model_source(model) as found, processes.started(workers) as pool:
-        tracker = make_tracker(dataset, found, given, threads=1)
+    with model_source(model) as found, started(workers or core_count()) as pool:
+        tracker = TrackerRecipe(dataset, found, given).build()
         defaults = tracker.settings.model_dump(include=set(TrackerSettings.model_fields))
         if not (space := space_for(tracker, dataset, fixed)):
             raise GraeError("--set fixes every rule, so there is nothing to search")
@@ -65,7 +65,7 @@ def tune(
         whole.check(default_tracks)
         name = short_name(model)
         about = {"dataset": dataset, "model": name, "seed": seed, "fixed": fixed}
-        key = digest([fingerprint(whole, default_tracks), defaults, list(space), seed])
+        key = digest([bench_fingerprint(whole, default_tracks), defaults, list(space), seed])
         record = Record(key, f"{name} on {short_name(str(source.detections))}", about)
         if len(record):
             log.info("resuming: %d trials are on record in MLflow", len(record))

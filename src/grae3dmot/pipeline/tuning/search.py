@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import optuna
 
+from grae3dmot.core.workers.interface import Workers
 from grae3dmot.pipeline.cells import cell
 from grae3dmot.pipeline.tuning.record import Record
 from grae3dmot.pipeline.tuning.space import Rules, Space, near
 from grae3dmot.pipeline.tuning.trials import Bench, Figures
-from grae3dmot.pipeline.tuning.workers import Workers
 
 log = logging.getLogger(__name__)
 # Trials are proposed this many at a time, whatever the number of cores. So the same seed always

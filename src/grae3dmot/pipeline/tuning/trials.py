@@ -6,8 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +14,16 @@ import numpy as np
 from grae3dmot import evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.workers.interface import Workers
 from grae3dmot.datasets import load_format
 from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.source import Provenance, Source
 from grae3dmot.evaluation.files import Tracked, read_tracked
 from grae3dmot.evaluation.report import Comparable, labels_of
 from grae3dmot.evaluation.table import RowsResampled, row_scores
-from grae3dmot.pipeline.track_files import make_tracker
+from grae3dmot.pipeline.track_files import TrackerRecipe
 from grae3dmot.pipeline.tuning.sequences import Sequence
 from grae3dmot.pipeline.tuning.space import Rules
-from grae3dmot.pipeline.tuning.workers import Workers
 
 Figures = dict[str, float]  # the first is the one to maximise
 
@@ -43,8 +42,8 @@ class Bench:
         scenes = [sequence.detected for sequence in self.sequences]
         size = math.ceil(len(scenes) / workers.count)
         parts = [scenes[start : start + size] for start in range(0, len(scenes), size)]
-        rules = [trial for trial in trials for _ in parts]
-        done = workers.map(partial(_track, self.dataset, self.model), rules, parts * len(trials))
+        recipes = [TrackerRecipe(self.dataset, self.model, rules) for rules in trials]
+        done = workers.map(_track, product(recipes, parts))
         return [list(chain(*islice(done, len(parts)))) for _ in trials]
 
     def check(self, tracks: list[Boxes]) -> None:
@@ -92,9 +91,10 @@ class Bench:
         )
 
 
-def _track(dataset: str, model: str | Path, rules: Rules, scenes: list[Scene]) -> list[Boxes]:
+def _track(task: tuple[TrackerRecipe, list[Scene]]) -> list[Boxes]:
+    recipe, scenes = task
     with _quiet():
-        return list(map(make_tracker(dataset, model, rules, threads=1).track_scene, scenes))
+        return list(map(recipe.build().track_scene, scenes))
 
 
 @contextmanager

@@ -1,0 +1,138 @@
+"""Finding the files that folders and patterns stand for. Each holds a drive, or several."""
+
+import glob
+import logging
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.files import real_path
+from grae3dmot.core.outputs import head
+from grae3dmot.datasets.profiles import PROFILES, dataset_of
+
+log = logging.getLogger(__name__)
+RECORDS = ".grae"  # what a folder of our outputs remembers, and is known by
+_NEED_ROOT = ("nuscenes", "kitti")
+_ONLY_IF_NAMED = (*_NEED_ROOT, "waymo")  # a .bin or .pkl in a folder may be anything
+_NO_DRIVE = re.compile(r"\..*|~\$.*|(readme|licen[cs]e)\b.*|.*\.provenance\.json", re.IGNORECASE)
+_WILDCARD = re.compile(r"[*?[]")
+
+
+@dataclass
+class Drives:
+    dataset: str
+    paths: dict[Path, Path]  # by their names below the folder that holds them all
+
+
+def are_many(given: Sequence[Path], dataset: str | None, has_root: bool) -> bool:
+    """Whether the arguments stand for any number of files, and not for one input."""
+    first, *others = given
+    if others or _is_pattern(first):
+        return True
+    return _is_folder(first) and not has_root and dataset not in _NEED_ROOT
+
+
+def find_drives(
+    given: Sequence[Path],
+    dataset: str | None,
+    columns: Mapping[str, str],
+    output: Path | None = None,
+) -> Drives:
+    """`columns` are those of --column. With an `output`, no earlier output counts as a drive."""
+    if dataset is not None and dataset_of(Path(), dataset) in _NEED_ROOT:
+        raise GraeError(f"{dataset} is read as one data set; give one file or folder")
+    search, homes = _Search(dataset, columns, output), []
+    for argument in given:
+        known = len(search.found)
+        home = argument if _is_folder(argument) else argument.parent
+        if _is_pattern(argument):
+            home = Path(*takewhile(lambda part: not _WILDCARD.search(part), argument.parts))
+            if not (matches := sorted(glob.glob(str(argument), recursive=True))):  # noqa: PTH207
+                raise GraeError(f"{argument}: no file matches this pattern")
+        elif not os.path.lexists(argument):
+            raise GraeError(f"{argument}: no such file or folder")
+        else:
+            matches = [str(argument)]
+        for match in matches:
+            search.add(Path(match), is_named=True)
+        homes += [_plain(home)] * (len(search.found) > known)
+    kinds = sorted(set(search.found.values()))
+    if not kinds:
+        raise GraeError(
+            f"{listing(given, 3)}: found no table there. KITTI's files need --root and --split, "
+            "and Waymo's need --dataset waymo"
+        )
+    if len(kinds) > 1:
+        raise GraeError(f"{listing(given, 3)}: has files of {listing(kinds)}; give --dataset")
+    if search.texts:
+        log.warning("left out, since they have no table's header: %s", listing(search.texts))
+    top = os.path.commonpath(homes)
+    return Drives(kinds[0], {_plain(path).relative_to(top): path for path in search.found})
+
+
+class _Search:
+    def __init__(
+        self, dataset: str | None, columns: Mapping[str, str], output: Path | None
+    ) -> None:
+        self._dataset, self._columns, self._output = dataset, columns, output and real_path(output)
+        self.found: dict[Path, str] = {}  # with their formats
+        self.texts: list[Path] = []
+
+    def add(self, path: Path, is_named: bool = False, above: tuple[Path, ...] = ()) -> None:
+        is_skipped = _NO_DRIVE.fullmatch(path.name) and not (is_named and path.is_dir())
+        if is_skipped or self._is_output(path):
+            return
+        if not _is_folder(path):
+            if kind := self._kind(path, is_named):
+                self.found[path] = kind
+        elif (real := real_path(path)) not in above:  # links may form a loop
+            for entry in sorted(path.iterdir()):
+                self.add(entry, above=(*above, real))
+
+    def _is_output(self, path: Path) -> bool:
+        """Whether it lies in this run's output folder, or is that of any run."""
+        if (output := self._output) is None:
+            return False
+        is_inside = (output / RECORDS).is_dir() and real_path(path).is_relative_to(output)
+        return is_inside or (path / RECORDS).is_dir()
+
+    def _kind(self, path: Path, is_named: bool) -> str | None:
+        if path.is_dir():
+            kind = dataset_of(path, None)
+        else:
+            suffix = path.suffix.lower() or None
+            kind = next((name for name, p in PROFILES.items() if suffix in p.suffixes), "")
+        if self._dataset is None and kind in _ONLY_IF_NAMED:
+            return None
+        if self._dataset not in (None, kind):
+            return self._dataset if is_named and not kind else None
+        if path.suffix.lower() == ".txt" and path.is_file() and not self._has_header(path):
+            self.texts.append(path)
+            return None
+        return kind
+
+    def _has_header(self, path: Path) -> bool:
+        from grae3dmot.datasets.table.columns import BOX, meaning, renaming
+
+        renamed = renaming(self._columns)
+        lines = head(path, 2**16).decode("utf-8-sig", "replace").splitlines()[:50]
+        words = (set(re.split(r'[,;\t| "]', line)) for line in lines)
+        return any(sum(bool(meaning(w, renamed)) for w in line) >= len(BOX) for line in words)
+
+
+def _is_folder(path: Path) -> bool:
+    """A folder that is one recording, such as a bag, counts as a file."""
+    return path.is_dir() and dataset_of(path, None) in _NEED_ROOT
+
+
+def _is_pattern(path: Path) -> bool:
+    return bool(_WILDCARD.search(str(path))) and not os.path.lexists(path)
+
+
+def _plain(path: Path) -> Path:
+    """Absolute, and without `..`. Links stay, since outputs are named as the user sees them."""
+    return Path(os.path.normpath(path.absolute()))
