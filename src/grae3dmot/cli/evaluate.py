@@ -1,12 +1,15 @@
 """`grae evaluate` and `grae compare`."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
+from grae3dmot.cli.workers import Jobs, Scheduler
+from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.datasets.profiles import dataset_of
 
 if TYPE_CHECKING:
@@ -15,7 +18,14 @@ if TYPE_CHECKING:
 
 @o.reads
 def evaluate(
-    tracks: Annotated[Path, Argument(help="The output of grae track, or another tracker's.")],
+    tracks: Annotated[
+        list[Path],
+        Argument(
+            help="The output of grae track, or another tracker's. A folder or a pattern of tables "
+            "needs a folder of them as --labels.",
+            readable=False,
+        ),
+    ],
     dataset: o.Dataset = None,
     root: o.Root = None,
     split: o.Split = None,
@@ -24,18 +34,40 @@ def evaluate(
         bool, Option("--official", help="Run the benchmark's own package.")
     ] = False,
     as_json: o.AsJson = False,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
     *,
     reading: "ReadSettings",
 ) -> None:
     """Score tracks against labels."""
     from grae3dmot.cli.text import scores_text
     from grae3dmot.core.files import to_json
+    from grae3dmot.core.workers import started
     from grae3dmot.evaluation.files import read_labelled, score_file
+    from grae3dmot.evaluation.pooled import score_scenes
+    from grae3dmot.pipeline.drives import are_many
+    from grae3dmot.pipeline.failures import Failures
+    from grae3dmot.pipeline.score_drives import score_drives, shown_map
 
-    dataset = dataset_of(tracks, dataset)
-    source = o.make_source(root, split, labels, reading=reading)
-    scores = score_file(dataset, tracks, read_labelled(dataset, source), source, official)
+    failed = Failures()
+    with started(jobs, scheduler) as workers:
+        # Waymo's labels may be a folder too.
+        are_tables = (dataset or ("waymo" if tracks[0].suffix == ".bin" else "table")) == "table"
+        if labels and are_tables and are_many([labels], None, bool(root or split)):
+            scores, failed = score_drives(tracks, labels, reading, workers)
+        elif are_many(tracks, dataset, bool(root or split)):
+            raise GraeError(
+                f"{listing(tracks, 3)}: many tables need a folder of tables as --labels, "
+                "and KITTI's results need --root and --split"
+            )
+        else:
+            dataset = dataset_of(tracks[0], dataset)
+            source = o.make_source(root, split, labels, reading=reading)
+            scenes = read_labelled(dataset, source)
+            score = partial(score_scenes, map_=partial(shown_map, workers))
+            scores = score_file(dataset, tracks[0], scenes, source, official, score)
     print(to_json(scores.as_json()) if as_json else scores_text(scores))
+    failed.stop_if_any("the score leaves out")
 
 
 @o.reads

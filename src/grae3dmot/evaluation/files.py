@@ -1,5 +1,6 @@
 """Scoring a track file. Scenes that its weights were trained on never make the only score."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,12 @@ def read_tracked(dataset: str, path: Path, scenes: list[Scene], source: Source) 
 
 
 def score_file(
-    dataset: str, path: Path, scenes: list[Scene], source: Source, official: bool = False
+    dataset: str,
+    path: Path,
+    scenes: list[Scene],
+    source: Source,
+    official: bool = False,
+    score: Callable[[str, list[Scene], list[Boxes]], Report] = evaluation.score,
 ) -> Scores:
     tracked = read_tracked(dataset, path, scenes, source)
     if official and dataset in ("nuscenes", "waymo"):  # KITTI's is always the official one
@@ -62,8 +68,8 @@ def score_file(
         else:
             whole = score_waymo(path, scenes, source.labels)
     else:
-        whole = evaluation.score(dataset, tracked.scenes, tracked.tracks)
+        whole = score(dataset, tracked.scenes, tracked.tracks)
     rest, unseen = tracked.without(tracked.seen), None
     if tracked.seen and rest.scenes:
-        unseen = evaluation.score(dataset, rest.scenes, rest.tracks)
+        unseen = score(dataset, rest.scenes, rest.tracks)
     return Scores(whole, len(scenes), [s.name for s in scenes if s.key in tracked.seen], unseen)

@@ -32,7 +32,10 @@ class OutputFolder:
     dataset: str
 
     def check(self, drives: Drives) -> None:
-        if is_stream(self.path) or (self.path.exists() and not self.path.is_dir()):
+        is_like_a_file = self.path.suffix.lower() in PROFILES[self.dataset].suffixes
+        if (
+            is_like_a_file or is_stream(self.path) or self.path.exists()
+        ) and not self.path.is_dir():
             raise GraeError(f"{self.path}: is not a folder, which the output of many files must be")
         check_writable(self.path)
         real, outputs = real_path(self.path), dict[Path, Path]()

@@ -1,21 +1,17 @@
 """A tracker that can be sent to workers. Each builds its own, once."""
 
-import logging
 import socket
 import threading
 import uuid
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.fingerprints import content_of, fingerprint, installation
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.core.workers.interface import Unusable, Workers
 from grae3dmot.pipeline.track_files import SceneTracks, TrackerRecipe
 from grae3dmot.pipeline.tracker_files import files_of
-from grae3dmot.tracking.models import SHIPPED
 from grae3dmot.tracking.tracker import Tracker
 
 _built = threading.local()  # a Dask worker may have several threads, and a tracker has state
@@ -53,14 +49,6 @@ class SharedTracker:
         return self.recipe.track(self.own(), scene, show_frames)
 
     def _compile(self) -> None:
-        """Track a parked car, so that the workers find the kernels in numba's cache."""
-        frames = np.arange(5)
-        boxes = Boxes.of([(10, 0, 1, 4.5, 1.9, 1.6, 0)] * len(frames), scores=0.9, frames=frames)
-        tracker, log = self.own(), logging.getLogger("grae3dmot.tracking")
-        level = log.level
-        log.setLevel(logging.ERROR)  # what it says of this scene is not about the user's
-        try:
-            self.recipe.track(tracker, Scene("", "", "", ["car"], frames * 100_000, None, boxes))
-        finally:
-            log.setLevel(level)
-            _built.run = None  # this tracker would never say those things again
+        """So that the workers find the kernels in numba's cache."""
+        self.own()
+        self.recipe.build(warm_up=True)

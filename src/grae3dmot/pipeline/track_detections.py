@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from grae3dmot.core.outputs import FileKind, FolderKind, Output, claim
+from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.core.workers import started
 from grae3dmot.core.workers.interface import Workers
 from grae3dmot.datasets import load_format
@@ -16,7 +17,6 @@ from grae3dmot.pipeline.saved_scenes import scene_folder, tracked_scenes
 from grae3dmot.pipeline.shared_tracker import SharedTracker
 from grae3dmot.pipeline.track_files import Tally, TrackerRecipe, write_tracks
 from grae3dmot.pipeline.track_kinds import tracks_kind
-from grae3dmot.tracking.models import SHIPPED
 from grae3dmot.tracking.settings_file import read_rules
 
 

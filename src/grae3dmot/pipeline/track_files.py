@@ -93,8 +93,9 @@ class TrackerRecipe:
     threads: int = 1
     segment_ops: str = "torch"
 
-    def build(self) -> Tracker:
-        compute = {"device": self.device, "segment_ops": self.segment_ops}
+    def build(self, warm_up: bool = False) -> Tracker:
+        """Without `warm_up`, a bad file is refused before anything is compiled."""
+        compute = {"device": self.device, "segment_ops": self.segment_ops, "warm_up": warm_up}
         return make_tracker(self.dataset, self.model, self.rules, self.threads, **compute)
 
     def track(self, tracker: Tracker, scene: Scene, show_frames: bool = False) -> SceneTracks:

@@ -34,6 +34,18 @@ def collected() -> Iterator[list[logging.LogRecord]]:
 
 
 @contextmanager
+def silenced(module: str) -> Iterator[None]:
+    def never(_: logging.LogRecord) -> bool:
+        return False
+
+    logging.getLogger(module).addFilter(never)
+    try:
+        yield
+    finally:
+        logging.getLogger(module).removeFilter(never)
+
+
+@contextmanager
 def said_once() -> Iterator[None]:
     """No message is repeated, and of those that differ only in their details a few are shown."""
     kinds: dict[object, dict[str, logging.LogRecord]] = defaultdict(dict)

@@ -1,0 +1,257 @@
+"""Folders and patterns of tables through `grae track` and `grae evaluate`, in one process."""
+
+import json
+import logging
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from drives import NAMES, outputs, write_drives
+from support import CommandFailed, released_weights, scene_of
+
+from grae3dmot.core.fingerprints import installation
+from grae3dmot.core.shipped import SHIPPED
+from grae3dmot.core.workers.interface import Workers
+from grae3dmot.pipeline.saved_scenes import tracked_scenes
+from grae3dmot.pipeline.shared_tracker import SharedTracker
+from grae3dmot.pipeline.track_files import SceneTracks, TrackerRecipe
+from grae3dmot.tracking.tracker import Tracker
+
+KALMAN = "--model", "kalman"
+TRACK = "track", "drives", "-o", "out", *KALMAN
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_drives()
+
+
+@pytest.fixture
+def tracked(monkeypatch):
+    """The names of the scenes that were really tracked."""
+    names, track_scene = [], Tracker.track_scene
+
+    def counted(tracker, scene, *more, **options):
+        names.append(scene.name)
+        return track_scene(tracker, scene, *more, **options)
+
+    monkeypatch.setattr(Tracker, "track_scene", counted)
+    return names
+
+
+@pytest.fixture
+def said(grae):
+    lines, handler = [], logging.Handler()
+    handler.emit = lambda record: lines.append(record.getMessage())
+    logging.getLogger("grae3dmot").addHandler(handler)
+    return lines
+
+
+def edit(name, old, new):
+    """Of the same size and date."""
+    status, text = Path(name).stat(), Path(name).read_bytes()
+    assert old in text and len(old) == len(new)
+    Path(name).write_bytes(text.replace(old, new, 1))
+    os.utime(name, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def test_a_folder_a_pattern_and_its_expansion_give_each_files_own_output(grae, said):
+    for name in NAMES:
+        grae("track", f"drives/{name}", "-o", f"alone/{name}", *KALMAN)
+    for name in (".a.csv", "~$a.csv", "README.txt", ".git/a.csv", "a.csv.provenance.json"):
+        Path("drives", name).parent.mkdir(exist_ok=True)
+        shutil.copy("drives/a.csv", f"drives/{name}")
+    for name in ("notes.txt", "README.md", "sweep.bin"):
+        Path("drives", name).write_text("the x and y of each class")
+    Path("drives/day2/loop").symlink_to("..")
+    for number, given in enumerate(
+        [["drives"], ["drives/*"], sorted(Path("drives").glob("[!.]*"))]
+    ):
+        grae("track", *given, "-o", f"out{number}", *KALMAN)
+        assert outputs(f"out{number}") == outputs("alone")
+    assert said[-1].startswith("out2: 4 files, 4 tracked now, 0 up to date, 0 failed; ")
+    assert any("no table's header: drives/notes.txt" in line for line in said)
+    grae("track", "drives/b.csv", "-o", "one/", *KALMAN)
+    grae("track", "drives/b.c*", "-o", "matched", *KALMAN)
+    assert outputs("one") == outputs("matched") == {"b.csv": outputs("alone")["b.csv"]}
+
+
+def test_a_table_may_end_in_txt_and_have_wildcards_in_its_name(grae):
+    Path("drives/a.csv").rename("drives/[1].txt")
+    grae(*TRACK)
+    grae("track", "drives/[1].txt", "-o", "one.txt", *KALMAN)
+    assert Path("out/[1].txt").read_bytes() == Path("one.txt").read_bytes()
+
+
+def test_outputs_among_the_inputs_are_not_read(grae, tracked):
+    for given in ("drives", "drives", "drives/**/*.*"):
+        grae("track", given, "-o", "drives/out", *KALMAN)
+    assert len(tracked) == 4
+    grae("track", "drives", "-o", "drives/other", *KALMAN)
+    assert sorted(outputs("drives/out")) == sorted(outputs("drives/other")) == NAMES
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("drives -o drives --force", "holds an input"),
+        ("drives -o drives/day2 --force", "holds an input"),
+        ("drives -o linked --force", "holds an input, drives/b.csv"),
+        ("drives -o boxes.csv --force", "is not a folder"),
+        ("drives -o new.csv", "is not a folder"),
+        ("drives/*.tsv -o out", "no file matches"),
+        ("drives/a.csv drives/none.csv -o out", "none.csv: no such file"),
+        ("drives/a.csv drives/b.csv --root . --split val -o out", "give one input"),
+        ("kitti -o out", "KITTI's files need --root and --split"),
+        ("drives -o out --model none", "is not a weights file"),
+        ("drives -o out --jobs 2 --scheduler tcp://127.0.0.1:0", "not both"),
+    ],
+)
+def test_a_faulty_command_changes_nothing(grae, arguments, message):
+    Path("linked").mkdir()
+    Path("linked/a.csv").symlink_to("../drives/b.csv")
+    Path("kitti").mkdir()
+    Path("kitti/0000.txt").write_text("0 Car -1 -1 0 500 150 700 250 1.5 1.6 4 0 1.5 15 0 0.9\n")
+    before = outputs("."), sorted(Path().rglob("*"))
+    with pytest.raises(CommandFailed, match=message):
+        grae("track", *arguments.split())
+    assert (outputs("."), sorted(Path().rglob("*"))) == before
+
+
+def test_only_what_changed_is_tracked_again(grae, tracked, said, monkeypatch):
+    def repeated(*options):
+        tracked.clear()
+        grae("track", "drives", "-o", "out", *(options or KALMAN))
+        return len(tracked)
+
+    assert repeated() == 4
+    first, totals = outputs("out"), said[-1].partition(";")[2]
+    Path("drives/a.csv").touch()
+    assert repeated() == 0
+    assert said[-1] == f"out: 4 files, 0 tracked now, 4 up to date, 0 failed;{totals}"
+    Path("out/a.parquet").unlink()
+    edit("out/b.csv", b"car", b"bus")
+    assert repeated() == 2 and outputs("out") == first
+    edit("drives/a.csv", b"car", b"bus")
+    assert repeated() == 1 and outputs("out") != first
+
+    for change in (
+        ["--set", "min_score=0.5"],
+        ["--class-map", "bus=car"],
+        ["--settings", "s.yaml"],
+    ):
+        Path("s.yaml").write_text("min_score: 0.2")
+        assert [repeated(*KALMAN, *change) for _ in range(2)] == [4, 0]
+    Path("s.yaml").write_text("min_score: 0.3")
+    assert repeated(*KALMAN, "--settings", "s.yaml") == 4
+    for weights in (SHIPPED["default"], released_weights(2)):
+        shutil.copy(weights, "weights")
+        assert [repeated("--model", "weights") for _ in range(2)] == [4, 0]
+    monkeypatch.setitem(installation(), "grae3dmot", "a later one")
+    assert repeated("--model", "weights") == 4
+
+
+def test_a_bad_file_is_named_and_its_earlier_output_is_set_aside(grae, said):
+    grae(*TRACK)
+    before = outputs("out")
+    Path("drives/b.csv").write_text("timestamp,class,score,x\n")
+    Path("drives/gone.csv").symlink_to("none")
+    Path("out/day2/a.csv").write_text("mine")
+    with pytest.raises(
+        CommandFailed, match=r"for drives/b.csv, drives/day2/a.csv, drives/gone.csv"
+    ):
+        grae(*TRACK)
+    assert any(line.startswith("error: drives/b.csv: has no column") for line in said)
+    assert any("out/day2/a.csv: exists, and is not a table of tracks" in line for line in said)
+    assert "5 files, 0 tracked now, 2 up to date, 3 failed" in said[-1]
+    assert outputs("out/.grae/stale") == {"b.csv": before.pop("b.csv")}
+    assert outputs("out") == before | {"day2/a.csv": b"mine"}
+
+
+def test_an_input_that_changes_while_it_is_tracked_is_not_done(grae, monkeypatch):
+    track_scene = Tracker.track_scene
+
+    def growing(tracker, scene, *more, **options):
+        with Path("drives/b.csv").open("a") as file:
+            file.write("\n")
+        return track_scene(tracker, scene, *more, **options)
+
+    monkeypatch.setattr(Tracker, "track_scene", growing)
+    with pytest.raises(CommandFailed, match=r"no tracks for drives/b.csv\s*$"):
+        grae(*TRACK)
+    assert "b.csv" not in outputs("out")
+
+
+def test_an_interrupted_table_goes_on_with_its_unfinished_and_changed_scenes(grae, tracked):
+    command, track_scene = ("track", "boxes.csv", *KALMAN, "-o"), Tracker.track_scene
+
+    def interrupted(tracker, scene, *more, **options):
+        if len(tracked) == 3:
+            raise KeyboardInterrupt
+        return track_scene(tracker, scene, *more, **options)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(CommandFailed):
+        patch.setattr(Tracker, "track_scene", interrupted)
+        grae(*command, "resumed.csv")
+    edit("boxes.csv", b"car", b"bus")
+    tracked.clear()
+    grae(*command, "resumed.csv")
+    assert tracked == ["sim0-n000", "sim0-n003"] and not list(Path().glob(".*"))
+    grae(*command, "unbroken.csv")
+    assert Path("resumed.csv").read_bytes() == Path("unbroken.csv").read_bytes()
+
+
+def test_a_saved_scene_keeps_the_columns_of_a_subclass(tmp_path):
+    scene, tracker = scene_of(), SharedTracker(TrackerRecipe("table", "kalman"), "", Workers())
+    boxes = tracker.own().track_scene(scene, details=True)
+    for made in (boxes, None):
+        tracker.track = lambda *_, made=made, **__: SceneTracks(made, {}, False)
+        ((_, found),) = tracked_scenes([scene], tracker, Workers(), tmp_path / "saved")
+        assert type(found.boxes) is type(boxes)
+        np.testing.assert_equal(vars(found.boxes), vars(boxes))
+
+
+def figures(value, name=""):
+    if not isinstance(value, dict):
+        return {name: value}
+    return {k: v for key, own in value.items() for k, v in figures(own, f"{name}/{key}").items()}
+
+
+def test_a_folders_score_is_that_of_one_table_with_all_its_rows(grae):
+    # Only the other drives' labels can tell that this one's "person" is their "pedestrian".
+    for name in ("labels/b.csv", "labels.csv"):
+        rows = Path(name).read_text().splitlines(keepends=True)
+        Path(name).write_text("".join(r for r in rows if not ("n002" in r and "pedestrian" in r)))
+    grae(*TRACK)
+    grae("track", "boxes.csv", "-o", "tracks.csv", *KALMAN)
+    assert b"pedestrian" in outputs("out")["b.csv"]
+    Path("out/b.csv").write_bytes(outputs("out")["b.csv"].replace(b"pedestrian", b"person"))
+    whole = json.loads(grae("evaluate", "tracks.csv", "--labels", "labels.csv", "--json"))
+    for given in (["out"], ["out/**/*.*"], [f"out/{name}" for name in NAMES]):
+        pooled = json.loads(grae("evaluate", *given, "--labels", "labels", "--json"))
+        assert figures(pooled) == pytest.approx(figures(whole), rel=1e-12)
+    assert 0 < whole["hota"] < 100
+
+
+def test_a_drive_that_cannot_be_scored_is_never_left_out_in_silence(grae, said):
+    grae(*TRACK)
+    grae("evaluate", "out/day2/*.csv", "--labels", "labels")
+    assert "tracks were not given: labels/a.csv, labels/a.parquet, labels/b.csv" in said[-1]
+    Path("out/b.csv").rename("out/c.csv")
+    Path("out/day2/a.csv").write_text("broken")
+    with pytest.raises(CommandFailed, match=r"leaves out labels/b.csv, out/c.csv, out/day2/a.csv"):
+        grae("evaluate", "out", "--labels", "labels")
+    with pytest.raises(CommandFailed, match="need a folder of tables as --labels"):
+        grae("evaluate", "out", "--labels", "labels.csv")
+
+
+def test_drives_that_the_weights_were_trained_on_are_scored_apart(grae):
+    grae(*TRACK)
+    rest = grae("evaluate", "out/a.*", "out/day2/a.csv", "--labels", "labels", "--json")
+    record = {"format_version": 1, "model": "m", "trained_on": ["table/sim0-n002/0"]}
+    Path("out/b.csv.provenance.json").write_text(json.dumps(record))
+    scores = json.loads(grae("evaluate", "out", "--labels", "labels", "--json"))
+    assert (scores["trained_on"], scores["unseen"]) == (["sim0-n002"], json.loads(rest))

@@ -1,0 +1,21 @@
+"""The interface to workers: order, bounded work in flight, and messages."""
+
+import logging
+from functools import partial
+
+from grae3dmot.core.workers import started
+
+NOTE = partial(logging.getLogger("grae3dmot.tracking").info, "%s is odd")
+
+
+def test_items_are_drawn_as_results_are_used_and_messages_are_not_repeated(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("grae3dmot"), "handlers", [caplog.handler])
+    monkeypatch.setattr(logging.getLogger("grae3dmot"), "propagate", False)
+    caplog.set_level(logging.INFO, "grae3dmot")
+    with started(2) as workers:
+        items = iter(range(100))
+        assert next(workers.map(str, items)) == "0" and next(items) < 10
+        assert next(workers.as_finished(str, items)) and next(items) < 20
+        assert list(workers.map(str, range(100))) == list(map(str, range(100)))
+        list(workers.map(NOTE, "aabcadefd"))
+    assert caplog.messages == ["a is odd", "b is odd", "c is odd", "d is odd (and 2 more like it)"]

@@ -1,0 +1,32 @@
+"""Scoring in parts gives what scoring all at once does."""
+
+import pickle
+
+import msgspec
+import numpy as np
+import pytest
+
+from grae3dmot import Tracker, evaluation
+from grae3dmot.datasets.simulator.mini import simulated_scenes
+from grae3dmot.evaluation import pooled
+
+
+def by_pickle(function, items):
+    return (pickle.loads(pickle.dumps(function(pickle.loads(pickle.dumps(i))))) for i in items)
+
+
+def rounded(report):
+    return msgspec.json.Decoder(float_hook=lambda text: round(float(text), 9)).decode(
+        msgspec.json.encode(vars(report))
+    )
+
+
+@pytest.mark.parametrize("dataset", ["nuscenes", "waymo", "table"])
+def test_a_part_for_each_scene_changes_no_figure(dataset, monkeypatch):
+    style = "waymo" if dataset == "waymo" else "nuscenes"
+    scenes = [scene for scene, _ in simulated_scenes(style, 0, 3, 12, 12)]
+    tracks = list(map(Tracker("kalman").track_scene, scenes))
+    monkeypatch.setattr(pooled, "_BOXES_IN_A_PART", 1)
+    whole = evaluation.score(dataset, scenes, tracks)
+    assert rounded(pooled.score_scenes(dataset, scenes, tracks, by_pickle)) == rounded(whole)
+    assert np.nan_to_num(whole.main_score) > 0
