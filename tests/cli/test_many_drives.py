@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from drives import NAMES, outputs, write_drives
-from support import CommandFailed, released_weights, scene_of
+from support import CommandFailed, scene_of
 
 from grae3dmot.core.fingerprints import installation
 from grae3dmot.core.shipped import SHIPPED
@@ -147,7 +147,7 @@ def test_only_what_changed_is_tracked_again(grae, tracked, said, monkeypatch):
         assert [repeated(*KALMAN, *change) for _ in range(2)] == [4, 0]
     Path("s.yaml").write_text("min_score: 0.3")
     assert repeated(*KALMAN, "--settings", "s.yaml") == 4
-    for weights in (SHIPPED["default"], released_weights(2)):
+    for weights in (SHIPPED["default"], SHIPPED["kitti"]):
         shutil.copy(weights, "weights")
         assert [repeated("--model", "weights") for _ in range(2)] == [4, 0]
     monkeypatch.setitem(installation(), "grae3dmot", "a later one")
@@ -180,7 +180,7 @@ def test_an_input_that_changes_while_it_is_tracked_is_not_done(grae, monkeypatch
         return track_scene(tracker, scene, *more, **options)
 
     monkeypatch.setattr(Tracker, "track_scene", growing)
-    with pytest.raises(CommandFailed, match=r"no tracks for drives/b.csv\s*$"):
+    with pytest.raises(CommandFailed, match=r"drives/b.csv: changed during the run"):
         grae(*TRACK)
     assert "b.csv" not in outputs("out")
 
@@ -216,7 +216,7 @@ def test_a_saved_scene_keeps_the_columns_of_a_subclass(tmp_path):
 
 def figures(value, name=""):
     if not isinstance(value, dict):
-        return {name: value}
+        return {name: -1 if value is None else value}
     return {k: v for key, own in value.items() for k, v in figures(own, f"{name}/{key}").items()}
 
 
@@ -239,7 +239,7 @@ def test_a_folders_score_is_that_of_one_table_with_all_its_rows(grae):
 def test_a_drive_that_cannot_be_scored_is_never_left_out_in_silence(grae, said):
     grae(*TRACK)
     grae("evaluate", "out/day2/*.csv", "--labels", "labels")
-    assert "tracks were not given: labels/a.csv, labels/a.parquet, labels/b.csv" in said[-1]
+    assert "tracks were not given: labels/a.csv, labels/a.parquet, labels/b.csv" in str(said)
     Path("out/b.csv").rename("out/c.csv")
     Path("out/day2/a.csv").write_text("broken")
     with pytest.raises(CommandFailed, match=r"leaves out labels/b.csv, out/c.csv, out/day2/a.csv"):

@@ -45,7 +45,7 @@ def find_drives(
     """`columns` are those of --column. With an `output`, no earlier output counts as a drive."""
     if dataset is not None and dataset_of(Path(), dataset) in _NEED_ROOT:
         raise GraeError(f"{dataset} is read as one data set; give one file or folder")
-    search, homes = _Search(dataset, columns, output), []
+    search, homes = _Search(given, dataset, columns, output), []
     for argument in given:
         known = len(search.found)
         home = argument if _is_folder(argument) else argument.parent
@@ -76,9 +76,14 @@ def find_drives(
 
 class _Search:
     def __init__(
-        self, dataset: str | None, columns: Mapping[str, str], output: Path | None
+        self,
+        given: Sequence[Path],
+        dataset: str | None,
+        columns: Mapping[str, str],
+        output: Path | None,
     ) -> None:
-        self._dataset, self._columns, self._output = dataset, columns, output and real_path(output)
+        self._given, self._dataset, self._columns = list(given), dataset, columns
+        self._output = output and real_path(output)
         self.found: dict[Path, str] = {}  # with their formats
         self.texts: list[Path] = []
 
@@ -89,13 +94,16 @@ class _Search:
         if not _is_folder(path):
             if kind := self._kind(path, is_named):
                 self.found[path] = kind
-        elif (real := real_path(path)) not in above:  # links may form a loop
+        elif not any(folder.is_relative_to(real_path(path)) for folder in above):  # a loop of links
             for entry in sorted(path.iterdir()):
-                self.add(entry, above=(*above, real))
+                self.add(entry, above=(*above, real_path(path)))
 
     def _is_output(self, path: Path) -> bool:
-        """Whether it lies in this run's output folder, or is that of any run."""
-        if (output := self._output) is None:
+        """Whether it lies in this run's output folder, or is that of any run.
+
+        What is the only argument is meant, though.
+        """
+        if (output := self._output) is None or self._given == [path]:
             return False
         is_inside = (output / RECORDS).is_dir() and real_path(path).is_relative_to(output)
         return is_inside or (path / RECORDS).is_dir()
