@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from grae3dmot.cli import evaluate, project, stages, tools, track, tune, weights
+from grae3dmot.cli import diagnose, evaluate, project, stages, tools, track, tune, view, weights
 from grae3dmot.cli.terminal import prepare_streams
 from grae3dmot.core.errors import GraeError
 
@@ -24,7 +24,8 @@ def _app(description: str) -> typer.Typer:
 
 app = _app("Online 3D multi-object tracking: detector boxes in, tracks out.")
 for command in (
-    *(track.track, evaluate.evaluate, evaluate.compare, tune.tune, tools.view, track.submit),
+    *(track.track, evaluate.evaluate, diagnose.diagnose, evaluate.compare, tune.tune, view.view),
+    track.submit,
     *(tools.info, tools.benchmark, tools.simulate, project.use, project.report, project.ablations),
     *(weights.export, weights.convert),
 ):

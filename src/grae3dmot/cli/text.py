@@ -1,12 +1,14 @@
 """Scores as plain-text tables."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from grae3dmot.pipeline.cells import PERCENTAGES, cell
 
 if TYPE_CHECKING:
+    from grae3dmot.evaluation.diagnosis.costs import Diagnosis
     from grae3dmot.evaluation.files import Scores
     from grae3dmot.evaluation.report import Report
     from grae3dmot.pipeline.tuning.verdict import Verdict
@@ -91,6 +93,43 @@ def comparison_text(result: Mapping[str, Any]) -> str:
         )
     if result["objects"]:
         parts.append(f"Objects that differ most, in frames tracked:\n{table(result['objects'])}")
+    return "\n\n".join(parts)
+
+
+def diagnosis_text(diagnosis: "Diagnosis", commands: list[str]) -> str:
+    from grae3dmot.evaluation.diagnosis.causes import CAUSES
+    from grae3dmot.evaluation.diagnosis.costs import METHOD, points
+
+    causes = [
+        {"cause": CAUSES[name].title, "cost": points(cost), "rows": diagnosis.counts[name]}
+        for name, cost in sorted(diagnosis.costs.items(), key=lambda item: -item[1])
+    ]
+    causes.append({"cause": "joint", "cost": points(diagnosis.joint)})
+    causes.append(
+        {"cause": "all, 100 - HOTA", "cost": points(100 - diagnosis.hota)}
+        | {"rows": sum(diagnosis.counts.values())}
+    )
+    opening = f"HOTA {points(diagnosis.hota)}, from {diagnosis.extent_text}."
+    parts = [
+        textwrap.fill(" ".join([opening, *diagnosis.notes]), 100),
+        f"{textwrap.fill(METHOD, 100)}\n{table(causes)}",
+    ]
+    for name, split in diagnosis.splits.items():
+        rows = [
+            {name: part.name, "labels": part.labels}
+            | ({} if part.hota is None else {"own HOTA": points(part.hota)})
+            | {CAUSES[cause].short: points(cost) for cause, cost in part.costs.items()}
+            for part in split
+        ]
+        parts.append(f"The costs by {diagnosis.split_titles[name]}:\n{table(rows)}")
+    cases = [
+        cell("", f"{number}. {CAUSES[case.cause].title}, cost {points(case.cost)}, ")
+        + cell("", f"{case.place}: {case.text}")
+        + f"\n   {command}"
+        for number, (case, command) in enumerate(zip(diagnosis.cases, commands, strict=True), 1)
+    ]
+    if cases:
+        parts.append("\n".join(["The worst cases, with the worst of each cause:", *cases]))
     return "\n\n".join(parts)
 
 

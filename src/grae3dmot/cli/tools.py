@@ -1,4 +1,4 @@
-"""`grae view`, `info`, `benchmark` and `simulate`."""
+"""`grae info`, `benchmark` and `simulate`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,50 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
-from grae3dmot.cli.terminal import as_text
 from grae3dmot.cli.writing import Force
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.datasets.profiles import dataset_of
 
 if TYPE_CHECKING:
     from grae3dmot.datasets.settings import ReadSettings
-
-
-@o.reads
-def view(
-    tracks: Annotated[Path, Argument(help="The output of grae track, or another tracker's.")],
-    reading: "ReadSettings",
-    output: Annotated[
-        Path | None,
-        Option(
-            "--output", "-o", help="A .gif, .mp4 or .rrd. [default: open Rerun]", readable=False
-        ),
-    ] = None,
-    dataset: o.Dataset = None,
-    root: o.Root = None,
-    split: o.Split = None,
-    labels: o.Labels = None,
-    poses: o.Poses = None,
-    scene: Annotated[str | None, Option(help="Its name. [default: the first]")] = None,
-    min_score: Annotated[float, Option(min=0, max=1, help="Weaker boxes are hidden.")] = 0.3,
-    radius: Annotated[
-        float | None, Option(min=1, help="Metres from the middle to the edge.")
-    ] = None,
-    force: Force = False,
-) -> None:
-    """Draw one scene's tracks from above; with labels, their errors too."""
-    from grae3dmot.viewer.view import view_file
-
-    view_file(
-        dataset_of(tracks, dataset),
-        tracks,
-        o.make_source(root, split, labels, poses, reading=reading),
-        output,
-        scene_name=scene and as_text(scene),
-        min_score=min_score,
-        radius_m=radius,
-        force=force,
-    )
 
 
 def info(

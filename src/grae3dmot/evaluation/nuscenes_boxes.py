@@ -12,7 +12,7 @@ _RACKED = ("bicycle", "motorcycle")
 
 def prepare(scene: Scene, boxes: Boxes) -> Boxes:
     """Filter, replace each score by its track's mean, and fill the gaps in tracks."""
-    boxes = with_mean_scores(boxes[_counted(scene, boxes)])
+    boxes = with_mean_scores(boxes[counted(scene, boxes)])
     filled = _gap_boxes(boxes[_by_track(boxes)[0]], scene.timestamps_us)
     return Boxes.concatenate([boxes, filled]).in_frame_order()
 
@@ -34,7 +34,7 @@ def _by_track(boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
     return np.argsort(first[track], kind="stable"), np.bincount(track)[np.argsort(first)]
 
 
-def _counted(scene: Scene, boxes: Boxes) -> np.ndarray:
+def counted(scene: Scene, boxes: Boxes) -> np.ndarray:
     keep = ~boxes.flagged(NO_POINTS)
     if "racks" not in scene.extras or scene.poses is None:
         return keep  # simulated scenes have no map, and no class has a range

@@ -1,1 +1,1 @@
-"""A scene from above: as a GIF or MP4, or as a Rerun 3D recording."""
+"""Pictures of tracks: a scene as a GIF, an MP4 or a Rerun recording, and a diagnosis as a page."""

@@ -10,6 +10,7 @@ from grae3dmot.core.errors import GraeError, require
 from grae3dmot.core.files import atomic
 from grae3dmot.core.outputs import FileKind, head
 from grae3dmot.core.scene import Scene
+from grae3dmot.viewer.moments import WHOLE, Focus
 from grae3dmot.viewer.pictures import SIZE, images
 from grae3dmot.viewer.recording import APPLICATION, record
 
@@ -30,7 +31,9 @@ def _is_clip(path: Path) -> bool:
 CLIP = FileKind("a clip", (".gif", ".mp4", ".rrd"), _is_clip)
 
 
-def render(path: Path, scene: Scene, tracks: Boxes, radius_m: float | None = None) -> None:
+def render(
+    path: Path, scene: Scene, tracks: Boxes, radius_m: float | None = None, focus: Focus = WHOLE
+) -> None:
     """Write the kind of `CLIP` that `path` ends in.
 
     It plays at the data's own speed, but at 4 frames a second or more.
@@ -40,10 +43,10 @@ def render(path: Path, scene: Scene, tracks: Boxes, radius_m: float | None = Non
     step_s = (
         float(np.clip(np.median(np.diff(scene.times_s)), 0.02, 0.25)) if len(scene) > 1 else 0.25
     )
-    frames = images(scene, tracks, radius_m)
+    frames = images(scene, tracks, radius_m, focus)
     with atomic(path) as scratch:
         if path.suffix.lower() == ".rrd":
-            record(scene, tracks, scratch)
+            record(scene, tracks, scratch, focus)
         elif path.suffix.lower() == ".mp4":
             require("video", "imageio_ffmpeg")
             import imageio_ffmpeg

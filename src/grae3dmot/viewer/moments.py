@@ -10,10 +10,13 @@ import numpy as np
 from grae3dmot.core.boxes import IGNORED, NO_POINTS, Boxes
 from grae3dmot.core.geometry import yaw_of
 from grae3dmot.core.scene import Scene
+from grae3dmot.evaluation.names import object_name, track_name
 from grae3dmot.evaluation.nuscenes_matching import Matcher
 
 Colour = tuple[int, int, int]
 EGO_COLOUR = (255, 255, 255)
+LABEL_COLOUR = (120, 126, 138)
+FOLLOWED_COLOURS = {"object": (255, 255, 255), "track": (255, 240, 0)}
 ERROR_COLOURS = {
     "miss": (255, 72, 72),
     "false track": (255, 176, 32),
@@ -29,16 +32,49 @@ def colour_of(identity: int) -> Colour:
     return int(red * 255), int(green * 255), int(blue * 255)
 
 
+@dataclass(frozen=True)
+class Focus:
+    """The part of a scene to show, and the ids of what to follow in it."""
+
+    span_s: tuple[float, float] = (0.0, np.inf)
+    track: int | None = None
+    object: int | None = None
+
+    @property
+    def follows(self) -> bool:
+        return self.track is not None or self.object is not None
+
+    def shows(self, times_s: np.ndarray) -> np.ndarray:
+        return (self.span_s[0] <= times_s) & (times_s <= self.span_s[1])
+
+    def followed(self, scene: Scene, tracks: Boxes) -> dict[str, tuple[str, Boxes]]:
+        """The name and the boxes of the object and of the track."""
+        followed = {}
+        if self.object is not None and (labels := scene.labels) is not None:
+            followed["object"] = object_name(scene, self.object), labels[labels.ids == self.object]
+        if self.track is not None:
+            followed["track"] = track_name(scene, self.track), tracks[tracks.ids == self.track]
+        return followed
+
+
+WHOLE = Focus()
+
+
 @dataclass
 class Moment:
     time_s: float
     ego: np.ndarray  # (0 or 1, 7)
     tracks: Boxes
+    names: list[str]  # of the tracks
     trails: dict[int, list[np.ndarray]]
     errors: dict[str, Boxes]
+    labels: Boxes  # only when something is followed
+    followed: dict[str, tuple[str, np.ndarray]]  # its caption and (0 or 1, 7) box
 
 
-def moments(scene: Scene, tracks: Boxes) -> Iterator[Moment]:
+def moments(scene: Scene, tracks: Boxes, focus: Focus = WHOLE) -> Iterator[Moment]:
+    labels = ((focus.follows and scene.labels) or Boxes.of()).by_frame(len(scene))
+    followed, shown = focus.followed(scene, tracks), focus.shows(scene.times_s)
     errors = {
         name: boxes.by_frame(len(scene)) for name, boxes in find_errors(scene, tracks).items()
     }
@@ -50,14 +86,22 @@ def moments(scene: Scene, tracks: Boxes) -> Iterator[Moment]:
             past[identity].append((time, centre))
             while past[identity][0][0] < time - _TRAIL_S:
                 past[identity].popleft()
+        if not shown[frame]:
+            continue
         ego = np.zeros((0, 7))
         if scene.poses is not None:
             pose = scene.poses[frame]
             ego = np.array([[*pose[:3, 3], 4.6, 1.9, 1.6, yaw_of(pose)]])
         trails = {i: [centre for _, centre in past[i]] for i in boxes.ids.tolist()}
-        yield Moment(
-            time, ego, boxes, trails, {name: parts[frame] for name, parts in errors.items()}
-        )
+        # Our nuScenes ids start with their scene's name.
+        names = [track_name(scene, i).removeprefix(f"{scene.name}_") for i in trails]
+        marks = {}
+        for what, (name, own) in followed.items():
+            now = own[own.frames == frame]
+            state = scene.class_names[now.classes[0]] if len(now) else "not in this frame"
+            marks[what] = f"{what} {name}: {state}", now.geometry
+        wrong = {name: parts[frame] for name, parts in errors.items()}
+        yield Moment(time, ego, boxes, names, trails, wrong, labels[frame], marks)
 
 
 def find_errors(scene: Scene, tracks: Boxes) -> dict[str, Boxes]:

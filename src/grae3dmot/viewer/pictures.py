@@ -8,11 +8,22 @@ from PIL import Image, ImageDraw, ImageFont
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.geometry import as_complex, footprint
 from grae3dmot.core.scene import Scene
-from grae3dmot.viewer.moments import EGO_COLOUR, ERROR_COLOURS, Moment, colour_of, moments
+from grae3dmot.viewer.moments import (
+    EGO_COLOUR,
+    ERROR_COLOURS,
+    FOLLOWED_COLOURS,
+    LABEL_COLOUR,
+    Focus,
+    Moment,
+    colour_of,
+    moments,
+)
 
 SIZE = 640  # pixels a side
 _SUPERSAMPLE = 2
+_NAME_LENGTH = 6  # of a longer id, only the end is drawn
 _BACKGROUND, _GRID, _TEXT = (18, 21, 27), (36, 41, 50), (222, 226, 232)
+_LABEL_FILL = (58, 63, 74)
 
 
 def draw(moment: Moment, centre: complex, radius_m: float, title: str) -> Image.Image:
@@ -33,20 +44,22 @@ def draw(moment: Moment, centre: complex, radius_m: float, title: str) -> Image.
     ):
         pen.line([(x, 0), (x, size)], _GRID, 2)
         pen.line([(0, y), (size, y)], _GRID, 2)
+    for corners in footprint(moment.labels.geometry):
+        pen.polygon(pixels(corners), _LABEL_FILL, LABEL_COLOUR, 2)
     for identity, trail in moment.trails.items():
         red, green, blue = colour_of(identity)
         pen.line(pixels(as_complex(np.array(trail))), (red // 2, green // 2, blue // 2), 4, "curve")
     for corners in footprint(moment.ego):
         pen.polygon(pixels(corners), EGO_COLOUR)
-    for corners, identity in zip(
-        footprint(moment.tracks.geometry), moment.tracks.ids.tolist(), strict=True
+    for corners, identity, name in zip(
+        footprint(moment.tracks.geometry), moment.tracks.ids.tolist(), moment.names, strict=True
     ):
         outline, colour = pixels(corners), colour_of(identity)
         pen.line([*outline, outline[0]], colour, 4, "curve")
         pen.line(pixels(np.array([corners.mean(), (corners[0] + corners[3]) / 2])), colour, 3)
         pen.text(
             (max(x for x, _ in outline) + 4, min(y for _, y in outline) - 14),
-            str(identity),
+            name[-_NAME_LENGTH:],
             colour,
             small,
         )
@@ -62,20 +75,36 @@ def draw(moment: Moment, centre: complex, radius_m: float, title: str) -> Image.
             width=4,
         )
         pen.text((54 + 230 * row, size - 52), name, _TEXT, large)
+    for row, (what, (caption, geometry)) in enumerate(moment.followed.items()):
+        for outline in map(pixels, footprint(geometry)):
+            pen.line([*outline, *outline[:2]], FOLLOWED_COLOURS[what], 9 - 4 * row, "curve")
+        pen.text((20, 56 + 36 * row), caption, FOLLOWED_COLOURS[what], large)
+    if len(moment.labels):
+        pen.rectangle([750, size - 46, 774, size - 22], _LABEL_FILL, LABEL_COLOUR, 2)
+        pen.text((784, size - 52), "label", _TEXT, large)
     pen.text((20, 16), f"{title}   {moment.time_s:.1f} s".strip(), _TEXT, large)
     pen.text((size - 20, size - 52), f"grid: {spacing:g} m", _TEXT, large, anchor="ra")
     return image.reduce(_SUPERSAMPLE)
 
 
-def images(scene: Scene, tracks: Boxes, radius_m: float | None) -> Iterator[Image.Image]:
-    """The view follows the ego. Without one it stands still over the whole scene."""
+def images(
+    scene: Scene, tracks: Boxes, radius_m: float | None, focus: Focus
+) -> Iterator[Image.Image]:
+    centres, usual_radius_m = _path(scene, tracks, focus)
+    shown = zip(moments(scene, tracks, focus), centres[focus.shows(scene.times_s)], strict=True)
+    for moment, centre in shown:
+        yield draw(moment, centre, radius_m or usual_radius_m, scene.name)
+
+
+def _path(scene: Scene, tracks: Boxes, focus: Focus) -> tuple[np.ndarray, float]:
+    """Each frame's centre, and a radius. With nothing to follow and no ego, the view is still."""
+    if focus.follows:
+        boxes = Boxes.concatenate([own for _, own in focus.followed(scene, tracks).values()])
+        boxes = boxes[np.unique(boxes.frames, return_index=True)[1]]  # the object's comes first
+        centres = np.interp(np.arange(len(scene)), boxes.frames, as_complex(boxes.xy))
+        return centres, 10 + float(np.median(boxes.geometry[:, 3]))
+    if scene.poses is not None:
+        return as_complex(scene.poses[:, :2, 3]), 55.0
     places = as_complex(tracks.xy) if len(tracks) else np.zeros(1, complex)
     middle = complex(np.median(places.real), np.median(places.imag))
-    if radius_m is None:
-        radius_m = (
-            55.0 if scene.poses is not None else max(np.percentile(abs(places - middle), 98), 20.0)
-        )
-    for moment in moments(scene, tracks):
-        yield draw(
-            moment, complex(*moment.ego[0, :2]) if len(moment.ego) else middle, radius_m, scene.name
-        )
+    return np.full(len(scene), middle), max(float(np.percentile(abs(places - middle), 98)), 20.0)

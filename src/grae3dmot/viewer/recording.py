@@ -12,12 +12,21 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, require
 from grae3dmot.core.geometry import quaternion_from_yaw
 from grae3dmot.core.scene import Scene
-from grae3dmot.viewer.moments import EGO_COLOUR, ERROR_COLOURS, Colour, colour_of, moments
+from grae3dmot.viewer.moments import (
+    EGO_COLOUR,
+    ERROR_COLOURS,
+    FOLLOWED_COLOURS,
+    LABEL_COLOUR,
+    Colour,
+    Focus,
+    colour_of,
+    moments,
+)
 
 APPLICATION = "grae3dmot"
 
 
-def record(scene: Scene, tracks: Boxes, path: Path) -> None:
+def record(scene: Scene, tracks: Boxes, path: Path, focus: Focus) -> None:
     require("viewer", "rerun")
     import rerun as rr
 
@@ -39,12 +48,12 @@ def record(scene: Scene, tracks: Boxes, path: Path) -> None:
             ),
         )
 
-    for moment in moments(scene, tracks):
+    for moment in moments(scene, tracks, focus):
         stream.set_time("time", duration=moment.time_s)
         boxes = moment.tracks
         colours = [colour_of(identity) for identity in boxes.ids.tolist()]
         labels = [
-            f"{scene.class_names[k]} {i}" for k, i in zip(boxes.classes, boxes.ids, strict=True)
+            f"{scene.class_names[k]} {i}" for k, i in zip(boxes.classes, moment.names, strict=True)
         ]
         log("tracks", boxes.geometry, colours, labels)
         log("ego", moment.ego, [EGO_COLOUR])
@@ -52,13 +61,16 @@ def record(scene: Scene, tracks: Boxes, path: Path) -> None:
         stream.log("trails", rr.LineStrips3D(trails, colors=colours))
         for name, wrong in moment.errors.items():
             log(f"errors/{name.replace(' ', '_')}", wrong.geometry, [ERROR_COLOURS[name]])
+        log("labels", moment.labels.geometry, [LABEL_COLOUR])
+        for what, (caption, geometry) in moment.followed.items():
+            log(f"followed/{what}", geometry, [FOLLOWED_COLOURS[what]], [caption] * len(geometry))
     stream.disconnect()
 
 
-def open_in_rerun(scene: Scene, tracks: Boxes) -> None:
+def open_in_rerun(scene: Scene, tracks: Boxes, focus: Focus) -> None:
     """Through a file, since a live stream would have the viewer listen on every interface."""
     with tempfile.TemporaryDirectory() as scratch:
-        record(scene, tracks, path := Path(scratch, "tracks.rrd"))
+        record(scene, tracks, path := Path(scratch, "tracks.rrd"), focus)
         command = [sys.executable, "-m", "rerun", "--bind", "127.0.0.1", str(path)]
         # Rerun's viewer sends usage data unless it finds itself in a test or CI.
         if subprocess.run(command, env=os.environ | {"CI": "1"}, check=False).returncode:

@@ -1,0 +1,158 @@
+"""What each cause costs, in all and by class, range and speed."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.geometry import as_complex
+from grae3dmot.core.label_motion import label_velocities
+from grae3dmot.core.scene import Scene
+from grae3dmot.evaluation.diagnosis.cases import Case, worst_cases
+from grae3dmot.evaluation.diagnosis.corpus import Corpus
+from grae3dmot.evaluation.diagnosis.findings import Findings
+from grae3dmot.evaluation.diagnosis.scored import WHICH_HOTA, as_scored
+
+METHOD = (
+    "A cause's cost is the HOTA that is gained by mending that cause alone. Mending all gives "
+    "100, and the joint part is what that gains beyond the sum of the costs."
+)
+_SWEPT = {"nuscenes": "Tracks count from a mean score", "waymo": "Rows count from a score"}
+_RANGES_M, _SPEEDS_MPS = (15, 30, 50), (1, 5, 10)
+
+
+def points(value: float) -> str:
+    """Points of HOTA as text, and never "-0.00"."""
+    return "-" if np.isnan(value) else f"{value:z.2f}"
+
+
+@dataclass
+class Part:
+    """A class, or a band of range or speed."""
+
+    name: str
+    labels: int
+    costs: dict[str, float]  # its share of each cause's cost
+    hota: float | None = None  # a class's own
+
+
+@dataclass
+class Diagnosis:
+    findings: Findings
+    notes: list[str]  # on what was scored
+    hota: float
+    costs: dict[str, float]  # by cause, in points of HOTA
+    counts: dict[str, int]  # of wrong or missing rows, each under one cause
+    splits: dict[str, list[Part]]
+    cases: list[Case]
+
+    @property
+    def joint(self) -> float:
+        return 100 - self.hota - sum(self.costs.values())
+
+    @property
+    def extent(self) -> dict[str, int]:
+        corpus = self.findings.corpus
+        return {
+            "scenes": len(corpus.scenes),
+            "labels": len(corpus.labels),
+            "rows": len(corpus.rows),
+        }
+
+    @property
+    def extent_text(self) -> str:
+        scenes, labels, rows = self.extent.values()
+        return f"{rows:,} rows and {labels:,} labels in {scenes:,} scene{'s' * (scenes > 1)}"
+
+    @property
+    def split_titles(self) -> dict[str, str]:
+        if self.findings.corpus.has_poses:
+            return {"class": "class", "range": "range from the ego", "speed": "speed over ground"}
+        return {
+            "class": "class",
+            "range": "range from the origin (there is no ego pose)",
+            "speed": "speed in the boxes' own frame (there is no ego pose)",
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        causes = {name: {"cost": self.costs[name], "rows": n} for name, n in self.counts.items()}
+        return (
+            {"hota": self.hota, "causes": causes, "joint": self.joint, **self.extent}
+            | {"notes": self.notes, "min_scores": self.findings.corpus.min_scores}
+            | {f"by_{name}": list(map(vars, parts)) for name, parts in self.splits.items()}
+            | {"cases": [case.as_json() for case in self.cases]}
+        )
+
+
+def diagnose(
+    dataset: str,
+    scenes: list[Scene],
+    tracks: list[Boxes],
+    *,
+    detected: bool = False,
+    min_score: float | None = None,
+    case_count: int = 10,
+) -> Diagnosis:
+    """With `detected`, the scenes hold the detections that the tracks were made from."""
+    scored = [as_scored(dataset, *pair) for pair in zip(scenes, tracks, strict=True)]
+    if not any(scene.labels for scene, _ in scored):
+        raise GraeError("there are no labels to score against")
+    corpus = Corpus.of([scene for scene, _ in scored], [rows for _, rows in scored], detected)
+    names, notes = corpus.class_names, [WHICH_HOTA[dataset]]
+    tracked = np.isin(corpus.labels.classes, corpus.rows.classes)
+    if dataset == "kitti" and tracked.any() and not tracked.all():
+        corpus = replace(corpus, labels=corpus.labels[tracked])
+        notes.append("As in KITTI's overall figures, the class without tracks is left out.")
+    counted = _SWEPT.get(dataset, "Rows count from a score")
+    if min_score is not None:
+        corpus = corpus.above(np.full(len(names), min_score))
+        notes.append(f"{counted} of {min_score:g}, and weaker ones are taken as not output.")
+    elif dataset in _SWEPT:
+        corpus = corpus.above(corpus.best_thresholds())
+        chosen = ", ".join(f"{kind} {low:g}" for kind, low in corpus.min_scores.items())
+        notes.append(
+            f"The benchmark sweeps a threshold, so each class is at its best one. {counted} of: "
+            f"{chosen or 'none'}. Weaker ones are taken as not output; see --min-score."
+        )
+    findings = Findings(corpus)
+    hota, by_class = corpus.hota(corpus.rows)
+    costs, counts, shares, is_counted = {}, {}, {}, np.zeros(len(findings.row), bool)
+    for name, faults in findings.faults.items():
+        costs[name] = corpus.hota(findings.mended([name]))[0] - hota if faults.any() else 0.0
+        shares[name] = faults * costs[name] / (faults.sum() or 1)
+        counts[name] = int(np.count_nonzero(faults[~is_counted]))
+        is_counted |= faults > 0
+    splits = _splits(findings, shares)
+    for part in splits["class"]:
+        part.hota = float(by_class[names.index(part.name)])
+    cases = worst_cases(findings, shares, case_count)
+    return Diagnosis(findings, notes, hota, costs, counts, splits, cases)
+
+
+def _splits(findings: Findings, shares: dict[str, np.ndarray]) -> dict[str, list[Part]]:
+    """An entry goes by its label, or by its row if it has no label."""
+    corpus, boxes = findings.corpus, findings.boxes
+    label_count = len(corpus.labels)
+
+    def parts(names: list[str], index: np.ndarray) -> list[Part]:
+        labels = np.bincount(index[:label_count], minlength=len(names))
+        costs = {cause: np.bincount(index, share, len(names)) for cause, share in shares.items()}
+        return [
+            Part(names[part], int(labels[part]), {c: float(own[part]) for c, own in costs.items()})
+            for part in np.unique(index)
+        ]
+
+    def bands(values: np.ndarray, edges: tuple[int, ...], unit: str) -> list[Part]:
+        names = [f"{low}-{high} {unit}" for low, high in zip((0, *edges), edges, strict=False)]
+        index = np.where(np.isnan(values), len(edges) + 1, np.digitize(values, edges))
+        return parts([*names, f"{edges[-1]}+ {unit}", "unknown"], index)
+
+    of_labels, of_rows = (label_velocities(b, corpus.times_s) for b in (corpus.labels, corpus.rows))
+    speeds = abs(np.concatenate([of_labels, of_rows[findings.row[label_count:]]]))
+    return {
+        "class": parts(corpus.class_names, boxes.classes),
+        "range": bands(abs(as_complex(boxes.xy) - corpus.ego[boxes.frames]), _RANGES_M, "m"),
+        "speed": bands(speeds, _SPEEDS_MPS, "m/s"),
+    }

@@ -1,0 +1,165 @@
+"""The two figures of a worst case, in the coordinates of their SVG. The template draws them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.geometry import as_complex, footprint
+from grae3dmot.evaluation.diagnosis.cases import Case
+from grae3dmot.evaluation.diagnosis.findings import Findings
+
+WIDTH, HEIGHT = 400, 260
+_MIDDLE = complex(WIDTH, HEIGHT) / 2
+_LANE_START, _LANE_END = 116, 390
+_PATH_S, _TIMELINE_S = 3.0, 20.0  # before and after the frame that is drawn
+_MOST_TRACKS = 4
+
+
+@dataclass
+class Caption:
+    style: str
+    text: str
+    at: complex
+
+
+class Plan:
+    """The case's frame from above, centred on its culprit."""
+
+    width, height = WIDTH, HEIGHT
+
+    def __init__(self, findings: Findings, case: Case) -> None:
+        corpus, key = findings.corpus, findings.boxes[np.array([case.key])]
+        labels, rows, frame = corpus.labels, corpus.rows, key.frames[0]
+        self._centre = as_complex(key.xy)[0]
+        self._scale = HEIGHT / 2 / (4.5 + 0.7 * key.geometry[0, 3])  # pixels a metre
+        self.bar_m = next((m for m in (2, 5, 10, 20) if m * self._scale >= 40), 50)
+        self.bar = self.bar_m * self._scale
+
+        is_near = abs(corpus.times_s - corpus.times_s[frame]) <= _PATH_S
+        is_near &= corpus.scene_of == corpus.scene_of[frame]
+        on_object = labels.ids == findings.objects[case.key]
+        on_track = rows.ids == findings.tracks[case.key]
+        now, current = labels.frames == frame, rows.frames == frame
+        self.boxes = {
+            "label": self._outlines(labels[now & ~on_object]),
+            "object" if case.track else "missed": self._outlines(labels[now & on_object]),
+            "track": self._outlines(rows[current & ~on_track]),
+            "culprit": self._outlines(rows[current & on_track]),
+        }
+        of_object = findings.row[: len(labels)][on_object]
+        is_rival = np.isin(np.arange(len(rows)), of_object) & ~on_track & is_near[rows.frames]
+        rivals = np.unique(rows.ids[is_rival]) if case.track else []
+        self.paths = {
+            "track": " ".join(
+                _path(self._pixels(rows.xy[is_rival & (rows.ids == one)])) for one in rivals
+            ),
+            "object": _path(self._pixels(labels[on_object & is_near[labels.frames]].xy)),
+            "culprit": _path(self._pixels(rows[on_track & is_near[rows.frames]].xy)),
+        }
+        detections = corpus.detections or Boxes.of()
+        detections = detections[detections.classes == key.classes[0]]
+        self.detections = list(
+            filter(_is_seen, self._pixels(detections.xy[detections.frames == frame]))
+        )
+
+        self.captions, names = [], corpus.class_names
+        for box in np.flatnonzero(now & on_object):
+            text = (
+                f"object {_short(corpus.object_name(box))} ({_short(names[labels.classes[box]])})"
+            )
+            self._caption("object" if case.track else "missed", text, labels, box, -1)
+        for box in np.flatnonzero(current & on_track):
+            text = f"track {_short(corpus.track_name(box))} ({_short(names[rows.classes[box]])})"
+            self._caption("culprit", text, rows, box, 1)
+        offset = corpus.ego[frame] - self._centre
+        self.ego_text = f"{'ego' if corpus.has_poses else 'origin'} {abs(offset):.0f} m"
+        self.ego_angle = None if np.isnan(offset) else round(-np.degrees(np.angle(offset)))
+
+    def _pixels(self, xy: np.ndarray) -> np.ndarray:
+        return self._placed(as_complex(xy))
+
+    def _placed(self, points: np.ndarray) -> np.ndarray:
+        return ((points - self._centre).conj() * self._scale + _MIDDLE).round(1)
+
+    def _outlines(self, boxes: Boxes) -> str:
+        """With a stroke from the centre to the front."""
+        return " ".join(
+            f"{_path(corners)}Z {_path(np.array([corners.mean(), corners[[0, 3]].mean()]))}"
+            for corners in self._placed(footprint(boxes.geometry))
+            if any(map(_is_seen, [*corners, corners.mean()]))
+        )
+
+    def _caption(self, style: str, text: str, boxes: Boxes, box: int, side: int) -> None:
+        """Above the box for a `side` of -1, and below it for 1."""
+        corners = self._placed(footprint(boxes.geometry[[box]]))[0]
+        x = np.clip(corners.real.mean(), 110, WIDTH - 110)
+        y = np.clip(side * (side * corners.imag).max() + 13 * side + 4, 16, HEIGHT - 8)
+        self.captions.append(Caption(style, text, complex(round(x), round(y))))
+
+
+class Timeline:
+    """When the case's object is labelled and detected, and which tracks are on it."""
+
+    width, start = WIDTH, _LANE_START
+
+    def __init__(self, findings: Findings, case: Case) -> None:
+        corpus, frames = findings.corpus, findings.boxes.frames
+        subject, track = findings.objects[case.key], findings.tracks[case.key]
+        is_label = np.arange(len(frames)) < len(corpus.labels)
+        on_object = is_label & (findings.objects == subject)
+        concerned = on_object | (findings.tracks == track) if track >= 0 else on_object
+        self._times = times = corpus.times_s
+        own = frames[concerned & (abs(times[frames] - case.time_s) <= _TIMELINE_S)]
+        self._first, self._last = own.min(), own.max()
+        shown = times[self._first : self._last + 1]
+        step = np.median(np.diff(shown)) if len(shown) > 1 else 1.0
+        self._from_s, self._step = shown[0] - step / 2, step
+        self._scale = (_LANE_END - _LANE_START) / (np.ptp(shown) + step)
+        self.now = self._x(case.time_s)
+        spacing = next((s for s in (0.1, 0.2, 0.5, 1, 2, 5) if s * self._scale >= 40), 10)
+        ticks = np.arange(np.ceil(shown[0] / spacing), shown[-1] / spacing + 1e-6) * spacing
+        self.ticks = [(self._x(tick), f"{tick:g} s") for tick in ticks]
+
+        self.lanes = [("labelled", {"object": self._bars(frames[on_object])})]
+        if corpus.detections is not None:
+            seen = on_object.copy()
+            seen[case.entries] = True
+            self.lanes.append(
+                ("detected", {"detected": self._bars(frames[seen & findings.detected])})
+            )
+        visible = on_object & (frames >= self._first) & (frames <= self._last)
+        others, counts = np.unique(findings.tracks[visible], return_counts=True)
+        by_length = dict.fromkeys([track, *others[np.argsort(-counts)]])
+        for identity in [one for one in by_length if one >= 0][:_MOST_TRACKS]:
+            entries = findings.tracks == identity
+            name = f"track {_short(corpus.track_name(findings.row[entries.argmax()]), 10)}"
+            bars = {"elsewhere": frames[entries & ~on_object], "on": frames[entries & on_object]}
+            self.lanes.append((name, {style: self._bars(own) for style, own in bars.items()}))
+        self.lanes.append(("this error", {"error": self._bars(frames[case.entries])}))
+
+    def _x(self, time_s: float) -> float:
+        return round(_LANE_START + (time_s - self._from_s) * self._scale, 1)
+
+    def _bars(self, frames: np.ndarray) -> list[tuple[float, float]]:
+        """The start and the width of each run of frames."""
+        frames = np.unique(frames[(frames >= self._first) & (frames <= self._last)])
+        runs = np.split(self._times[frames], np.flatnonzero(np.diff(frames) > 1) + 1)
+        return [
+            (self._x(run[0] - self._step / 2), round((np.ptp(run) + self._step) * self._scale, 1))
+            for run in runs
+            if len(run)
+        ]
+
+
+def _path(points: np.ndarray) -> str:
+    return "M" * bool(len(points)) + " ".join(f"{p.real:.1f},{p.imag:.1f}" for p in points)
+
+
+def _is_seen(point: complex) -> bool:
+    return 0 <= point.real <= WIDTH and 0 <= point.imag <= HEIGHT
+
+
+def _short(name: str, most: int = 16) -> str:
+    """Ids differ in their ends."""
+    return name if len(name) <= most else f"…{name[1 - most :]}"
