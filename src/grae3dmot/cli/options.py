@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from grae3dmot.datasets.source import Source
 
 Dataset = Annotated[
-    str | None, Option(help="nuscenes, waymo, kitti or table. [default: by the file's ending]")
+    str | None, Option(help="nuscenes, waymo, kitti, table or ros. [default: by the file's ending]")
 ]
 Root = Annotated[Path | None, Option(help="The data set's folder.")]
 Split = Annotated[str | None, Option(help="The split's name.")]
@@ -70,6 +70,12 @@ _READING = {
         "auto|empty|skip",
         "Whether a frame without label rows is empty or is not scored. "
         "[default: auto, which skips only those between labels at a lower, regular rate]",
+    ),
+    "topic": _choice("TOPIC", "Of a bag's detections or tracks. [default: the only one]"),
+    "label_topic": _choice("TOPIC", "Of a bag's labels. [default: the only one]"),
+    "world_frame": _choice("FRAME", "A bag's fixed frame. [default: odom, or else map]"),
+    "ego_frame": _choice(
+        "FRAME", "A bag's vehicle. [default: base_link, or else the boxes' frame]"
     ),
     "check_units": Annotated[
         bool | None,

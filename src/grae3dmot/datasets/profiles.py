@@ -47,7 +47,13 @@ def is_bag(path: Path) -> bool:
     """Whether `path` is a ROS bag, be it one of ROS 1 or a folder that lost its metadata."""
     if not path.is_dir():
         return path.suffix.lower() in (*PROFILES["ros"].suffixes, ".bag")
+    if (metadata := path / "metadata.yaml").is_file() and b"rosbag2" in metadata.read_bytes():
+        return True
     return any(any(path.glob(name)) for name in ("*.mcap", "*.db3", "*.mcap.zstd", "*.db3.zstd"))
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in PROFILES["table"].suffixes
 
 
 def scored_as(dataset: str) -> str:

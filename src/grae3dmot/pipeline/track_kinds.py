@@ -2,12 +2,14 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from grae3dmot.core.errors import GraeError
+from grae3dmot.core.files import is_stream
 from grae3dmot.core.outputs import FileKind, FolderKind, head
 from grae3dmot.datasets import load_format
-from grae3dmot.datasets.profiles import PROFILES
+from grae3dmot.datasets.profiles import PROFILES, is_bag, is_table
 
 # Labels have ids too, and often a score, but they mark no predictions after the box. The class,
 # score and box between the two keep the user's names, and ours get a prefix if they are taken.
@@ -45,10 +47,33 @@ def _kitti_results(path: Path) -> FolderKind:
     )
 
 
+def _bag_of_tracks(path: Path) -> FileKind | FolderKind:
+    from grae3dmot.datasets.ros import is_tracks
+
+    name, ours = "a bag of tracks", False
+    # A recording cannot be made again, so not even --force replaces one.
+    if is_bag(path) and (path.is_dir() or (path.is_file() and path.stat().st_size)):
+        with suppress(GraeError):
+            ours = is_tracks(path)
+        if not ours:
+            raise GraeError(
+                f"{path}: exists, and is not {name} that grae wrote; choose another name"
+            )
+    if (path.suffix and not path.is_dir()) or is_stream(path):
+        return FileKind(name, PROFILES["ros"].suffixes, lambda _: ours)
+    return FolderKind(
+        name,
+        lambda entry: entry.name in ("metadata.yaml", "tracks.mcap", "tracks.db3"),
+        lambda _: ours,
+    )
+
+
 def tracks_kind(dataset: str, path: Path) -> FileKind | FolderKind:
     """The kind of output that the data set's tracks are at `path`."""
     if dataset == "kitti":
         return _kitti_results(path)
+    if dataset == "ros":
+        return tracks_kind("table", path) if is_table(path) else _bag_of_tracks(path)
     sidecar = ".provenance.json", FileKind("a provenance file", (".json",), _is_provenance)
     suffixes = PROFILES[dataset].suffixes
     if dataset == "table":
