@@ -44,12 +44,13 @@ PROFILES = {
 
 
 def is_bag(path: Path) -> bool:
-    """Whether `path` is a ROS bag, be it one of ROS 1 or a folder that lost its metadata."""
+    """Whether `path` is a ROS bag, be it one of ROS 1 or a recording that was cut short."""
     if not path.is_dir():
         return path.suffix.lower() in (*PROFILES["ros"].suffixes, ".bag")
     if (metadata := path / "metadata.yaml").is_file() and b"rosbag2" in metadata.read_bytes():
         return True
-    return any(any(path.glob(name)) for name in ("*.mcap", "*.db3", "*.mcap.zstd", "*.db3.zstd"))
+    first = path.resolve().name + "_0"  # as ros2 bag record names its first file
+    return any((path / (first + ending)).exists() for ending in PROFILES["ros"].suffixes)
 
 
 def is_table(path: Path) -> bool:

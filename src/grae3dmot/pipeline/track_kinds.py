@@ -52,7 +52,7 @@ def _bag_of_tracks(path: Path) -> FileKind | FolderKind:
 
     name, ours = "a bag of tracks", False
     # A recording cannot be made again, so not even --force replaces one.
-    if is_bag(path) and (path.is_dir() or (path.is_file() and path.stat().st_size)):
+    if any(path.iterdir()) if path.is_dir() else is_bag(path) and path.is_file() and head(path):
         with suppress(GraeError):
             ours = is_tracks(path)
         if not ours:

@@ -300,11 +300,15 @@ def test_a_damaged_chunk(tmp_path):
 
 def test_folders_that_are_not_whole(tmp_path):
     folder = write_bag(tmp_path / "drive", DRIVE, sqlite=True)
-    for lost, cause in (("metadata.yaml", "ros2 bag reindex"), ("drive.db3", "files are missing")):
-        copy = shutil.copytree(folder, tmp_path / f"no {lost}", ignore=shutil.ignore_patterns(lost))
-        assert dataset_of(copy, None) == "ros"
+    for name, part, copied, cause in (
+        ("cut", "drive.db3", "cut_0.db3", "ros2 bag reindex"),
+        ("bare", "metadata.yaml", "metadata.yaml", "files are missing"),
+    ):
+        (tmp_path / name).mkdir()
+        shutil.copy(folder / part, tmp_path / name / copied)
+        assert dataset_of(tmp_path / name, None) == "ros"
         with pytest.raises(GraeError, match=cause):
-            read_scene(copy)
+            read_scene(tmp_path / name)
     (folder / "drive.db3-wal").write_bytes(b"messages")
     with pytest.raises(GraeError, match="still being recorded"):
         read_scene(folder)
