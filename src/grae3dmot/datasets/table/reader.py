@@ -10,6 +10,7 @@ from grae3dmot.core.boxes import Boxes, check_boxes, check_frames, is_weak, with
 from grae3dmot.core.geometry import to_world
 from grae3dmot.core.names import fold
 from grae3dmot.core.scene import Scene, check_times
+from grae3dmot.datasets.profiles import is_bag
 from grae3dmot.datasets.source import Source
 from grae3dmot.datasets.table import checks
 from grae3dmot.datasets.table.cells import Cells, Role, read_cells
@@ -28,6 +29,10 @@ class Table:
 
 
 def read_table(path: Path, source: Source, role: Role) -> Table:
+    if is_bag(path):  # so that a bag and a table can be scored against each other
+        from grae3dmot.datasets.ros.scenes import as_table
+
+        return as_table(path, source, role)
     settings = source.settings
     cells = read_cells(path, settings, role)
     times = read_times(cells, settings)
