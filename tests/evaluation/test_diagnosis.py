@@ -119,7 +119,9 @@ def test_two_tracks_that_swap_objects_are_switches():
 
 def test_a_tail_that_the_detector_gave_is_no_prediction():
     scene, rows = plant("overlong_predictions", *world(), target=3)
-    found = diagnose("table", [replace(scene, detections=rows)], [rows], detected=True)
+    found = diagnose(
+        "table", [replace(scene, detections=rows[rows.frames != 25])], [rows], detected=True
+    )
     assert (found.counts["false_tracks"], found.counts["overlong_predictions"]) == (10, 0)
 
 

@@ -123,7 +123,7 @@ def diagnosis_text(diagnosis: "Diagnosis", commands: list[str]) -> str:
         ]
         parts.append(f"The costs by {diagnosis.split_titles[name]}:\n{table(rows)}")
     cases = [
-        cell("", f"{number}. {CAUSES[case.cause].title}, cost {points(case.cost)}, ")
+        cell("", f"{number}. {CAUSES[case.cause].title}, cost {case.cost:.3f}, ")
         + cell("", f"{case.place}: {case.text}")
         + f"\n   {command}"
         for number, (case, command) in enumerate(zip(diagnosis.cases, commands, strict=True), 1)

@@ -14,6 +14,12 @@ _MIDDLE = complex(WIDTH, HEIGHT) / 2
 _LANE_START, _LANE_END = 116, 390
 _PATH_S, _TIMELINE_S = 3.0, 20.0  # before and after the frame that is drawn
 _MOST_TRACKS = 4
+# Captions keep to the corners, clear of a crowd: where, how aligned, and where its line starts.
+_CAPTION_PLACES = {
+    **dict.fromkeys(("object", "missed"), (8 + 17j, "start", 70 + 5j)),
+    "rival": (WIDTH - 8 + 35j, "end", -70 + 5j),
+    "culprit": (8 + (HEIGHT - 34) * 1j, "start", 70 - 13j),
+}
 
 
 @dataclass
@@ -21,6 +27,8 @@ class Caption:
     style: str
     text: str
     at: complex
+    anchor: str
+    leader: str  # a path to its box
 
 
 class Plan:
@@ -36,42 +44,33 @@ class Plan:
         self.bar_m = next((m for m in (2, 5, 10, 20) if m * self._scale >= 40), 50)
         self.bar = self.bar_m * self._scale
 
-        is_near = abs(corpus.times_s - corpus.times_s[frame]) <= _PATH_S
+        is_near = abs(corpus.times_s - case.time_s) <= _PATH_S
         is_near &= corpus.scene_of == corpus.scene_of[frame]
-        on_object = labels.ids == findings.objects[case.key]
-        on_track = rows.ids == findings.tracks[case.key]
-        now, current = labels.frames == frame, rows.frames == frame
+        marked = {
+            "object" if case.track else "missed": (labels, case.label),
+            "culprit": (rows, findings.row[case.key] if case.track else None),
+            "rival": (rows, case.rival),
+        }
         self.boxes = {
-            "label": self._outlines(labels[now & ~on_object]),
-            "object" if case.track else "missed": self._outlines(labels[now & on_object]),
-            "track": self._outlines(rows[current & ~on_track]),
-            "culprit": self._outlines(rows[current & on_track]),
+            style: self._outlines(boxes[boxes.frames == frame])
+            for style, boxes in (("label", labels), ("track", rows))
         }
-        of_object = findings.row[: len(labels)][on_object]
-        is_rival = np.isin(np.arange(len(rows)), of_object) & ~on_track & is_near[rows.frames]
-        rivals = np.unique(rows.ids[is_rival]) if case.track else []
-        self.paths = {
-            "track": " ".join(
-                _path(self._pixels(rows.xy[is_rival & (rows.ids == one)])) for one in rivals
-            ),
-            "object": _path(self._pixels(labels[on_object & is_near[labels.frames]].xy)),
-            "culprit": _path(self._pixels(rows[on_track & is_near[rows.frames]].xy)),
-        }
+        self.paths, self.captions = {}, list[Caption]()
+        for style, (boxes, box) in marked.items():
+            if box is not None:
+                is_label, own = boxes is labels, boxes[np.array([box])]
+                self.boxes[style] = self._outlines(own)
+                way = boxes.xy[(boxes.ids == own.ids) & is_near[boxes.frames]]
+                self.paths[style] = _path(self._pixels(way))
+                name = corpus.object_name(box) if is_label else corpus.track_name(box)
+                later_s = corpus.times_s[own.frames[0]] - case.time_s
+                when = f"{abs(later_s):.1f} s {'later' if later_s > 0 else 'earlier'}"
+                about = when if later_s else _short(corpus.class_names[own.classes[0]])
+                text = f"{'object' if is_label else 'track'} {_short(name)} ({about})"
+                self.captions.append(self._caption(style, text, own))
         detections = corpus.detections or Boxes.of()
-        detections = detections[detections.classes == key.classes[0]]
-        self.detections = list(
-            filter(_is_seen, self._pixels(detections.xy[detections.frames == frame]))
-        )
-
-        self.captions, names = [], corpus.class_names
-        for box in np.flatnonzero(now & on_object):
-            text = (
-                f"object {_short(corpus.object_name(box))} ({_short(names[labels.classes[box]])})"
-            )
-            self._caption("object" if case.track else "missed", text, labels, box, -1)
-        for box in np.flatnonzero(current & on_track):
-            text = f"track {_short(corpus.track_name(box))} ({_short(names[rows.classes[box]])})"
-            self._caption("culprit", text, rows, box, 1)
+        alike = (detections.frames == frame) & (detections.classes == key.classes)
+        self.detections = list(filter(_is_seen, self._pixels(detections.xy[alike])))
         offset = corpus.ego[frame] - self._centre
         self.ego_text = f"{'ego' if corpus.has_poses else 'origin'} {abs(offset):.0f} m"
         self.ego_angle = None if np.isnan(offset) else round(-np.degrees(np.angle(offset)))
@@ -90,12 +89,11 @@ class Plan:
             if any(map(_is_seen, [*corners, corners.mean()]))
         )
 
-    def _caption(self, style: str, text: str, boxes: Boxes, box: int, side: int) -> None:
-        """Above the box for a `side` of -1, and below it for 1."""
-        corners = self._placed(footprint(boxes.geometry[[box]]))[0]
-        x = np.clip(corners.real.mean(), 110, WIDTH - 110)
-        y = np.clip(side * (side * corners.imag).max() + 13 * side + 4, 16, HEIGHT - 8)
-        self.captions.append(Caption(style, text, complex(round(x), round(y))))
+    def _caption(self, style: str, text: str, box: Boxes) -> Caption:
+        at, anchor, leader = _CAPTION_PLACES[style]
+        corners = self._placed(footprint(box.geometry))[0]
+        ends = np.array([at + leader, corners[abs(corners - at - leader).argmin()]])
+        return Caption(style, text, at, anchor, _path(ends))
 
 
 class Timeline:
@@ -130,7 +128,8 @@ class Timeline:
             )
         visible = on_object & (frames >= self._first) & (frames <= self._last)
         others, counts = np.unique(findings.tracks[visible], return_counts=True)
-        by_length = dict.fromkeys([track, *others[np.argsort(-counts)]])
+        rival = -1 if case.rival is None else corpus.rows.ids[case.rival]
+        by_length = dict.fromkeys([track, rival, *others[np.argsort(-counts)]])
         for identity in [one for one in by_length if one >= 0][:_MOST_TRACKS]:
             entries = findings.tracks == identity
             name = f"track {_short(corpus.track_name(findings.row[entries.argmax()]), 10)}"

@@ -1,6 +1,7 @@
 """A picture from above for each frame."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -23,6 +24,7 @@ SIZE = 640  # pixels a side
 _SUPERSAMPLE = 2
 _NAME_LENGTH = 6  # of a longer id, only the end is drawn
 _BACKGROUND, _GRID, _TEXT = (18, 21, 27), (36, 41, 50), (222, 226, 232)
+_HALO: dict[str, Any] = {"stroke_width": 4, "stroke_fill": _BACKGROUND}
 _LABEL_FILL = (58, 63, 74)
 
 
@@ -78,7 +80,7 @@ def draw(moment: Moment, centre: complex, radius_m: float, title: str) -> Image.
     for row, (what, (caption, geometry)) in enumerate(moment.followed.items()):
         for outline in map(pixels, footprint(geometry)):
             pen.line([*outline, *outline[:2]], FOLLOWED_COLOURS[what], 9 - 4 * row, "curve")
-        pen.text((20, 56 + 36 * row), caption, FOLLOWED_COLOURS[what], large)
+        pen.text((20, 56 + 36 * row), caption, FOLLOWED_COLOURS[what], large, **_HALO)
     if len(moment.labels):
         pen.rectangle([750, size - 46, 774, size - 22], _LABEL_FILL, LABEL_COLOUR, 2)
         pen.text((784, size - 52), "label", _TEXT, large)

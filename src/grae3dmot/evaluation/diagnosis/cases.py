@@ -9,6 +9,7 @@ from grae3dmot.evaluation.diagnosis.causes import CAUSES
 from grae3dmot.evaluation.diagnosis.findings import Findings
 
 _MARGIN_S, _LONGEST_CLIP_S = 3.0, 10.0
+_SLIGHT_COST = 0.05  # a cause below it is not sure of a case
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Case:
     min_score: float | None  # of the rows that count in its class
     entries: np.ndarray  # of the findings, by frame
     key: int  # the entry at `time_s`
+    label: int | None  # the object's that is nearest in time
+    rival: int | None  # a row of the object's other track
 
     @property
     def place(self) -> str:
@@ -45,7 +48,8 @@ def worst_cases(findings: Findings, shares: dict[str, np.ndarray], count: int) -
         for rank, subject in enumerate(np.argsort(-costs, kind="stable")[:count]):
             if costs[subject] > 0:
                 own = entries[boxes.ids[entries] == subject]
-                candidates.append((rank > 0, float(costs[subject]), cause, own))
+                is_extra = rank > 0 or costs.sum() < _SLIGHT_COST
+                candidates.append((is_extra, float(costs[subject]), cause, own))
     chosen = sorted(candidates, key=lambda one: (one[0], -one[1]))[:count]
     return sorted((_case(findings, *one[1:]) for one in chosen), key=lambda case: -case.cost)
 
@@ -55,10 +59,10 @@ def _case(findings: Findings, cost: float, cause: str, entries: np.ndarray) -> C
     entries = entries[np.argsort(boxes.frames[entries])]
     key = _key_entry(findings, cause, entries)
     names, words = {}, {"frames": f"{len(entries)} frame{'s' * (len(entries) > 1)}"}
-    words["offset"] = f"{findings.offsets_m[key]:.1f} m"
+    words["offset"], label = f"{findings.offsets_m[key]:.1f} m", None
     if findings.objects[key] >= 0:
         own = np.flatnonzero(corpus.labels.ids == findings.objects[key])
-        label = own[abs(corpus.labels.frames[own] - boxes.frames[key]).argmin()]
+        label = int(own[abs(corpus.labels.frames[own] - boxes.frames[key]).argmin()])
         names["object"] = corpus.object_name(label)
         kind = corpus.class_names[corpus.labels.classes[label]]
         words["object"] = f"object {names['object']} ({kind})"
@@ -66,31 +70,52 @@ def _case(findings: Findings, cost: float, cause: str, entries: np.ndarray) -> C
         names["track"] = corpus.track_name(row)
         kind = corpus.class_names[corpus.rows.classes[row]]
         words["track"] = f"track {names['track']} ({kind})"
+    rival = _rival(findings, key) if cause in ("switches", "duplicates") else None
     scene = corpus.scenes[corpus.scene_of[boxes.frames[key]]]
     first, time, last = corpus.times_s[boxes.frames[[entries[0], key, entries[-1]]]].tolist()
     start = max(first - _MARGIN_S, time - _LONGEST_CLIP_S / 2, 0)
     end = min(last + _MARGIN_S, time + _LONGEST_CLIP_S / 2, scene.times_s[-1])
     text = CAUSES[cause].case.format(**words)
+    text += "" if rival is None else f". The object also has track {corpus.track_name(rival)}"
     return Case(
-        *(cause, cost, f"{text[0].upper()}{text[1:]}.", scene.name, kind),
-        *(names.get("object"), names.get("track"), time),
-        (float(np.floor(start * 10) / 10), float(np.ceil(end * 10) / 10)),
-        corpus.min_scores.get(kind),
-        entries,
-        key,
+        cause=cause,
+        cost=cost,
+        text=f"{text[0].upper()}{text[1:]}.",
+        scene=scene.name,
+        kind=kind,
+        object=names.get("object"),
+        track=names.get("track"),
+        time_s=time,
+        span_s=(float(np.floor(start * 10) / 10), float(np.ceil(end * 10) / 10)),
+        min_score=corpus.min_scores.get(kind),
+        entries=entries,
+        key=key,
+        label=label,
+        rival=rival,
     )
 
 
 def _key_entry(findings: Findings, cause: str, entries: np.ndarray) -> int:
+    """The entry that shows the case best."""
+    times = findings.corpus.times_s[findings.boxes.frames[entries]]
     if cause == "placement":
         return int(entries[findings.offsets_m[entries].argmax()])
-    if cause == "switches":  # where it changes from or to its own track
-        followed = (findings.objects == findings.objects[entries[0]]) & (findings.row >= 0)
-        followed[len(findings.corpus.labels) :] = False
-        frames = findings.boxes.frames
-        right = np.sort(frames[followed & (findings.faults[cause] == 0)])
-        if not len(right):
-            return int(entries[0])
-        beside = right[(np.searchsorted(right, frames[entries]) - [[1], [0]]) % len(right)]
-        return int(entries[abs(beside - frames[entries]).min(0).argmin()])
+    if cause == "switches":  # just after a change of track, or else just before one
+        followed = findings.following(findings.objects[entries[0]])
+        changes = np.flatnonzero(np.diff(findings.tracks[followed]))
+        beside = np.concatenate([followed[changes + 1], followed[changes], entries])
+        return int(beside[np.isin(beside, entries)][0])
+    if cause == "overlong_predictions":  # while the object's end is still in sight
+        entries = entries[times <= times[0] + _MARGIN_S]
+    elif cause == "late_starts":
+        entries = entries[times >= times[-1] - _MARGIN_S]
     return int(entries[len(entries) // 2])
+
+
+def _rival(findings: Findings, key: int) -> int | None:
+    """The row nearest in time that another track has on the entry's object."""
+    frames, entries = findings.boxes.frames, findings.following(findings.objects[key])
+    entries = entries[findings.tracks[entries] != findings.tracks[key]]
+    if not len(entries):
+        return None
+    return int(findings.row[entries[abs(frames[entries] - frames[key]).argmin()]])

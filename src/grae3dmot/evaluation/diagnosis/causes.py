@@ -65,7 +65,7 @@ CAUSES = {
         "switches",
         "switch",
         "An object changes its track, or a track changes its object.",
-        "{object} is followed by a track that is not its own in {frames}, here by {track}",
+        "{object} is off its main track in {frames}, here on {track}",
     ),
     "placement": Cause(
         "placement",

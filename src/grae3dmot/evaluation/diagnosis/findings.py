@@ -39,7 +39,7 @@ class Findings:
         self._spare_ids = rows.ids.max(initial=0) + 1 + 2 * self.boxes.ids
         self._spare_ids[self._lone] += 1
         self._main_ids = self._main_tracks()
-        earlier, later = (_last_paired(labels, partners >= 0, step) for step in (1, -1))
+        earlier, later = (_latest(labels, partners >= 0, step) for step in (1, -1))
         self._neighbour = np.where(earlier >= 0, earlier, later)
         found = self._of_misses((earlier < 0) & (later >= 0)) | self._of_lone() | self._of_pairs()
         self.faults = {name: np.zeros(len(self.row)) for name in CAUSES if name in found}
@@ -72,6 +72,11 @@ class Findings:
         first = np.zeros(len(boxes), bool)
         first[np.unique(cells, return_index=True)[1]] = True
         return boxes.with_(ids=np.where(first & (boxes.ids >= 0), boxes.ids, self._spare_ids[kept]))
+
+    def following(self, subject: int) -> np.ndarray:
+        """The entries in which an object has a row, by frame."""
+        entries = self._paired[self.objects[self._paired] == subject]
+        return entries[np.argsort(self.boxes.frames[entries])]
 
     def _cells(self, boxes: Boxes) -> np.ndarray:
         return _cells(boxes, len(self.corpus.class_names))
@@ -117,20 +122,19 @@ class Findings:
         labels, rows, lone = self.corpus.labels, self.corpus.rows, self.boxes[self._lone]
         object_of_row = np.full(len(rows) + 1, -1)  # the last is for "no row"
         object_of_row[self.row[self._paired]] = labels.ids[self._paired]
-        outlived = object_of_row[_last_paired(rows, object_of_row[:-1] >= 0, 1)][
-            self.row[self._lone]
-        ]
-        # A track that only passes by an object is no duplicate: half its lone rows must lie on one.
-        near, label, _ = pairs_within(
+        # Once the detector has carried a track on, its rows are no predictions of its object.
+        is_backed = object_of_row[:-1] >= 0
+        is_backed[self.row[self._lone]] = self.detected[self._lone]
+        outlived = object_of_row[_latest(rows, is_backed, 1)[self.row[self._lone]]]
+        near, label, distance = pairs_within(
             lone.xy, lone.frames, labels.xy, labels.frames, MATCH_DISTANCE_M
         )
-        keys = lone.ids[near] * (labels.ids.max() + 1) + labels.ids[label]
-        _, link, together = np.unique(keys, return_inverse=True, return_counts=True)
-        stays = 2 * together[link] >= np.bincount(lone.ids)[lone.ids[near]]
-        doubled = np.full(len(lone), -1)
-        doubled[near[stays]] = labels.ids[label[stays]]
-        double = doubled >= 0
-        overlong = ~double & (outlived >= 0) & ~self.detected[self._lone]
+        order, doubled = np.argsort(-distance), np.full(len(lone), -1)
+        doubled[near[order]] = labels.ids[label[order]]  # the closest is written last
+        # A track that only passes by objects is no duplicate: half its lone rows must lie on one.
+        on_objects = np.bincount(lone.ids, doubled >= 0)[lone.ids]
+        double = (doubled >= 0) & (2 * on_objects >= np.bincount(lone.ids)[lone.ids])
+        overlong = ~double & (outlived >= 0)
         self.objects[self._lone] = np.select([double, overlong], [doubled, outlived], -1)
         return {
             "duplicates": (self._lone, double),
@@ -180,10 +184,10 @@ def _closest(
     return i[chosen], j[chosen]
 
 
-def _last_paired(boxes: Boxes, is_paired: np.ndarray, step: int) -> np.ndarray:
-    """For each box, the latest paired one of its id so far, or -1. A `step` of -1 looks ahead."""
+def _latest(boxes: Boxes, is_marked: np.ndarray, step: int) -> np.ndarray:
+    """For each box, the latest marked one of its id so far, or -1. A `step` of -1 looks ahead."""
     order = np.lexsort((boxes.frames, boxes.ids))[::step]
-    last = order[np.maximum.accumulate(np.where(is_paired[order], np.arange(len(order)), 0))]
+    last = order[np.maximum.accumulate(np.where(is_marked[order], np.arange(len(order)), 0))]
     found = np.empty_like(order)
-    found[order] = np.where(is_paired[last] & (boxes.ids[last] == boxes.ids[order]), last, -1)
+    found[order] = np.where(is_marked[last] & (boxes.ids[last] == boxes.ids[order]), last, -1)
     return found
