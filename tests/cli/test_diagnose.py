@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from drives import write_drives
 from PIL import Image
 from support import REPOSITORY, CommandFailed
 
@@ -119,6 +120,28 @@ def test_detections_split_the_misses_and_leave_the_hota(grae, mini, tmp_path, mo
     assert split[0] and sum(split[1:])
     case = next(case for case in given["cases"] if case["track"] and case["object"])
     pasted(grae, f"{case['command']} --start {case['time_s']} --end {case['time_s']}")
+
+
+def test_folders_of_tables_are_diagnosed_as_one_file_of_them(grae, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_drives(["a.csv", "b.parquet", "day2/a.csv"])
+    results = []
+    for boxes, tracks, labels in ("boxes.csv", "t.csv", "labels.csv"), ("drives", "out", "labels"):
+        grae("track", boxes, "-o", tracks, "--model", "greedy")
+        command = "diagnose", tracks, "--labels", labels, "--detections", boxes
+        results.append(json.loads(grae(*command, "--json")))
+    one, many = results
+    assert many["hota"] == pytest.approx(one["hota"])
+    labelled = [{part["name"]: part["labels"] for part in own["by_class"]} for own in results]
+    assert labelled[0] == labelled[1]
+    for cause, figures in one["causes"].items():
+        assert many["causes"][cause] == pytest.approx(figures)
+    case = many["cases"][0]
+    pasted(grae, f"{case['command']} --start {case['time_s']} --end {case['time_s']}")
+    (tmp_path / "out/a.csv").write_text("broken")
+    with pytest.raises(CommandFailed, match=r"leaves out out/a\.csv"):
+        grae(*command, "-o", "report.html")
+    assert "in 2 scenes" in Page(tmp_path / "report.html").text
 
 
 def test_kitti_counts_the_labels_that_trackeval_counts(grae, real_data):

@@ -10,7 +10,7 @@ from grae3dmot.cli import options as o
 from grae3dmot.cli.terminal import as_text
 from grae3dmot.cli.view import case_command
 from grae3dmot.cli.writing import Force
-from grae3dmot.core.errors import GraeError
+from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.datasets.profiles import dataset_of, scored_as
 
 if TYPE_CHECKING:
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 @o.reads
 def diagnose(
-    tracks: Annotated[Path, Argument(help="The output of grae track, or another tracker's.")],
+    tracks: Annotated[
+        list[Path], Argument(help="Any tracker's tracks, as for grae evaluate.", readable=False)
+    ],
     reading: "ReadSettings",
     output: Annotated[
         Path | None,
@@ -46,25 +48,39 @@ def diagnose(
     from grae3dmot.cli.text import diagnosis_text
     from grae3dmot.core.files import is_stream, to_json, write_text
     from grae3dmot.core.outputs import claim
-    from grae3dmot.evaluation.diagnosis.files import diagnose_file
+    from grae3dmot.evaluation.diagnosis.costs import diagnose_unseen
+    from grae3dmot.pipeline.diagnose_files import read_file, read_tables, table_sources
+    from grae3dmot.pipeline.drives import are_many
+    from grae3dmot.pipeline.failures import Failures
     from grae3dmot.viewer.report import REPORT, report_html
 
     if min_score is not None and not abs(min_score) < float("inf"):
         raise GraeError("--min-score must be a finite number")
-    kind = scored_as(dataset_of(tracks, dataset))
-    source = o.make_source(root, split, labels, poses, detections, reading)
-    reads = tracks, labels, poses, detections
+    source, failed = o.make_source(root, split, labels, poses, detections, reading), Failures()
+    has_root = bool(root or split)
+    is_waymo = dataset == "waymo" or tracks[0].suffix == ".bin"  # its labels may be a folder too
+    if many := bool(labels and not is_waymo and are_many([labels], None, has_root)):
+        kind, sources = "table", table_sources(tracks, source, failed)
+    elif are_many(tracks, dataset, has_root):
+        raise GraeError(
+            f"{listing(tracks, 3)}: many tables need a folder of tables as --labels, "
+            "and KITTI's results need --root and --split"
+        )
+    else:
+        kind, sources = scored_as(dataset_of(tracks[0], dataset)), {tracks[0]: source}
+    reads = [poses, *(p for own, s in sources.items() for p in (own, s.labels, s.detections))]
     page = output and claim(output, REPORT, reads=reads, data_sets=[root], force=force)
-    diagnosis = diagnose_file(kind, tracks, source, min_score, cases)
-    commands = [
-        case_command(tracks, dataset, source, case, f"case-{number}.gif")
-        for number, case in enumerate(diagnosis.cases, 1)
-    ]
+    tracked = read_tables(sources, failed) if many else read_file(kind, tracks[0], source)
+    diagnosis = diagnose_unseen(kind, tracked, detections is not None, min_score, cases)
+    result, commands = diagnosis.as_json(), []
+    for number, case in enumerate(diagnosis.cases):
+        own = Path(case.file or tracks[0])
+        commands.append(case_command(own, dataset, sources[own], case, f"case-{number + 1}.gif"))
+        result["cases"][number]["command"] = commands[-1]
     if page:
+        title = as_text(listing((path.absolute().name for path in tracks), 3))
         with page.writing() as path:
-            write_text(path, report_html(diagnosis, as_text(tracks.resolve().name), commands))
-    result = diagnosis.as_json()
-    for case, command in zip(result["cases"], commands, strict=True):
-        case["command"] = command
+            write_text(path, report_html(diagnosis, title, commands))
     stream = sys.stderr if page and is_stream(page.path) else sys.stdout
     print(to_json(result) if as_json else diagnosis_text(diagnosis, commands), file=stream)
+    failed.stop_if_any("the diagnosis leaves out")

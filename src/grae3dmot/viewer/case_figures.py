@@ -16,7 +16,7 @@ _PATH_S, _TIMELINE_S = 3.0, 20.0  # before and after the frame that is drawn
 _MOST_TRACKS = 4
 # Captions keep to the corners, clear of a crowd: where, how aligned, and where its line starts.
 _CAPTION_PLACES = {
-    **dict.fromkeys(("object", "missed"), (8 + 17j, "start", 70 + 5j)),
+    **dict.fromkeys(("object", "gone", "missed"), (8 + 17j, "start", 70 + 5j)),
     "rival": (WIDTH - 8 + 35j, "end", -70 + 5j),
     "culprit": (8 + (HEIGHT - 34) * 1j, "start", 70 - 13j),
 }
@@ -46,8 +46,9 @@ class Plan:
 
         is_near = abs(corpus.times_s - case.time_s) <= _PATH_S
         is_near &= corpus.scene_of == corpus.scene_of[frame]
+        is_gone = case.label is not None and labels.frames[case.label] != frame
         marked = {
-            "object" if case.track else "missed": (labels, case.label),
+            "gone" if is_gone else "object" if case.track else "missed": (labels, case.label),
             "culprit": (rows, findings.row[case.key] if case.track else None),
             "rival": (rows, case.rival),
         }

@@ -17,6 +17,7 @@ class Case:
     cause: str
     cost: float
     text: str
+    file: str | None  # of the tracks, if there are many
     scene: str
     kind: str  # the class
     object: str | None  # as the files name them
@@ -31,10 +32,10 @@ class Case:
 
     @property
     def place(self) -> str:
-        return f"{self.scene} at {self.time_s:.1f} s".strip()
+        return " ".join(filter(None, [self.file, self.scene, f"at {self.time_s:.1f} s"]))
 
     def as_json(self) -> dict[str, Any]:
-        names = "cause", "cost", "text", "scene", "object", "track", "time_s"
+        names = "cause", "cost", "text", "file", "scene", "object", "track", "time_s"
         own = {name: getattr(self, name) for name in names}
         return own | {"class": self.kind, "rows": len(self.entries)}
 
@@ -81,6 +82,7 @@ def _case(findings: Findings, cost: float, cause: str, entries: np.ndarray) -> C
         cause=cause,
         cost=cost,
         text=f"{text[0].upper()}{text[1:]}.",
+        file=scene.meta.get("file"),
         scene=scene.name,
         kind=kind,
         object=names.get("object"),
@@ -105,7 +107,9 @@ def _key_entry(findings: Findings, cause: str, entries: np.ndarray) -> int:
         changes = np.flatnonzero(np.diff(findings.tracks[followed]))
         beside = np.concatenate([followed[changes + 1], followed[changes], entries])
         return int(beside[np.isin(beside, entries)][0])
-    if cause == "overlong_predictions":  # while the object's end is still in sight
+    if cause == "false_tracks" and (alone := np.isinf(findings.offsets_m[entries])).any():
+        entries = entries[alone]
+    elif cause == "overlong_predictions":  # while the object's end is still in sight
         entries = entries[times <= times[0] + _MARGIN_S]
     elif cause == "late_starts":
         entries = entries[times >= times[-1] - _MARGIN_S]

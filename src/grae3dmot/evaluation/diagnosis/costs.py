@@ -14,6 +14,7 @@ from grae3dmot.evaluation.diagnosis.cases import Case, worst_cases
 from grae3dmot.evaluation.diagnosis.corpus import Corpus
 from grae3dmot.evaluation.diagnosis.findings import Findings
 from grae3dmot.evaluation.diagnosis.scored import WHICH_HOTA, as_scored
+from grae3dmot.evaluation.files import Tracked
 
 METHOD = (
     "A cause's cost is the HOTA that is gained by mending that cause alone. Mending all gives "
@@ -86,11 +87,23 @@ class Diagnosis:
         )
 
 
+def diagnose_unseen(
+    dataset: str, tracked: Tracked, detected: bool, min_score: float | None, case_count: int
+) -> Diagnosis:
+    """As in `grae evaluate`'s first table, scenes that the weights were trained on are left out."""
+    notes, rest = [], tracked.without(tracked.seen)
+    if (seen := len(tracked.scenes) - len(rest.scenes)) and rest.scenes:
+        notes, tracked = [f"The {seen} scenes that the weights were trained on are left out."], rest
+    elif seen:
+        notes = [f"No unseen scenes: the weights were trained on all {seen}."]
+    found = diagnose(dataset, tracked.scenes, tracked.tracks, detected, min_score, case_count)
+    return replace(found, notes=found.notes + notes)
+
+
 def diagnose(
     dataset: str,
     scenes: list[Scene],
     tracks: list[Boxes],
-    *,
     detected: bool = False,
     min_score: float | None = None,
     case_count: int = 10,

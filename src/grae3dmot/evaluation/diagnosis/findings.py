@@ -31,7 +31,7 @@ class Findings:
         self.tracks = np.append(rows.ids, -1)[self.row]
         # The entry's object, or the one that its lone row doubles or has outlived; else -1.
         self.objects = np.concatenate([labels.ids, np.full(len(lone), -1)])
-        self.offsets_m = np.zeros(len(self.row))  # of a label's row
+        self.offsets_m = np.full(len(self.row), np.inf)  # between a row and its label, if any
         offsets = labels.xy[self._paired] - rows.xy[partners[self._paired]]
         self.offsets_m[self._paired] = np.hypot(*offsets.T)
         self.detected = self._detected()
@@ -118,7 +118,7 @@ class Findings:
         }
 
     def _of_lone(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Also notes the objects that lone rows concern."""
+        """Also notes the objects that lone rows concern, and their offsets."""
         labels, rows, lone = self.corpus.labels, self.corpus.rows, self.boxes[self._lone]
         object_of_row = np.full(len(rows) + 1, -1)  # the last is for "no row"
         object_of_row[self.row[self._paired]] = labels.ids[self._paired]
@@ -131,6 +131,7 @@ class Findings:
         )
         order, doubled = np.argsort(-distance), np.full(len(lone), -1)
         doubled[near[order]] = labels.ids[label[order]]  # the closest is written last
+        self.offsets_m[self._lone[near[order]]] = distance[order]
         # A track that only passes by objects is no duplicate: half its lone rows must lie on one.
         on_objects = np.bincount(lone.ids, doubled >= 0)[lone.ids]
         double = (doubled >= 0) & (2 * on_objects >= np.bincount(lone.ids)[lone.ids])
