@@ -44,7 +44,7 @@ def diagnose(
     as_json: o.AsJson = False,
     force: Force = False,
 ) -> None:
-    """Say how much HOTA each cause of error costs, and show the worst cases."""
+    """Say how much HOTA each cause of error costs."""
     from grae3dmot.cli.text import diagnosis_text
     from grae3dmot.core.files import is_stream, to_json, write_text
     from grae3dmot.core.outputs import claim

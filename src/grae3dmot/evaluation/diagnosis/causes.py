@@ -34,7 +34,7 @@ CAUSES = {
     "late_starts": Cause(
         "late starts",
         "late",
-        "An object gets its first row only after it could have had one.",
+        "An object's first row comes late.",
         "{object} waits {frames} for its first track",
     ),
     "false_tracks": Cause(

@@ -64,8 +64,10 @@ class Diagnosis:
 
     @property
     def extent_text(self) -> str:
-        scenes, labels, rows = self.extent.values()
-        return f"{rows:,} rows and {labels:,} labels in {scenes:,} scene{'s' * (scenes > 1)}"
+        scenes, labels, rows = (
+            f"{count:,} {name[:-1] if count == 1 else name}" for name, count in self.extent.items()
+        )
+        return f"{rows} and {labels} in {scenes}"
 
     @property
     def split_titles(self) -> dict[str, str]:
@@ -129,6 +131,8 @@ def diagnose(
             f"The benchmark sweeps a threshold, so each class is at its best one. {counted} of: "
             f"{chosen or 'none'}. Weaker ones are taken as not output; see --min-score."
         )
+    if not detected:
+        notes.append("Without --detections, the detector's misses are among the late starts too.")
     findings = Findings(corpus)
     hota, by_class = corpus.hota(corpus.rows)
     costs, counts, shares, is_counted = {}, {}, {}, np.zeros(len(findings.row), bool)
