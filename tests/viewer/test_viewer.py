@@ -6,6 +6,7 @@ from PIL import Image
 from support import REPOSITORY, CommandFailed, car, scene_of
 
 from grae3dmot.core.boxes import Boxes
+from grae3dmot.viewer.clips import render
 from grae3dmot.viewer.moments import moments
 from grae3dmot.viewer.pictures import draw
 
@@ -20,6 +21,13 @@ def test_errors_are_found_and_drawn_where_they_are():
     pixels = np.array(draw(moment, 0j, 50, ""))[:580]
     for colour, place in (((255, 72, 72), (160, 320)), ((255, 176, 32), (320, 480))):
         assert np.argwhere((pixels == colour).all(2)).mean(0) == pytest.approx(place, abs=4)
+
+
+def test_a_scene_whose_times_were_cut_short_is_drawn_that_far(tmp_path):
+    scene = scene_of(frames=4)
+    render(tmp_path / "t.gif", replace(scene, timestamps_us=scene.timestamps_us[:2]), scene.labels)
+    with Image.open(tmp_path / "t.gif") as image:
+        assert image.n_frames == 2
 
 
 @pytest.fixture

@@ -106,7 +106,7 @@ def _path(scene: Scene, tracks: Boxes, focus: Focus) -> tuple[np.ndarray, float]
         centres = np.interp(np.arange(len(scene)), boxes.frames, as_complex(boxes.xy))
         return centres, 10 + float(np.median(boxes.geometry[:, 3]))
     if scene.poses is not None:
-        return as_complex(scene.poses[:, :2, 3]), 55.0
+        return as_complex(scene.poses[: len(scene), :2, 3]), 55.0
     places = as_complex(tracks.xy) if len(tracks) else np.zeros(1, complex)
     middle = complex(np.median(places.real), np.median(places.imag))
     return np.full(len(scene), middle), max(float(np.percentile(abs(places - middle), 98)), 20.0)
