@@ -68,7 +68,7 @@ def track(
 
     has_root = any((root, split, poses))
     # The shell may have expanded a pattern into a single file, and then only the slash tells.
-    into_folder = output.endswith(("/", os.sep)) and not has_root and dataset != "kitti"
+    into_folder = output.endswith(("/", os.sep)) and detections[0].is_file() and not has_root
     if not (into_folder or are_many(detections, dataset, has_root)):
         dataset = dataset_of(detections[0], dataset)
         source = o.make_source(root, split, poses=poses, detections=detections[0], reading=reading)

@@ -12,7 +12,7 @@ from pathlib import Path
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.files import real_path
 from grae3dmot.core.outputs import head
-from grae3dmot.datasets.profiles import PROFILES, dataset_of
+from grae3dmot.datasets.profiles import PROFILES, dataset_of, is_bag
 
 log = logging.getLogger(__name__)
 RECORDS = ".grae"  # what a folder of our outputs remembers, and is known by
@@ -109,11 +109,9 @@ class _Search:
         return is_inside or (path / RECORDS).is_dir()
 
     def _kind(self, path: Path, is_named: bool) -> str | None:
-        if path.is_dir():
-            kind = dataset_of(path, None)
-        else:
-            suffix = path.suffix.lower() or None
-            kind = next((name for name, p in PROFILES.items() if suffix in p.suffixes), "")
+        suffix = path.suffix.lower() or None
+        by_suffix = (name for name, profile in PROFILES.items() if suffix in profile.suffixes)
+        kind = "ros" if is_bag(path) else next(by_suffix, "")
         if self._dataset is None and kind in _ONLY_IF_NAMED:
             return None
         if self._dataset not in (None, kind):
@@ -133,8 +131,9 @@ class _Search:
 
 
 def _is_folder(path: Path) -> bool:
-    """A folder that is one recording, such as a bag, counts as a file."""
-    return path.is_dir() and dataset_of(path, None) in _NEED_ROOT
+    """A bag's folder counts as one file. A folder of unrelated bags does not."""
+    marks = "metadata.yaml", f"{glob.escape(path.name)}_0.*"
+    return path.is_dir() and not (is_bag(path) and any(any(path.glob(mark)) for mark in marks))
 
 
 def _is_pattern(path: Path) -> bool:

@@ -56,7 +56,7 @@ class OutputFolder:
     def output(self, name: Path) -> Path:
         """It has the input's whole name, so `a.csv` and `a.parquet` stay apart."""
         suffixes = PROFILES[self.dataset].suffixes
-        writable = suffixes if self.dataset == "table" else suffixes[:1]
+        writable = suffixes[:1] if self.dataset == "waymo" else suffixes  # no pickle is written
         return self.path / (name if name.suffix.lower() in writable else f"{name}{suffixes[0]}")
 
     def finished(self, name: Path, made_from: str) -> Tally | None:

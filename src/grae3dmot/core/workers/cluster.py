@@ -26,7 +26,7 @@ class Cluster(Workers):
         self._address = address
         if not address.strip():  # Dask would start a cluster of its own, with a dashboard
             raise GraeError("--scheduler is empty; give an address such as tcp://HOST:8786")
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we report its errors
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # we report its errors
         try:
             self._client = Client(address, timeout=_PATIENCE_S, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
