@@ -55,7 +55,7 @@ def is_gone(process):
 
 def test_a_file_that_kills_its_worker_is_named_and_the_others_finish(grae):
     Path("trap").write_text("die")
-    with pytest.raises(CommandFailed, match=r"(?s)tracks for drives/trap.csv .*killed its worker"):
+    with pytest.raises(CommandFailed, match=r"(?s)tracks for drives/trap.csv .*a worker died"):
         grae("track", "drives", "-o", "out", "--jobs", 2, *TRAPPED)
     assert outputs("out") == {name: outputs("alone")[name] for name in NAMES}
 

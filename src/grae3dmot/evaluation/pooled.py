@@ -40,15 +40,16 @@ class Counts:
 def score_scenes(dataset: str, scenes: list[Scene], tracks: list[Boxes], map_: Map) -> Report:
     """As `evaluation.score`."""
     dataset = scored_as(dataset)
-    parts = list(_parts(scenes, tracks)) if scenes and scenes[0].class_names else []
+    most = _BOXES_IN_A_PART if dataset in _SWEPT else 0  # the others match a scene at a time anyway
+    parts = list(_parts(scenes, tracks, most)) if scenes and scenes[0].class_names else []
     return pooled(dataset, list(map_(partial(count, dataset), parts)), map_)
 
 
-def _parts(scenes: list[Scene], tracks: list[Boxes]) -> Iterator[Part]:
+def _parts(scenes: list[Scene], tracks: list[Boxes], most: int) -> Iterator[Part]:
     start = size = 0
     for end, (scene, boxes) in enumerate(zip(scenes, tracks, strict=True), 1):
         size += len(labels_of(scene)) + len(boxes)
-        if size > _BOXES_IN_A_PART or end == len(scenes):
+        if size > most or end == len(scenes):
             yield partial(_held, scenes[start:end], tracks[start:end])
             start, size = end, 0
 

@@ -126,8 +126,8 @@ class _Search:
 
         renamed = renaming(self._columns)
         lines = head(path, 2**16).decode("utf-8-sig", "replace").splitlines()[:50]
-        words = (set(re.split(r'[,;\t| "]', line)) for line in lines)
-        return any(sum(bool(meaning(w, renamed)) for w in line) >= len(BOX) for line in words)
+        rows = (set(line.replace('"', "").split(mark)) for line in lines for mark in ",;\t| ")
+        return any(sum(bool(meaning(cell, renamed)) for cell in row) >= len(BOX) for row in rows)
 
 
 def _is_folder(path: Path) -> bool:

@@ -40,34 +40,25 @@ class _Drive:
 def track_drives(job: Job, drives: Drives, reading: ReadSettings, path: Path) -> Summary:
     folder, summary = OutputFolder(path, drives.dataset), Summary(Tally(path))
     folder.check(drives)
-    with replace(job, jobs=min(job.jobs, len(drives.paths))).running() as (tracker, workers):
+    paths = drives.paths
+    # The largest go first, so that no worker is left with one at the end.
+    names = sorted(paths, key=lambda name: -sum(size for size, _ in _stamps(paths[name])))
+    with replace(job, jobs=min(job.jobs, len(names))).running() as (tracker, workers):
         folder.records.mkdir(parents=True, exist_ok=True)
-        work = _Work(
-            replace(
-                job, recipe=tracker.recipe, settings=job.settings and workers.path(job.settings)
-            ),
-            tracker,
-            reading,
-            replace(folder, path=workers.path(path)),
-            workers.is_remote,
-        )
-        # The largest go first, so that no worker is left with one at the end.
-        names = sorted(
-            drives.paths, key=lambda name: -sum(s for s, _ in _stamps(drives.paths[name]))
-        )
-        waiting = (
-            _Drive(name, workers.path(drives.paths[name]), _stamps(drives.paths[name]))
-            for name in names
-        )
+        settings = job.settings and workers.path(job.settings)
+        theirs = replace(job, recipe=tracker.recipe, settings=settings)
+        place = replace(folder, path=workers.path(path))
+        work = _Work(theirs, tracker, reading, place, workers.is_remote)
+        waiting = (_Drive(name, workers.path(paths[name]), _stamps(paths[name])) for name in names)
         finished = workers.as_finished(work.track, waiting)
         for drive, task in progress(finished, "tracking", " files", len(names)):
-            with summary.failed.of(given := drives.paths[drive.name]):
+            with summary.failed.of(paths[drive.name]):
                 tally, is_new = task.result()
                 summary.tally.include(tally)
                 summary.tracked += is_new
                 summary.up_to_date += not is_new
                 continue
-            _set_aside(job, folder, drive.name, given)
+            _set_aside(job, folder, drive.name, paths[drive.name])
     return summary
 
 
@@ -81,10 +72,10 @@ class _Work:
 
     def track(self, drive: _Drive) -> tuple[Tally, bool]:
         """Also says whether there was anything to do."""
-        if self.is_remote:
-            _check_shared(self.folder.records, *[drive.path] * bool(drive.stamps))
         if not drive.stamps:
             raise GraeError(f"{drive.path}: is no file, or a link to none")
+        if self.is_remote:
+            _check_shared(self.folder.records, drive.path)
         tracker = self.tracker
         made_from = fingerprint(
             [content_of(drive.path), self.reading, tracker.fingerprint, tracker.name]

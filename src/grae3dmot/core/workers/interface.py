@@ -55,7 +55,7 @@ class Task(Generic[R]):
         if outcome is None:  # perhaps by chance, or through the fault of another task
             outcome = self.workers.outcome(self.workers.send(self.call))
         if outcome is None:
-            raise WorkerLost("it killed its worker more than once, perhaps for lack of memory")
+            raise WorkerLost("a worker died and so did the next, perhaps for lack of memory")
         for notice in outcome.notices:
             if (log := logging.getLogger(notice.name)).isEnabledFor(notice.levelno):
                 log.handle(notice)
