@@ -86,6 +86,25 @@ def test_a_table_may_end_in_txt_and_have_wildcards_in_its_name(grae):
     assert Path("out/[1].txt").read_bytes() == Path("one.txt").read_bytes()
 
 
+def test_a_bag_is_one_drive_as_a_file_and_as_a_folder(grae):
+    pytest.importorskip("rosbags")
+    from bags import scene_entries, write_bag
+
+    scene = scene_of(frames=4, objects=6)
+    for folder, names in (("bags", ["a.mcap", "b"]), ("truth", ["a.mcap", "b.mcap"])):
+        Path(folder).mkdir()
+        for name in names:
+            write_bag(Path(folder, name), scene_entries(scene, labels=folder == "truth"))
+    grae("track", "bags", "-o", "out", *KALMAN)
+    grae("track", "bags/b", "-o", "b.mcap", *KALMAN)
+    assert outputs("out") == dict.fromkeys(["a.mcap", "b.mcap"], Path("b.mcap").read_bytes())
+    one = json.loads(grae("evaluate", "b.mcap", "--labels", "truth/b.mcap", "--json"))
+    both = json.loads(grae("evaluate", "out", "--labels", "truth", "--json"))
+    assert (both["tp"], both["hota"]) == pytest.approx((2 * one["tp"], one["hota"])) and one["tp"]
+    with pytest.raises(CommandFailed, match="is a bag"):
+        grae("track", "drives", "-o", "bags/b")
+
+
 def test_outputs_among_the_inputs_are_not_read(grae, tracked):
     for given in ("drives", "drives", "drives/**/*.*"):
         grae("track", given, "-o", "drives/out", *KALMAN)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from grae3dmot.cli import options as o
 from grae3dmot.cli.workers import Jobs, Scheduler
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.datasets.profiles import dataset_of
+from grae3dmot.datasets.profiles import dataset_of, scored_as
 
 if TYPE_CHECKING:
     from grae3dmot.datasets.settings import ReadSettings
@@ -52,16 +52,16 @@ def evaluate(
     failed = Failures()
     with started(jobs, scheduler) as workers:
         # Waymo's labels may be a folder too.
-        are_tables = (dataset or ("waymo" if tracks[0].suffix == ".bin" else "table")) == "table"
+        are_tables = scored_as(dataset or "table") == "table" and tracks[0].suffix != ".bin"
         if labels and are_tables and are_many([labels], None, bool(root or split)):
-            scores, failed = score_drives(tracks, labels, reading, workers)
+            scores, failed = score_drives(tracks, labels, dataset, reading, workers)
         elif are_many(tracks, dataset, bool(root or split)):
             raise GraeError(
                 f"{listing(tracks, 3)}: many tables need a folder of tables as --labels, "
                 "and KITTI's results need --root and --split"
             )
         else:
-            dataset = dataset_of(tracks[0], dataset)
+            dataset = scored_as(dataset_of(tracks[0], dataset))
             source = o.make_source(root, split, labels, reading=reading)
             scenes = read_labelled(dataset, source)
             score = partial(score_scenes, map_=partial(shown_map, workers))
@@ -92,7 +92,7 @@ def compare(
     from grae3dmot.evaluation.files import read_labelled, read_tracked
     from grae3dmot.pipeline.progress import progress
 
-    dataset = dataset_of(b, dataset_of(a, dataset))
+    dataset = scored_as(dataset_of(b, dataset_of(a, dataset)))
     source = o.make_source(root, split, labels, reading=reading)
     scenes = read_labelled(dataset, source)
     files = [read_tracked(dataset, path, scenes, source) for path in (a, b)]

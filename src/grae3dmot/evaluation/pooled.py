@@ -14,7 +14,6 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.scene import Scene
-from grae3dmot.datasets.profiles import scored_as
 from grae3dmot.evaluation import hota, nuscenes, table
 from grae3dmot.evaluation.motion import motion_figures, motion_sums
 from grae3dmot.evaluation.report import Report, labels_of
@@ -39,7 +38,6 @@ class Counts:
 
 def score_scenes(dataset: str, scenes: list[Scene], tracks: list[Boxes], map_: Map) -> Report:
     """As `evaluation.score`."""
-    dataset = scored_as(dataset)
     most = _BOXES_IN_A_PART if dataset in _SWEPT else 0  # the others match a scene at a time anyway
     parts = list(_parts(scenes, tracks, most)) if scenes and scenes[0].class_names else []
     return pooled(dataset, list(map_(partial(count, dataset), parts)), map_)

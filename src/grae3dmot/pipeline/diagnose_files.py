@@ -16,7 +16,7 @@ from grae3dmot.evaluation.files import Tracked, read_labelled, read_tracked
 from grae3dmot.evaluation.report import labels_of
 from grae3dmot.pipeline.failures import Failures
 from grae3dmot.pipeline.progress import progress
-from grae3dmot.pipeline.score_drives import _pairs as paired_tables
+from grae3dmot.pipeline.score_drives import paired_tables
 
 
 def read_file(dataset: str, path: Path, source: Source) -> Tracked:

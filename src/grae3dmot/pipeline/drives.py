@@ -63,8 +63,8 @@ def find_drives(
     kinds = sorted(set(search.found.values()))
     if not kinds:
         raise GraeError(
-            f"{listing(given, 3)}: found no table there. KITTI's files need --root and --split, "
-            "and Waymo's need --dataset waymo"
+            f"{listing(given, 3)}: found no table or bag there. KITTI's files need --root and "
+            "--split, and Waymo's need --dataset waymo"
         )
     if len(kinds) > 1:
         raise GraeError(f"{listing(given, 3)}: has files of {listing(kinds)}; give --dataset")
@@ -131,9 +131,8 @@ class _Search:
 
 
 def _is_folder(path: Path) -> bool:
-    """A bag's folder counts as one file. A folder of unrelated bags does not."""
-    marks = "metadata.yaml", f"{glob.escape(path.name)}_0.*"
-    return path.is_dir() and not (is_bag(path) and any(any(path.glob(mark)) for mark in marks))
+    """A bag's folder counts as a file."""
+    return path.is_dir() and not is_bag(path)
 
 
 def _is_pattern(path: Path) -> bool:

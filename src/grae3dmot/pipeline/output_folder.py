@@ -14,7 +14,7 @@ from grae3dmot.core.files import (
     write_text,
 )
 from grae3dmot.core.fingerprints import content_of, fingerprint
-from grae3dmot.datasets.profiles import PROFILES
+from grae3dmot.datasets.profiles import PROFILES, is_bag
 from grae3dmot.pipeline.drives import RECORDS, Drives
 from grae3dmot.pipeline.track_files import Tally
 
@@ -37,6 +37,8 @@ class OutputFolder:
             is_like_a_file or is_stream(self.path) or self.path.exists()
         ) and not self.path.is_dir():
             raise GraeError(f"{self.path}: is not a folder, which the output of many files must be")
+        if is_bag(self.path):
+            raise GraeError(f"{self.path}: is a bag; choose another folder for the outputs")
         check_writable(self.path)
         real, outputs = real_path(self.path), dict[Path, Path]()
         for name, drive in drives.paths.items():

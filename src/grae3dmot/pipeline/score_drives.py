@@ -52,13 +52,13 @@ class _Counted:
 
 
 def score_drives(
-    tracks: list[Path], labels: Path, reading: ReadSettings, workers: Workers
+    tracks: list[Path], labels: Path, dataset: str | None, reading: ReadSettings, workers: Workers
 ) -> tuple[Scores, Failures]:
     """The score of the files that can be scored, and those that cannot."""
     failed, counted = Failures(), []
     pairs = {
         own: _Pair(workers.path(own), Source(labels=workers.path(true), settings=reading))
-        for own, true in _pairs(tracks, labels, reading, failed).items()
+        for own, true in paired_tables(tracks, labels, reading, failed, dataset).items()
     }
     tasks = ((path, workers.submit(_count, pair)) for path, pair in pairs.items())
     for path, task in progress(workers.ahead(tasks), "matching", " files", len(pairs)):
@@ -97,15 +97,19 @@ def _count(pair: _Pair) -> _Counted:
     return _Counted(len(tracked.scenes), seen, whole, unseen)
 
 
-def _pairs(
-    tracks: list[Path], labels: Path, reading: ReadSettings, failed: Failures
+def paired_tables(
+    tracks: list[Path],
+    labels: Path,
+    reading: ReadSettings,
+    failed: Failures,
+    dataset: str | None = None,
 ) -> dict[Path, Path]:
     """Labels belong to the tracks whose path ends as theirs does, whatever the kind of table."""
     by_stem = defaultdict(list)
-    for name, path in find_drives([labels], "table", reading.columns).paths.items():
+    for name, path in find_drives([labels], dataset, reading.columns).paths.items():
         by_stem[name.with_suffix("").parts].append(path)
     owners: dict[Path, Path] = {}
-    for path in find_drives(tracks, "table", reading.columns).paths.values():
+    for path in find_drives(tracks, dataset, reading.columns).paths.values():
         parts = path.absolute().with_suffix("").parts
         endings = (parts[start:] for start in range(len(parts)))
         fits = next((by_stem[ending] for ending in endings if ending in by_stem), [])
