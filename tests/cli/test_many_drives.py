@@ -96,9 +96,10 @@ def test_a_bag_is_one_drive_as_a_file_and_as_a_folder(grae):
         for name in names:
             write_bag(Path(folder, name), scene_entries(scene, labels=folder == "truth"))
     grae("track", "bags", "-o", "out", *KALMAN)
-    grae("track", "bags/b", "-o", "b.mcap", *KALMAN)
-    assert outputs("out") == dict.fromkeys(["a.mcap", "b.mcap"], Path("b.mcap").read_bytes())
-    one = json.loads(grae("evaluate", "b.mcap", "--labels", "truth/b.mcap", "--json"))
+    for given, name in (("a.mcap", "a.mcap"), ("b", "b.mcap")):
+        grae("track", f"bags/{given}", "-o", f"alone/{name}", *KALMAN)
+    assert outputs("out") == outputs("alone")
+    one = json.loads(grae("evaluate", "out/b.mcap", "--labels", "truth/b.mcap", "--json"))
     both = json.loads(grae("evaluate", "out", "--labels", "truth", "--json"))
     assert (both["tp"], both["hota"]) == pytest.approx((2 * one["tp"], one["hota"])) and one["tp"]
     with pytest.raises(CommandFailed, match="is a bag"):
