@@ -5,8 +5,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from rosbags.serde import SerdeError
-
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.datasets.ros.definitions import TRACKED_TYPE, TRANSFORMS, known_types
 from grae3dmot.datasets.ros.frames import SAME_TIME_NS, Placer
@@ -59,10 +57,7 @@ class RosTracker:
 
     def on_detections(self, data: bytes) -> None:
         """Track a message, at once or when its transform has arrived."""
-        try:
-            objects = read_objects(self._decode(data, self._type))
-        except SerdeError as error:
-            raise GraeError(f"not a {self._type} of Humble or later ({error})") from None
+        objects = read_objects(self._decode(data, self._type))
         stamp, newest = objects.stamp_ns, self._newest_ns
         if newest is not None and 0 < stamp < newest - SECOND:
             self._warn("the clock was set back, which is taken for a long pause")

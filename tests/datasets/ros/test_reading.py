@@ -153,7 +153,7 @@ def test_an_optical_frame(read):
         ("map>odom odom=base_link", "base_link", "map", True),
         ("map>a/odom a/odom>a/body", "a/body", "a/odom", True),
         ("camera_init>body", "body", "camera_init", True),
-        ("map=pole", "pole", "map", False),
+        ("map=pole map>base_link", "pole", "map", False),
         ("base_link=lidar base_link>wheel", "lidar", "base_link", False),
         ("", "lidar", "lidar", False),
         ("", "odom", "odom", False),
@@ -287,6 +287,13 @@ def test_a_truncated_file(tmp_path, name, share):
     data = path.read_bytes()
     path.write_bytes(data[: int(share * len(data))])
     with pytest.raises(GraeError, match=f"{name}: is truncated"):
+        read_scene(path)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("run#1.db3", "cannot hold '#'"), ("a.bag", "ROS 1")])
+def test_names_that_cannot_be_read(tmp_path, name, cause):
+    path = write_bag(tmp_path / "drive.db3", DRIVE).rename(tmp_path / name)
+    with pytest.raises(GraeError, match=cause):
         read_scene(path)
 
 

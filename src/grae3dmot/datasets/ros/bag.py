@@ -13,6 +13,7 @@ from rosbags.typesys.store import Typestore
 
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.outputs import head
+from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.datasets.ros.definitions import TRANSFORMS, types_for
 from grae3dmot.datasets.ros.objects import Objects, read_objects
 
@@ -34,6 +35,9 @@ class Topic:
         first = connections[0]
         self.name, self.type, self.definition = first.topic, first.msgtype, first.msgdef
         self.connections, self.place = connections, f"{path}: {self.name}"
+        self.namespace = self.name[: self.name.rfind("/") + 1]
+        self.copied_name = "/" + self.name.removeprefix(self.namespace)  # players want plain /tf
+        self.count = sum(connection.msgcount for connection in connections)
 
     @cached_property
     def _types(self) -> Typestore:
@@ -57,19 +61,14 @@ class Bag:
         self.topics = [Topic(path, connections) for _, connections in sorted(found.items())]
 
     def records(self, topics: list[Topic]) -> Iterator[tuple[Topic, Record]]:
-        """In the order of recording. The records of transforms lose their namespace."""
+        """In the order of recording."""
         connections = [connection for topic in topics for connection in topic.connections]
-        by_name, left = (
-            {topic.name: topic for topic in topics},
-            sum(c.msgcount for c in connections),
-        )
+        by_name, left = {topic.name: topic for topic in topics}, sum(t.count for t in topics)
         with _naming(f"{self.path}: is damaged"):
+            # Given no connections, rosbags reads them all.
             for connection, log_ns, data in self._reader.messages(connections) if topics else ():
                 topic, left = by_name[connection.topic], left - 1
-                name = (
-                    topic.name[topic.name.rfind("/") :] if topic.type == TRANSFORMS else topic.name
-                )
-                yield topic, Record(name, log_ns, data)
+                yield topic, Record(topic.copied_name, log_ns, data)
         if left > 0:
             raise GraeError(f"{self.path}: is damaged: its index leads to {left} messages too few")
 
@@ -80,9 +79,10 @@ class Bag:
 
     def transforms_for(self, name: str) -> list[Topic]:
         """The topics of transforms. Of several robots', those in the namespace of topic `name`."""
-        topics = [t for t in self.topics if t.type == TRANSFORMS]
-        topics = [t for t in topics if f"/{t.name}".endswith((TF, TF_STATIC))]
-        return [t for t in topics if name.startswith(t.name[: t.name.rfind("/") + 1])] or topics
+        topics = [
+            t for t in self.topics if t.type == TRANSFORMS and t.copied_name in (TF, TF_STATIC)
+        ]
+        return [topic for topic in topics if name.startswith(topic.namespace)] or topics
 
     def choose(self, types: list[str], wanted: str | None, role: str) -> Topic:
         """The `wanted` topic, or else the only one that can hold detections, labels or tracks."""
@@ -113,8 +113,10 @@ class Bag:
 
 @contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
-    if path.suffix.lower() == ".bag" and path.is_file():
-        raise GraeError(f"{path}: is a ROS 1 bag, and only those of ROS 2 are read")
+    if not path.is_dir() and path.suffix not in PROFILES["ros"].suffixes:
+        raise GraeError(
+            f"{path}: a ROS 2 bag is a folder, or ends in .mcap or .db3; ROS 1 bags are not read"
+        )
     if path.is_dir() and not (path / "metadata.yaml").exists():
         raise GraeError(
             f"{path}: has no metadata.yaml, as when a recording was cut short. "
@@ -133,8 +135,8 @@ def open_bag(path: Path) -> Iterator[Bag]:
 
 def check_sqlite_path(path: Path) -> None:
     """rosbags hands SQLite the path as a URI, in which these characters would name another file."""
-    if found := re.search(r"[?#]|%[0-9A-Fa-f]{2}", str(path)):
-        raise GraeError(f"{path}: an SQLite bag cannot have '{found[0]}' in its path; rename it")
+    if found := re.match(r".*?([?#]|%[0-9A-Fa-f]{2})[^/]*", str(path)):
+        raise GraeError(f"{found[0]}: an SQLite bag's path cannot hold '{found[1]}'; rename it")
 
 
 def _check_database(file: Path) -> None:

@@ -9,7 +9,7 @@ from grae3dmot.core.errors import GraeError
 from grae3dmot.core.names import plain_class
 from grae3dmot.core.scene import MIN_STEP_S
 from grae3dmot.datasets.ros.objects import Objects, frame_name
-from grae3dmot.datasets.ros.transforms import REACH_NS, Transforms
+from grae3dmot.datasets.ros.transforms import REACH_NS, Transforms, is_world
 from grae3dmot.datasets.source import Source
 
 SAME_TIME_NS = round(MIN_STEP_S * 1e9) + 2000  # closer stamps are one frame, even when rounded
@@ -18,6 +18,7 @@ SAME_TIME_NS = round(MIN_STEP_S * 1e9) + 2000  # closer stamps are one frame, ev
 @dataclass
 class Frame:
     stamp_ns: int
+    frame_id: str  # that the boxes came in
     boxes: Boxes  # in the world
     ego: np.ndarray | None  # 4×4, world from ego
     broken: int  # weak boxes that were left out
@@ -51,7 +52,8 @@ class Placer:
                 cause = "a box has no id" if "" in ids else "two boxes have the same id"
                 raise GraeError(f"{place}: {cause}, so this topic cannot hold {self._role}")
             boxes.ids[:] = [self.id_numbers.setdefault(name, len(self.id_numbers)) for name in ids]
-        return Frame(messages[0].stamp_ns, boxes, self._ego(messages[0]), broken)
+        first = messages[0]
+        return Frame(first.stamp_ns, first.frame_id, boxes, self._ego(first), broken)
 
     def _boxes(self, objects: Objects, reach_ns: int) -> Boxes:
         if not len(objects):  # its header may well name no frame
@@ -70,9 +72,11 @@ class Placer:
 
     def _ego(self, objects: Objects) -> np.ndarray | None:
         """It only tells each box's range, so the nearest known pose will do."""
-        given, transforms = self._source.settings.ego_frame, self.transforms
-        known = transforms.moves if given is None else transforms.connects
-        for name in ("base_link", objects.frame_id) if given is None else (frame_name(given),):
-            if known(self.world, name):
-                return transforms.pose(self.world, name, objects.stamp_ns, None)
-        return None
+        transforms, world, frame = self.transforms, self.world, objects.frame_id
+        if (given := self._source.settings.ego_frame) is not None:
+            names = [name for name in [frame_name(given)] if transforms.connects(world, name)]
+        elif frame and not is_world(frame) and not transforms.moves(world, frame):
+            return None  # a sensor on a pole, say, and base_link is one of the things that it sees
+        else:
+            names = [name for name in ("base_link", frame) if transforms.moves(world, name)]
+        return transforms.pose(world, names[0], objects.stamp_ns, None) if names else None

@@ -7,12 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.names import canonical_class
-from grae3dmot.core.plausibility import in_camera_axes
-from grae3dmot.datasets import mistakes
 from grae3dmot.datasets.ros.bag import TF_STATIC, Bag, Record
+from grae3dmot.datasets.ros.checks import CHECKED_BOXES, check_units
 from grae3dmot.datasets.ros.definitions import TRANSFORMS
 from grae3dmot.datasets.ros.frames import SAME_TIME_NS, Frame, Placer
 from grae3dmot.datasets.ros.objects import Objects
@@ -23,7 +20,6 @@ from grae3dmot.datasets.source import Source
 log = logging.getLogger(__name__)
 _MOST_LATE_NS, _MOST_LATE_IN_A_ROW = SECOND, 10  # more, and the clock was set back
 _MOST_UNPLACED_NS = 2 * SECOND  # the transforms of a recording may end before its boxes do
-_CHECKED_BOXES = 200
 
 
 class Stream:
@@ -35,19 +31,23 @@ class Stream:
 
     def __init__(self, bag: Bag, source: Source, role: str) -> None:
         self.topic, world, transforms = survey(bag, source.settings, role)
-        self.bag, self.placer = bag, Placer(source, world, transforms, role)
+        self.placer = Placer(source, world, transforms, role)
+        self._bag, self._topics = bag, [self.topic, *bag.transforms_for(self.topic.name)]
         self._waiting: list[tuple[int, int, Objects]] = []  # a heap by stamp, then by number
         self._count = self._late_in_a_row = 0
         self._newest = self._released = -(2**63)
         self._placed: int | None = None  # the stamp of the last frame with boxes
         self._left_out: Counter[str] = Counter()
         self._first_cause: dict[str, str] = {}
-        self._unchecked: list[Boxes] | None = [] if source.settings.check_units else None
+        self._unchecked: list[Frame] | None = [] if source.settings.check_units else None
+
+    def __len__(self) -> int:
+        """At most, since some messages may be merged or left out."""
+        return sum(topic.count for topic in self._topics)
 
     def __iter__(self) -> Iterator[Record | tuple[int, Frame]]:
         held: deque[tuple[int, Record | int]] = deque()  # a transform, or the stamp of boxes
-        topics = [self.topic, *self.bag.transforms_for(self.topic.name)]
-        for topic, record in self.bag.records(topics):
+        for topic, record in self._bag.records(self._topics):
             message = topic.decode(record)
             if topic.type == TRANSFORMS:
                 self.placer.transforms.add(message, record.topic == TF_STATIC, record.log_ns)
@@ -105,25 +105,14 @@ class Stream:
         if len(frame.boxes):
             self._placed = frame.stamp_ns
             if self._unchecked is not None:
-                self._unchecked.append(_seen_from_ego(frame))
-                if sum(map(len, self._unchecked)) >= _CHECKED_BOXES:
+                self._unchecked.append(frame)
+                if sum(len(one.boxes) for one in self._unchecked) >= CHECKED_BOXES:
                     self._check_units()
         return frame
 
     def _check_units(self) -> None:
-        """Once, on the first boxes."""
         if self._unchecked:
-            boxes = mistakes.telling_boxes(Boxes.concatenate(self._unchecked))
-            names, place = list(map(canonical_class, self.placer.class_names)), self.topic.place
-            car = names.index("car") if "car" in names else -1
-            mistakes.check_shapes(boxes, car, place, "x along the box's heading, y across it, z up")
-            mistakes.check_range(boxes.xy[boxes.frames > 0], place, "the frame that they name")
-            if in_camera_axes(boxes.geometry):
-                mistakes.refuse(
-                    place,
-                    "the boxes spread along z and hardly along y, as in an optical frame, "
-                    f"but z must be up in the frame '{self.placer.world}'",
-                )
+            check_units(self._unchecked, self.placer, self.topic.place)
         self._unchecked = None
 
     def _leave_out(self, reason: str, number: int, cause: str) -> None:
@@ -143,10 +132,3 @@ class Stream:
 
 def _repeats(objects: Objects, other: Objects) -> bool:
     return objects.frame_id == other.frame_id and np.array_equal(objects.poses, other.poses)
-
-
-def _seen_from_ego(frame: Frame) -> Boxes:
-    """`frames` is 1 if the ego's place is known, and it is then the origin."""
-    geometry = frame.boxes.geometry.copy()
-    geometry[:, :3] -= 0 if frame.ego is None else frame.ego[:3, 3]
-    return frame.boxes.with_(geometry=geometry, frames=frame.boxes.frames + (frame.ego is not None))

@@ -22,7 +22,7 @@ def survey(bag: Bag, settings: ReadSettings, role: str) -> tuple[Topic, str, Tra
     topic = _topic(bag, settings, role)
     first = bag.first_boxes(topic)
     given = settings.world_frame and frame_name(settings.world_frame)
-    frame = given or "map" if first is None else first.frame_id
+    frame = (given or "map") if first is None else first.frame_id
     needed = [frame, *([frame_name(settings.ego_frame)] if settings.ego_frame else [])]
     transforms, found_ns = Transforms(), None
     for tf, record in bag.records(bag.transforms_for(topic.name)):
