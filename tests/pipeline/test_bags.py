@@ -204,7 +204,7 @@ def test_a_recording_is_never_replaced(grae, tmp_path, name):
 @pytest.mark.parametrize("name", ["out.mcap", "out"])
 def test_a_failure_leaves_nothing(tmp_path, name):
     drive = write_bag(tmp_path / "drive.mcap", driving(0, 20, 1) + parked(range(25)))
-    with pytest.raises(GraeError, match="message 24: /tf has no transform"):
+    with pytest.raises(GraeError, match="message 25: /tf has no transform"):
         stream(drive, tmp_path / name)
     assert list(tmp_path.iterdir()) == [drive]
 

@@ -195,6 +195,11 @@ def test_localisation_that_starts_late(read, caplog):
     assert "12 of 41 messages have no transform, and are left out" in caplog.text
 
 
+def test_a_last_message_after_the_transforms_is_left_out(read, caplog):
+    assert_parked(read(driving(0, 9, 1) + parked([0, 1, 9.5])), 2)
+    assert "1 of 3 messages have no transform" in caplog.text
+
+
 def test_boxes_in_the_world_need_no_transform(read):
     entries = [boxes(at(t), [detection((50, 3, 0.8))], "odom") for t in TIMES]
     assert_parked(read(entries + driving(1, 1.2)), 20)
@@ -263,9 +268,13 @@ def _cars(frame="map", size=CAR_SIZE, place=lambda k: (9 * k, 0, 0), **more):
         (driving(0, 2) + _cars("lidar"), {}, "connects 'lidar' with 'odom'.*odom → base_link"),
         (DRIVE, {"world_frame": "map"}, "no transform connects 'base_link' with 'map'"),
         (DRIVE, {"ego_frame": "car"}, "no transform connects 'car' with 'odom'"),
-        (driving(0, 5) + parked(range(9)), {}, "message 9: .*'base_link'.*ends at 1700000005.123"),
+        (
+            driving(0, 5) + parked(range(10)),
+            {},
+            "message 10: .*'base_link'.*ends at 1700000005.123",
+        ),
         (driving(100, 102) + parked(TIMES), {}, "20 of 20 messages have no transform.*starts at"),
-        (driving(0, 5) + driving(30, 40) + parked(range(40)), {}, "message 9: /tf has no"),
+        (driving(0, 5) + driving(30, 40) + parked(range(40)), {}, "message 10: /tf has no"),
         (parked(TIMES + 5) + parked(TIMES, log_ns=at(8)), {}, "clock was set back"),
         ([boxes(0, [], log_ns=at(t)) for t in TIMES], {}, "19 of 20 messages have no stamp"),
         (_cars(size=(4, 2, 0)), {}, "message 1, box 1: length, width and height must be above"),

@@ -36,7 +36,8 @@ class Stream:
         self._waiting: list[tuple[int, int, Objects]] = []  # a heap by stamp, then by number
         self._count = self._late_in_a_row = 0
         self._newest = self._released = -(2**63)
-        self._placed: int | None = None  # the stamp of the last frame with boxes
+        self._is_localised = False  # since some boxes have been placed
+        self._unplaced_since: int | None = None
         self._left_out: Counter[str] = Counter()
         self._first_cause: dict[str, str] = {}
         self._unchecked: list[Frame] | None = [] if source.settings.check_units else None
@@ -98,12 +99,13 @@ class Stream:
         try:
             frame = self.placer.frame(messages, self._place(number))
         except NoTransform as error:
-            if self._placed is not None and self._released - self._placed > _MOST_UNPLACED_NS:
+            since = self._unplaced_since = self._unplaced_since or self._released
+            if self._is_localised and self._released - since > _MOST_UNPLACED_NS:
                 raise GraeError(f"{self._place(number)}: {error}") from None
             self._leave_out("have no transform", number, str(error))
             return None
         if len(frame.boxes):
-            self._placed = frame.stamp_ns
+            self._is_localised, self._unplaced_since = True, None
             if self._unchecked is not None:
                 self._unchecked.append(frame)
                 if sum(len(one.boxes) for one in self._unchecked) >= CHECKED_BOXES:
