@@ -3,6 +3,7 @@
 import multiprocessing
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,23 +16,29 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.tracking.tracker import Tracker
 
 
+def frames_of(scene: Scene) -> Iterator[dict[str, Any]]:
+    """The arguments of `update` for each frame; in the ego's frame if there are poses."""
+    names, poses, times = np.array(scene.class_names), scene.poses, scene.times_s
+    detections = scene.detections if poses is None else to_ego(scene.detections, poses)
+    for frame, boxes in enumerate(detections.by_frame(len(scene))):
+        yield {
+            "boxes": boxes.geometry,
+            "scores": boxes.scores,
+            "classes": names[boxes.classes],
+            "timestamp": times[frame],
+            "velocities": boxes.velocities,
+            "ego_pose": None if poses is None else poses[frame],
+        }
+
+
 def latencies(tracker: Tracker, scenes: list[Scene]) -> np.ndarray:
     """Seconds for each call of `update`: checks, NMS, the network and assignment."""
     seconds = []
     for scene in scenes:
         tracker.reset()
-        names, poses = np.array(scene.class_names), scene.poses
-        detections = scene.detections if poses is None else to_ego(scene.detections, poses)
-        for frame, (boxes, now) in enumerate(
-            zip(detections.by_frame(len(scene)), scene.times_s, strict=True)
-        ):
-            arguments = boxes.geometry, boxes.scores, names[boxes.classes], now
+        for arguments in frames_of(scene):
             start = time.perf_counter()
-            tracker.update(
-                *arguments,
-                velocities=boxes.velocities,
-                ego_pose=None if poses is None else poses[frame],
-            )
+            tracker.update(**arguments)
             seconds.append(time.perf_counter() - start)
     if not seconds:
         raise GraeError("there are no frames to time")

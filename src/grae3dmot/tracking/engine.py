@@ -8,7 +8,9 @@ from grae3dmot.tracking.report import REPORT
 from grae3dmot.tracking.scores import ENTRY
 from grae3dmot.tracking.settings import Method
 from grae3dmot.tracking.state import DETECTION, STREAM, TRACK, Frame, Pairs, rules_row
-from grae3dmot.tracking.steadiness import HABITS, STEADINESS
+from grae3dmot.tracking.steadiness import JITTER, STEADINESS
+
+_STATE = ("tracks", "stream", "_detections", "_ledger", "_steadiness", "_jitter")
 
 
 class Engine:
@@ -25,7 +27,7 @@ class Engine:
         self.stream["lowest_score"] = np.inf
         self._detections = np.zeros(0, DETECTION)
         self._ledger = np.zeros(0, ENTRY)
-        self._steadiness, self._habits = np.zeros(0, STEADINESS), np.zeros(1, HABITS)
+        self._steadiness, self._jitter = np.zeros(0, STEADINESS), np.zeros(1, JITTER)
 
     def begin(self, boxes: np.ndarray, step_s: float, ego: complex) -> Frame:
         """Select the detections among `boxes`, and move `tracks` to the present."""
@@ -42,10 +44,18 @@ class Engine:
 
     def output(self) -> np.ndarray:
         """Rows of REPORT. Call it after every frame or after none: it counts, and remembers."""
-        state = self.tracks, self._steadiness, self._habits, self.stream, self._rules
+        state = self.tracks, self._steadiness, self._jitter, self.stream, self._rules
         reports, steadiness = output_tracks(*state)
         self._steadiness = _typed(steadiness, STEADINESS)
         return _typed(reports, REPORT)
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        """The arrays that the next frame depends on; not copies."""
+        return {name.lstrip("_"): getattr(self, name) for name in _STATE}
+
+    def set_state(self, state: dict[str, np.ndarray]) -> None:
+        for name in _STATE:
+            setattr(self, name, state[name.lstrip("_")])
 
 
 def _typed(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:

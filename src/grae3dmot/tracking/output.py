@@ -11,7 +11,7 @@ from grae3dmot.tracking.scalars import squared
 from grae3dmot.tracking.search import Sweep, sweep_of, window
 from grae3dmot.tracking.selection import on_one_level
 from grae3dmot.tracking.state import Row
-from grae3dmot.tracking.steadiness import note_steadiness
+from grae3dmot.tracking.steadiness import note_steadiness, yaw_rate
 from grae3dmot.tracking.uncertainty import estimate_errors
 
 _DUPLICATE_M = 2.0
@@ -21,13 +21,13 @@ _DUPLICATE_M = 2.0
 def output_tracks(
     tracks: np.ndarray,
     earlier: np.ndarray,
-    habits: np.ndarray,
+    jitter: np.ndarray,
     streams: np.ndarray,
     rule_rows: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows of REPORT for the tracks that are output, and every track's steadiness."""
     stream, rules = streams[0], rule_rows[0]
-    steadiness = note_steadiness(tracks, earlier, habits[0], stream)
+    steadiness = note_steadiness(tracks, earlier, jitter[0], stream)
     reports, sweep, count = np.zeros(len(tracks), REPORT), sweep_of(tracks), 0
     for row, track in enumerate(tracks):
         score = detector_score(track, rules)
@@ -46,9 +46,9 @@ def output_tracks(
             report.source = -1 if track.misses else track.last.source
             report.flags, report.velocity = track.last.flags, track.velocity
             report.age_s, report.hits, report.unseen_s = track.age_s, track.hits, track.unseen_s
-            report.yaw_rate = steadiness[row].yaw_rate
+            report.yaw_rate = yaw_rate(steadiness[row], track)
             _place(report.box, track, rules)
-            estimate_errors(report, track, steadiness[row], habits[0], stream)
+            estimate_errors(report, track, steadiness[row], jitter[0], stream)
             count += 1
     return reports[:count], steadiness
 

@@ -13,9 +13,11 @@ from grae3dmot.tracking.associators.baselines import BASELINES, Kalman
 from grae3dmot.tracking.inputs import check_horizon, read_frame, read_pose
 from grae3dmot.tracking.models import Model, associator_of, load_model
 from grae3dmot.tracking.result import TrackedBoxes
+from grae3dmot.tracking.saving import model_name, restore, state_of
 from grae3dmot.tracking.sequence import Sequence
 from grae3dmot.tracking.settings import Method
 from grae3dmot.tracking.settings_file import read_rules
+from grae3dmot.tracking.state_file import State
 from grae3dmot.tracking.warm_up import rehearse
 from grae3dmot.tracking.weights import Weights
 from grae3dmot.tracking.whole_scene import Progress, track_scene
@@ -26,7 +28,7 @@ __all__ = ["TrackedBoxes", "Tracker"]
 class Tracker:
     """An online 3D multi-object tracker. Any thread may call any of its methods.
 
-    model: the name of shipped weights, "greedy", "kalman", a weights file, an `Associator`, or
+    model: "default", "kitti", "open", "greedy", "kalman", a weights file, an `Associator`, or
         "package.module:Class" for one.
     device: "cpu", "cuda" or "auto". threads: for the network on a CPU.
     class_map: the model's name for a class of yours.
@@ -55,6 +57,7 @@ class Tracker:
         self.trained_on: frozenset[str] = frozenset()
         loaded = load_model(model)
         is_ours = isinstance(loaded, Weights) or type(loaded) in BASELINES.values()
+        self._model = model_name(loaded)
         if isinstance(loaded, Weights):
             self.trained_on = frozenset(loaded.card.trained_on)
             loaded = associator_of(loaded, device, threads, segment_ops)
@@ -118,6 +121,21 @@ class Tracker:
         """
         latest = self._sequence.latest
         return latest.after(check_horizon(timestamp, latest.timestamp), read_pose(ego_pose))
+
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        """Write the whole state. Only `force` replaces a file that is not an earlier state."""
+        with self._lock:
+            state = state_of(self._sequence, self._model)
+        state.save(Path(path), force)
+
+    def restore(self, path: str | Path) -> None:
+        """Go on from where a tracker with the same model, rules and `class_map` was saved.
+
+        If the file is refused, the tracker is as it was before the call.
+        """
+        state = State.load(Path(path))
+        with self._lock:
+            restore(self._sequence, self._model, state, str(path))
 
     def track_scene(self, scene: Scene, progress: Progress = iter, details: bool = False) -> Boxes:
         """Reset, then track a whole scene a frame at a time. Boxes are in the world frame.

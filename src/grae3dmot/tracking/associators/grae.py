@@ -11,6 +11,7 @@ from grae3dmot.tracking.candidates import gated_pairs
 from grae3dmot.tracking.features.declared import NAMES
 from grae3dmot.tracking.features.tables import graph_tables, pair_tables, track_tables
 from grae3dmot.tracking.motion import starts_backwards
+from grae3dmot.tracking.named_columns import checked
 from grae3dmot.tracking.scalars import norm, sigmoid
 from grae3dmot.tracking.scores import least_confidence
 from grae3dmot.tracking.state import Frame, Pairs
@@ -33,15 +34,15 @@ class GraeStream:
         self._pair = columns["pair"], on_map
         terms = columns["position_terms"], columns["velocity_terms"]
         self._track = columns["track"], columns["record"], *terms
-        self._features = np.zeros((0, model.width), np.float32)
+        self.features = np.zeros((0, model.width), np.float32)
 
     def pair_inputs(self, frame: Frame, tracks: np.ndarray) -> PairInputs:
         boxes, stream, rules = frame
         self._rows = rows = gated_pairs(boxes, tracks, rules, *self._gate)
-        self._features = _surviving(self._features, tracks)
+        self.features = _surviving(self.features, tracks)
         graph = graph_tables(boxes, stream, rules, *self._graph)
         pairs = pair_tables(boxes, tracks, stream, rules, *rows, *self._pair)
-        return PairInputs._make((*graph, self._features, *pairs, *rows))
+        return PairInputs._make((*graph, self.features, *pairs, *rows))
 
     def pairs(self, frame: Frame, tracks: np.ndarray, logits: np.ndarray) -> Pairs:
         affinity = _affinities(frame.detections, tracks, frame.rules, *self._rows, logits)
@@ -49,13 +50,13 @@ class GraeStream:
 
     def remember(self, frame: Frame, tracks: np.ndarray, m: np.ndarray) -> None:
         """Move each track's h_j towards the m_i of the detection that it took."""
-        self._features, *self._choices = _remembered(
-            self._features, tracks, frame.rules, *self._rows, m
+        self.features, *self._choices = _remembered(
+            self.features, tracks, frame.rules, *self._rows, m
         )
 
     def track_inputs(self, frame: Frame, tracks: np.ndarray) -> TrackInputs:
         tables = track_tables(tracks, frame.stream, frame.rules, *self._track, self._class_count)
-        return TrackInputs._make((*tables, self._features, *self._choices))
+        return TrackInputs._make((*tables, self.features, *self._choices))
 
 
 class Grae(Associator):
@@ -76,6 +77,16 @@ class Grae(Associator):
             inputs = self._stream.track_inputs(frame, tracks)
             judged = self._runtime.judge_tracks(inputs, *self._encoded)
             apply_judgement(tracks, frame.stream, frame.rules, *judged)
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {"features": self._stream.features}
+
+    def set_state(self, state: dict[str, np.ndarray], tracks: np.ndarray) -> None:
+        like = np.empty((len(tracks), self._stream.features.shape[1]), np.float32)
+        self._stream.features = checked(state, "features", like)
+
+    def reset(self) -> None:
+        self._stream.features = self._stream.features[:0]
 
 
 @kernel

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from grae3dmot.core.errors import GraeError
 from grae3dmot.tracking.candidates import gated_pairs
 from grae3dmot.tracking.state import Frame, Pairs
 
@@ -25,6 +26,21 @@ class Associator:
 
     def reset(self) -> None:
         """Forget the sequence."""
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        """What it remembers of the sequence, as arrays of real numbers, for `Tracker.save`."""
+        # An attribute may be a setting or a memory, and a memory must not be lost unnoticed.
+        if vars(self).keys() - vars(Associator).keys() or type(self).reset is not Associator.reset:
+            raise GraeError(
+                f"{type(self).__name__} has attributes or a reset() of its own, so to be saved it "
+                "needs get_state() and set_state(). If it remembers nothing, get_state() returns {}"
+            )
+        return {}
+
+    def set_state(self, state: dict[str, np.ndarray], tracks: np.ndarray) -> None:
+        """Take back what `get_state` gave. `tracks` are those that were saved with it."""
+        if state:
+            raise GraeError(f"{type(self).__name__} has no set_state() to take its state back")
 
 
 def candidates(frame: Frame, tracks: np.ndarray, count: int = 8) -> tuple[np.ndarray, np.ndarray]:

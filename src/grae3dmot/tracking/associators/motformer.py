@@ -3,10 +3,12 @@
 import numpy as np
 
 from grae3dmot.core.compiled import kernel
+from grae3dmot.core.geometry import as_complex, as_xy
 from grae3dmot.models.motformer.inputs import Inputs, regresses_velocity
 from grae3dmot.models.stages import Runtime
 from grae3dmot.tracking.associators.interface import Associator, candidates
 from grae3dmot.tracking.features.motformer import node_table, pair_table
+from grae3dmot.tracking.named_columns import checked
 from grae3dmot.tracking.scalars import sigmoid, squared
 from grae3dmot.tracking.search import sweep_of, window
 from grae3dmot.tracking.state import Frame, Pairs
@@ -26,13 +28,13 @@ class MotformerStream:
     def __init__(self, card: Card) -> None:
         self._features, self._class_count = card.features, len(card.classes)
         self._radius, self._regresses = card.model.spatial_radius, regresses_velocity(card.features)
-        self._velocities = np.zeros(0, complex)  # NaN where the engine's estimate is used
+        self.velocities = np.zeros(0, complex)  # NaN where the engine's estimate is used
 
     def inputs(self, frame: Frame, tracks: np.ndarray) -> Inputs:
         """In place of the track features, their rows in what the last frame left."""
         boxes, rows, tracks = frame.detections, tracks["earlier_row"], tracks.copy()
-        self._velocities = self._velocities[rows]
-        predicted = tracks["last"]["centre"] + self._velocities * tracks["unseen_s"]
+        self.velocities = self.velocities[rows]
+        predicted = tracks["last"]["centre"] + self.velocities * tracks["unseen_s"]
         tracks["centre"] = np.where(np.isnan(predicted), tracks["centre"], predicted)
         track_rows, box_rows = candidates(frame, tracks)
         self._links = np.column_stack([box_rows, track_rows])
@@ -59,7 +61,7 @@ class MotformerStream:
         rows = np.where(taken >= 0, taken, len(boxes) + np.arange(len(tracks)))
         fresh = boxes["velocity"] if is_first(frame) else velocities @ np.array([1, 1j])
         fresh = np.where(self._regresses & ~np.isnan(boxes["velocity"]), fresh, np.nan)
-        self._velocities = np.concatenate([fresh, self._velocities])[rows]
+        self.velocities = np.concatenate([fresh, self.velocities])[rows]
         return rows
 
 
@@ -78,6 +80,17 @@ class Motformer(Associator):
 
     def refine(self, frame: Frame, tracks: np.ndarray) -> None:
         self._features = self._features[self._stream.remember(frame, tracks, self._velocities)]
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {"features": self._features, "velocities": as_xy(self._stream.velocities)}
+
+    def set_state(self, state: dict[str, np.ndarray], tracks: np.ndarray) -> None:
+        like = np.empty((len(tracks), self._features.shape[1]), np.float32)
+        velocities = as_complex(checked(state, "velocities", np.empty((len(tracks), 2))))
+        self._features, self._stream.velocities = checked(state, "features", like), velocities
+
+    def reset(self) -> None:
+        self._features, self._stream.velocities = self._features[:0], self._stream.velocities[:0]
 
 
 @kernel
