@@ -84,6 +84,10 @@ def test_a_table_may_end_in_txt_and_have_wildcards_in_its_name(grae):
     grae(*TRACK)
     grae("track", "drives/[1].txt", "-o", "one.txt", *KALMAN)
     assert Path("out/[1].txt").read_bytes() == Path("one.txt").read_bytes()
+    Path("drives/[1].txt").write_text("")
+    with pytest.raises(CommandFailed, match="found no header"):
+        grae(*TRACK)
+    assert "[1].txt" not in outputs("out")
 
 
 def test_a_bag_is_one_drive_as_a_file_and_as_a_folder(grae):

@@ -23,14 +23,13 @@ EVALUATE = "evaluate", "out/**/[ab].*", "--labels", "labels", "--json"
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch, grae):
-    """alone/ and alone.csv are what one process makes of drives/ and boxes.csv."""
+    """alone/ is what one process makes of drives/."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TRAP", str(tmp_path / "trap"))
     monkeypatch.setenv("PYTHONPATH", f"{REPOSITORY / 'src'}{os.pathsep}{REPOSITORY / 'tests'}")
     write_drives()
     write_trap("drives/trap.csv")
     grae("track", "drives", "-o", "alone", *TRAPPED)
-    grae("track", "boxes.csv", "-o", "alone.csv", *TRAPPED)
 
 
 @pytest.fixture

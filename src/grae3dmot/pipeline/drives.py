@@ -68,10 +68,14 @@ def find_drives(
         )
     if len(kinds) > 1:
         raise GraeError(f"{listing(given, 3)}: has files of {listing(kinds)}; give --dataset")
-    if search.texts:
-        log.warning("left out, since they have no table's header: %s", listing(search.texts))
     top = os.path.commonpath(homes)
-    return Drives(kinds[0], {_plain(path).relative_to(top): path for path in search.found})
+    paths = {_plain(path).relative_to(top): path for path in search.found}
+    for path in filter(lambda path: _plain(path).is_relative_to(top), search.texts):
+        if output and (output / (name := _plain(path).relative_to(top))).exists():
+            paths[name] = path  # it was a table once, so it has gone bad
+    if texts := sorted(set(search.texts) - set(paths.values())):
+        log.warning("left out, since they have no table's header: %s", listing(texts))
+    return Drives(kinds[0], paths)
 
 
 class _Search:
