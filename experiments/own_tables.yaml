@@ -9,7 +9,7 @@ data:
     train_split: train
     eval_split: val
 train:
-  init: default  # "" trains from scratch, free of the shipped weights' terms
+  init: default  # non-commercial; `open` gives free weights, as does "" for a start from scratch
   learning_rate: 0.001
   epochs: 4
   steps_per_epoch: 250

@@ -26,7 +26,7 @@ Poses = Annotated[Path | None, Option(help="KITTI's folder of poses, or Waymo's 
 Model = Annotated[
     str | None,
     Option(
-        help="default, kitti, greedy, kalman, a weights file, package.module:Class, "
+        help="default, open, kitti, greedy, kalman, a weights file, package.module:Class, "
         "or runs:/ and an MLflow run."
     ),
 ]

@@ -59,6 +59,7 @@ class FurtherSimulated(Settings):
 
     name: Name
     format: Literal["simulated"]
+    kind: Literal["practice", "drives"] = "practice"
     scenes: Count
     seed: Natural = 0
 

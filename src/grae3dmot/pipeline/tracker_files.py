@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from grae3dmot.tracking.models import SHIPPED
+from grae3dmot.core.shipped import SHIPPED
 
 
 def files_of(tracker: str) -> dict[str, Path]:

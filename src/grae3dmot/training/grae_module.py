@@ -31,7 +31,7 @@ class GraeModule(TrackingModule):
         weights = np.maximum(counts, 0.01 * counts.max() + 1) ** -settings.class_balance
         by_object = settings.identities == "object"
         self.rollout = Rollout(network, card, weights / weights.max(), by_object)
-        self.replay = Replay()
+        self.replay = Replay(settings.replay_share)
 
     def stores(self) -> list[L.Callback]:
         return [self.replay]

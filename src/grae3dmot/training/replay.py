@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 
 _CAPACITY = 800_000
-_KEPT_SHARE = 0.8
 _SURE = 0.02
 
 
 class Replay(L.Callback):
     """As a callback, its state goes into Lightning's checkpoints."""
 
-    def __init__(self) -> None:
+    def __init__(self, kept_share: float) -> None:
+        self.kept_share = kept_share
         self.rows = torch.zeros(0, 0, dtype=torch.float16)
         self.added = 0
 
@@ -26,7 +26,7 @@ class Replay(L.Callback):
         """Most tracks are plainly real or plainly false, so a record is likelier to be kept the
         more doubtful it is. Its stored weight makes up for that."""
         doubt = _SURE + (logits.sigmoid() * (-logits).sigmoid()).sqrt()
-        chances = (_KEPT_SHARE * doubt * weights / weights.mean().clamp_min(1e-12)).clamp(max=1)
+        chances = (self.kept_share * doubt * weights / weights.mean().clamp_min(1e-12)).clamp(max=1)
         kept = (torch.rand_like(weights) < chances).nonzero()[:_CAPACITY, 0]
         left = weights[kept] / chances[kept]
         rows = torch.cat([records[kept], right[kept, None], left[:, None]], 1)

@@ -52,6 +52,7 @@ class TrainSettings(Settings):
     focal_gamma: Finite = 0.0
     attention_loss: Finite = 0.0
     replay_samples: Natural = 1536  # stored records per step that train the confidence
+    replay_share: Share = 0.8  # scales the chance to store one; less makes the store reach further
     class_balance: Share = 0.3  # a class's loss is weighted by its label count to minus this
     validation_folds: Natural = 5  # drives are dealt into folds; 0 trains on all, keeps the last
     validation_fold: Natural = 0

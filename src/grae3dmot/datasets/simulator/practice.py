@@ -1,6 +1,7 @@
 """Practice scenes: a seeded mix of worlds, frame rates, frames of reference and detectors."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -66,45 +67,58 @@ def _scene(name: str, rng: np.random.Generator) -> Scene:
         world = build(rng, setting)
         labels = _labels(rng, setting, world, tiny)
     detections = detector(rng, View(labels, world.ego, setting.range_m, 1 / rate_hz))
-    detections = detections[rng.permutation(len(detections))].in_frame_order()
-    velocities = detections.velocities if rng.random() < 0.25 else np.nan
-    detections = Boxes.of(
-        detections.geometry,
-        detections.classes,
-        detections.scores,
-        velocities,
-        frames=detections.frames,
-    )
-
-    positions = np.column_stack([as_xy(world.ego), np.zeros(FRAMES)])
-    poses = make_poses(positions, quaternion_from_yaw(world.ego_yaw))
+    detections, poses = _anonymous(rng, detections, 0.25), _poses(world)
     if on_sensor:
         labels, detections = (
             to_ego(_relative(boxes, world, setting.times), poses) for boxes in (labels, detections)
         )
+    meta = {
+        "world": build.__name__,
+        "detector": detector.__name__,
+        "frame": "sensor" if on_sensor else "world",
+        "tiny": tiny,
+    }
+    return _named_scene(name, timestamps_us, poses if posed else None, detections, labels, meta)
+
+
+def _anonymous(rng: np.random.Generator, boxes: Boxes, velocity_chance: float) -> Boxes:
+    """Without any trace of the objects that they came from."""
+    boxes = boxes[rng.permutation(len(boxes))].in_frame_order()
+    velocities = boxes.velocities if rng.random() < velocity_chance else np.nan
+    return Boxes.of(boxes.geometry, boxes.classes, boxes.scores, velocities, frames=boxes.frames)
+
+
+def _poses(world: World) -> np.ndarray:
+    positions = np.column_stack([as_xy(world.ego), np.zeros(len(world.ego))])
+    return make_poses(positions, quaternion_from_yaw(world.ego_yaw))
+
+
+def _named_scene(
+    name: str,
+    timestamps_us: np.ndarray,
+    poses: np.ndarray | None,
+    detections: Boxes,
+    labels: Boxes,
+    meta: dict[str, Any],
+) -> Scene:
     return Scene(
         name,
         name,
         name,
         list(CLASS_NAMES),
         timestamps_us.astype(np.int64),
-        poses if posed else None,
+        poses,
         detections,
         labels,
-        label_names=[f"{name}-{identity}" for identity in range(labels.ids.max() + 1)],
-        meta={
-            "world": build.__name__,
-            "detector": detector.__name__,
-            "frame": "sensor" if on_sensor else "world",
-            "tiny": tiny,
-        },
+        label_names=[f"{name}-{identity}" for identity in range(labels.ids.max(initial=-1) + 1)],
+        meta=meta,
     )
 
 
 def _labels(rng: np.random.Generator, setting: Setting, world: World, tiny: bool) -> Boxes:
     """The world's objects that are in range and run into nothing, numbered from zero."""
     boxes = Boxes.concatenate(world.parts)
-    boxes.ids = np.arange(len(boxes)) // FRAMES
+    boxes.ids = np.arange(len(boxes)) // len(setting.times)
     # Until the end, `sources` holds the part that a box belongs to.
     boxes.sources = np.repeat(np.arange(len(world.parts)), [len(part) for part in world.parts])
     boxes = boxes[abs(as_complex(boxes.geometry) - world.ego[boxes.frames]) < setting.range_m]
@@ -114,7 +128,7 @@ def _labels(rng: np.random.Generator, setting: Setting, world: World, tiny: bool
     if tiny:
         boxes = _few(rng, boxes)
     if rng.random() < 0.45:
-        boxes = _with_sudden_ends(rng, boxes, 0.35 if tiny else 0.12)
+        boxes = _with_sudden_ends(rng, boxes, len(setting.times), 0.35 if tiny else 0.12)
     ids = np.unique(boxes.ids, return_inverse=True)[1]
     boxes = boxes.with_(ids=ids).in_frame_order()
     return boxes.with_(sources=np.arange(len(boxes)))
@@ -125,11 +139,11 @@ def _unharmed(boxes: Boxes, world: World, with_ego: bool) -> np.ndarray:
     geometry = boxes.geometry.copy()
     geometry[boxes.classes == CLASS_NAMES.index("pedestrian"), 3:5] = 0.42  # boxes may overlap
     # Each level gets frames of its own, so that a bridge's traffic meets none below it.
-    frames = boxes.frames + FRAMES * (geometry[:, 2] > ALOFT_M)
+    frames = boxes.frames + len(world.ego) * (geometry[:, 2] > ALOFT_M)
     bodies = [boxes.with_(geometry=geometry, frames=frames)]
     if with_ego:
         ego = _rows(world.ego, world.ego_yaw, (5.0, 2.0, 1.7))
-        bodies.insert(0, Boxes.of(ego, frames=np.arange(FRAMES)))
+        bodies.insert(0, Boxes.of(ego, frames=np.arange(len(ego))))
     return np.unique(_without_collisions(Boxes.concatenate(bodies)).ids)
 
 
@@ -145,11 +159,11 @@ def _few(rng: np.random.Generator, boxes: Boxes) -> Boxes:
     return boxes[np.isin(boxes.ids, present.ids[np.argsort(distance)[:count]])]
 
 
-def _with_sudden_ends(rng: np.random.Generator, boxes: Boxes, share: float) -> Boxes:
+def _with_sudden_ends(rng: np.random.Generator, boxes: Boxes, frames: int, share: float) -> Boxes:
     """Some objects vanish for good in plain view, and some appear there."""
     count = boxes.ids.max() + 1
-    first = rng.integers(FRAMES - 5, size=count) * (rng.random(count) < share)
-    last = np.where(rng.random(count) < share, rng.integers(first + 3, FRAMES), FRAMES)
+    first = rng.integers(frames - 5, size=count) * (rng.random(count) < share)
+    last = np.where(rng.random(count) < share, rng.integers(first + 3, frames), frames)
     return boxes[(boxes.frames >= first[boxes.ids]) & (boxes.frames <= last[boxes.ids])]
 
 

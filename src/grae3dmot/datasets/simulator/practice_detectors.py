@@ -24,7 +24,7 @@ class View:
     labels: Boxes
     ego: np.ndarray  # (F,) complex
     range_m: float
-    step_s: float
+    step_s: float | np.ndarray  # how much the view changes in a frame, or in each (F,)
 
     def rays(self, boxes: Boxes) -> np.ndarray:
         return as_complex(boxes.geometry) - self.ego[boxes.frames]
@@ -75,11 +75,11 @@ def _per_object(values: np.ndarray, boxes: Boxes) -> np.ndarray:
 
 def _drift(rng: np.random.Generator, view: View, boxes: Boxes, memory_s: float) -> np.ndarray:
     """Standard normal noise for each box, which its object forgets in about `memory_s`."""
-    kept = np.exp(-view.step_s / memory_s)
+    kept = np.broadcast_to(np.exp(-view.step_s / memory_s), len(view.ego))
     noise = rng.normal(size=(len(view.ego), boxes.ids.max(initial=0) + 1))
-    noise[1:] *= np.sqrt(1 - kept**2)
+    noise[1:] *= np.sqrt(1 - kept[1:, None] ** 2)
     for frame in range(1, len(noise)):
-        noise[frame] += kept * noise[frame - 1]
+        noise[frame] += kept[frame] * noise[frame - 1]
     return noise[boxes.frames, boxes.ids]
 
 

@@ -45,9 +45,11 @@ def training_sources(
     yield from _detected(data, "", parameters.extract)
     for item in data.also_train_on:
         if isinstance(item, FurtherSimulated):
+            from grae3dmot.datasets.simulator.drives import drive_scenes
             from grae3dmot.datasets.simulator.practice import practice_scenes
 
-            yield item.name, practice_scenes(item.seed, item.scenes)
+            scenes = {"practice": practice_scenes, "drives": drive_scenes}[item.kind]
+            yield item.name, scenes(item.seed, item.scenes)
         else:
             yield from _detected(item, f"{item.name}/", item.extract or parameters.extract)
 
