@@ -1,4 +1,4 @@
-"""What `Tracker.update` and `Tracker.predict` return."""
+"""One frame's tracks, as a caller gets them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from grae3dmot.tracking.report import REPORT, presented
 
 
 @dataclass(frozen=True)
-class TrackedBoxes:
+class FrameTracks:
     """Tracks, a row each: in the ego's frame if the call had a pose, and else in the world's."""
 
     ids: np.ndarray  # (M,) never reused before `reset`
@@ -18,11 +18,6 @@ class TrackedBoxes:
     scores: np.ndarray  # (M,) the present confidence, in [0, 1]
     classes: np.ndarray  # (M,) each track's likeliest, as it was given
     sources: np.ndarray  # (M,) row of this frame's input; -1 for a box that is only predicted
-    covariances: np.ndarray  # (M, 4, 4) of x, y, vx, vy
-    ages_s: np.ndarray  # (M,) since the track's first detection
-    hits: np.ndarray  # (M,) its detections so far
-    unseen_s: np.ndarray  # (M,) since its last detection
-    yaw_rates: np.ndarray  # (M,) rad/s over the ground, anticlockwise
 
     @property
     def predicted(self) -> np.ndarray:
@@ -31,6 +26,17 @@ class TrackedBoxes:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+
+@dataclass(frozen=True)
+class TrackedBoxes(FrameTracks):
+    """The online tracker's, with what a planner needs."""
+
+    covariances: np.ndarray  # (M, 4, 4) of x, y, vx, vy
+    ages_s: np.ndarray  # (M,) since the track's first detection
+    hits: np.ndarray  # (M,) its detections so far
+    unseen_s: np.ndarray  # (M,) since its last detection
+    yaw_rates: np.ndarray  # (M,) rad/s over the ground, anticlockwise
 
 
 class Latest(NamedTuple):

@@ -62,14 +62,14 @@ class ClipStreams:
         return (settings.steps_per_epoch or max(total // per_step, 1)) * settings.frames_per_step
 
     def epoch(self, epoch: int, rank: int, processes: int) -> Iterator[list[Moment]]:
-        windows = islice(self._shuffled(epoch), rank, None, processes)
+        windows = islice(self.shuffled(epoch), rank, None, processes)
         rng = np.random.default_rng([self.settings.seed, epoch, rank, 1])
         count = self.settings.clips_per_batch
         streams = [self._moments(windows, rng, index / count) for index in range(count)]
         for _ in range(self.frames_per_epoch(processes)):
             yield [next(stream) for stream in streams]
 
-    def _shuffled(self, epoch: int) -> Iterator[np.ndarray]:
+    def shuffled(self, epoch: int) -> Iterator[np.ndarray]:
         rng = np.random.default_rng([self.settings.seed, epoch])
         while True:
             if self.settings.shares:
@@ -77,21 +77,26 @@ class ClipStreams:
             else:
                 yield from rng.permutation(self.windows)
 
-    def _moments(
-        self, windows: Iterator[np.ndarray], rng: np.random.Generator, cut: float
-    ) -> Iterator[Moment]:
-        """The first clip is `cut` short, so that a batch mixes young and old tracks."""
+    def clips(
+        self, windows: Iterator[np.ndarray], rng: np.random.Generator
+    ) -> Iterator[tuple[Clip, list[str]]]:
+        """Each with the names of its classes."""
         settings = self.settings
-        while True:
-            index, start, backwards = next(windows)
+        for index, start, backwards in windows:
             entry = self.entries[index]
             length = min(settings.clip_frames, entry.frames)
             start += rng.integers(min(settings.window_frames, entry.frames) - length + 1)
             scene = load_scene(self.folder, entry)
             whole = Clip.of(scene, settings.identities)
-            clip = make_clip(whole, start, backwards, settings, rng)
+            yield make_clip(whole, start, backwards, settings, rng), scene.class_names
+
+    def _moments(
+        self, windows: Iterator[np.ndarray], rng: np.random.Generator, cut: float
+    ) -> Iterator[Moment]:
+        """The first clip is `cut` short, so that a batch mixes young and old tracks."""
+        for clip, class_names in self.clips(windows, rng):
             count = len(clip.times_s)
-            yield from islice(_moments_of(clip, len(scene.class_names)), count - int(cut * count))
+            yield from islice(_moments_of(clip, len(class_names)), count - int(cut * count))
             cut = 0
 
 

@@ -21,7 +21,7 @@ from grae3dmot.tracking.weights import Card
 from grae3dmot.training.cache import Entry, load_scene
 from grae3dmot.training.clips import Moment
 from grae3dmot.training.data import GraphCacheData
-from grae3dmot.training.settings import ComputeSettings, TrainSettings
+from grae3dmot.training.settings import ComputeSettings, TrainSettings, cosine_rate
 
 Record = dict[str, float]
 _RECORDS_PER_EPOCH = 10
@@ -70,9 +70,7 @@ class TrackingModule(L.LightningModule):
         steps = self.trainer.estimated_stepping_batches
 
         def rate(step: int) -> float:
-            if settings.schedule == "constant":
-                return 1.0
-            return min((step + 1) / (0.03 * steps), (1 + math.cos(math.pi * step / steps)) / 2)
+            return 1.0 if settings.schedule == "constant" else cosine_rate(step, steps)
 
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, rate)
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]

@@ -1,5 +1,6 @@
 """The settings of training. The defaults are those of the `default` preset."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -67,6 +68,11 @@ class TrainSettings(Settings):
         if self.validation_folds == 1 or self.validation_fold >= max(self.validation_folds, 1):
             raise ValueError("validation_folds must be 0, or above both 1 and validation_fold")
         return self
+
+
+def cosine_rate(step: int, steps: float) -> float:
+    """The cosine schedule's share of the learning rate, after a short rise."""
+    return min((step + 1) / (0.03 * steps), (1 + math.cos(math.pi * step / steps)) / 2)
 
 
 class ComputeSettings(Settings):
