@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.stats import chi2
-from tables import matches
+from tables import VEHICLES, matches
 
 from grae3dmot import Tracker
 from grae3dmot.core.boxes import IGNORED, Boxes
@@ -70,14 +70,16 @@ def inside(error: np.ndarray, covariances: np.ndarray) -> np.ndarray:
 
 
 def yaw_rates(scene: Scene, tracks: Boxes) -> np.ndarray:
-    """(N, 2) the label's, over half a second before and after, and the track's."""
+    """(N, 3) the label's from 0.5 s before to 0.5 s after, the track's, and 1 if it drives."""
     labels, times, step = scene.labels, scene.times_s, frames_in(scene, 0.5)
     i, j = matches(scene, tracks, 2.0)
     before, after = later_labels(labels, j, -step), later_labels(labels, j, step)
     i, before, after = (rows[(before >= 0) & (after >= 0)] for rows in (i, before, after))
     turn = wrap(labels.geometry[after, 6] - labels.geometry[before, 6], np.pi)
     elapsed_s = times[labels.frames[after]] - times[labels.frames[before]]
-    return np.column_stack([turn / elapsed_s, tracks.yaw_rates[i]])
+    speed = np.hypot(*(labels.xy[after] - labels.xy[before]).T) / elapsed_s
+    drives = np.isin(scene.class_names, VEHICLES)[tracks.classes[i]] & (speed > 2)
+    return np.column_stack([turn / elapsed_s, tracks.yaw_rates[i], drives])
 
 
 def report(tracker: Tracker, scenes: list[Scene]) -> str:
@@ -100,8 +102,8 @@ def report(tracker: Tracker, scenes: list[Scene]) -> str:
         for name, found in shares.items()
         if len(found) >= 100
     ]
-    true, ours = np.concatenate(rates).T
-    for name, rows in (("all", slice(None)), ("turning", abs(true) > 0.1)):
+    true, ours, drives = np.concatenate(rates).T
+    for name, rows in (("all", slice(None)), ("vehicles over 2 m/s", drives > 0)):
         error, of_zero = (np.sqrt(np.mean(miss[rows] ** 2)) for miss in (true - ours, true))
         figures.append(f"yaw rate, {name} {error:.3f} (zero {of_zero:.3f})")
     return "  ".join(figures)

@@ -1,11 +1,13 @@
+import inspect
 import json
+import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import EVERY_TRACK, car, feed, run_python, scene_of
+from support import EVERY_TRACK, REPOSITORY, car, feed, run_python, scene_of
 
 from grae3dmot import Associator, GraeError, Pairs, Tracker
 from grae3dmot.core.details import DetailedBoxes
@@ -208,3 +210,16 @@ def test_during_an_update_predict_gives_the_frame_before_and_save_waits(tmp_path
         go_on.set()
     restored.restore(tmp_path / "state")
     same([restored.predict(0.5)], [updating.result()])
+
+
+def test_the_manuals_example_runs_and_every_argument_and_field_is_explained(tmp_path, monkeypatch):
+    manual = (REPOSITORY / "docs/real-time.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], names := {})
+    assert names["ahead"].boxes[0, 0] == pytest.approx(2.5, abs=0.3)
+    arguments = [
+        name for f in (Tracker, Tracker().update) for name in inspect.signature(f).parameters
+    ]
+    assert [
+        name for name in (*arguments, *vars(names["ahead"])) if f"| `{name}` |" not in manual
+    ] == []

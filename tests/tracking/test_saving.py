@@ -172,6 +172,16 @@ def test_only_an_earlier_state_is_replaced_without_force(saved):
     assert {path.name for path in saved.parent.iterdir()} == {saved.name, notes.name}
 
 
+def test_the_trackers_own_inputs_are_never_replaced(tmp_path):
+    weights, settings = tmp_path / "weights.safetensors", tmp_path / "rules.yaml"
+    weights.write_bytes(SHIPPED["default"].read_bytes())
+    settings.write_text("nms_iou: 0.2")
+    tracker = Tracker(str(weights), settings=settings)
+    for path in (weights, settings):
+        with pytest.raises(GraeError, match="is also an input"):
+            tracker.save(path, force=True)
+
+
 def test_a_class_that_would_not_come_back_is_refused(tmp_path):
     tracker = Tracker("kalman")
     tracker.update([car(0)], [0.9], [enum.Enum("Kind", {"CAR": "car"}, type=str).CAR], 0)

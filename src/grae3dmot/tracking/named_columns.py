@@ -24,8 +24,8 @@ def split(name: str, rows: np.ndarray) -> dict[str, np.ndarray]:
 def joined(name: str, dtype: np.dtype, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
     """The inverse of `split`, for arrays that may have come from anywhere."""
     first, _ = next(columns_of(name, np.zeros(0, dtype)))
-    found = np.atleast_1d(arrays.get(first, ()))
-    rows = np.zeros(min(len(found), found.size), dtype)  # an empty array may claim any length
+    given = np.atleast_1d(arrays.get(first, np.zeros(0)))
+    rows = np.zeros(min(len(given), given.size), dtype)  # an empty array may claim any length
     for key, column in columns_of(name, rows):
         found = checked(arrays, key, _plain(column))
         column[...] = as_complex(found) if np.iscomplexobj(column) else found

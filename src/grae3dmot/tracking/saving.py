@@ -18,16 +18,16 @@ from grae3dmot.tracking.weights import Weights
 
 _OWN = "associator."
 _UNKNOWABLE = {"detections.velocity", "tracks.last.velocity", "stream.ego", "stream.lowest_score"}
-_NUMPY_TYPES = {
-    np.dtype(code).name: np.dtype(code).type
-    for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"]
-}
+# What makes a class name of each type from its text.
 _TYPES: dict[str, Any] = {
-    "bool": "True".__eq__,
+    "bool": lambda text: text == "True",
     "int": int,
     "float": float,
     "str": str,
-} | _NUMPY_TYPES
+}
+_TYPES |= {
+    t.name: t.type for t in map(np.dtype, np.typecodes["AllInteger"] + np.typecodes["AllFloat"])
+}
 
 
 class _Header(Settings):
@@ -50,7 +50,7 @@ def model_name(model: Weights | Associator) -> str:
 
 def state_of(sequence: Sequence, model: str) -> State:
     """A copy, which later frames leave alone."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, rows in _tables(sequence).items():
         arrays |= split(name, rows)
     for name, values in sequence.associator.get_state().items():

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,11 +28,11 @@ class State(NamedTuple):
             digest.update(self.arrays[name].tobytes())
         return digest.hexdigest()
 
-    def save(self, path: Path, force: bool) -> None:
+    def save(self, path: Path, force: bool, reads: Iterable[Path] = ()) -> None:
         kind = FileKind(f"a {_KIND}", (path.suffix.lower(),), _is_state)
         header = self.header | {"checksum": self.checksum()}
         try:
-            with claim(path, kind, force=force).writing() as place:
+            with claim(path, kind, reads=reads, force=force).writing() as place:
                 save_arrays(place, _KIND, FORMAT_VERSION, self.arrays, header)
         except GraeError as error:
             raise GraeError(str(error).replace("give --force", "pass force=True")) from None

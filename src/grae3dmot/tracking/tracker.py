@@ -8,6 +8,7 @@ from typing import Any
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.settings import merge
+from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.models.settings import SegmentOps
 from grae3dmot.tracking.associators.baselines import BASELINES, Kalman
 from grae3dmot.tracking.inputs import check_horizon, read_frame, read_pose
@@ -66,6 +67,8 @@ class Tracker:
         if warm_up:  # a user's own associator never meets made-up boxes
             rehearse(loaded if is_ours else Kalman(), self.settings)
         self._sequence = Sequence(loaded, self.settings, class_map or {})
+        files = SHIPPED.get(model, model) if isinstance(model, str) else model, settings
+        self._inputs = [Path(file).absolute() for file in files if isinstance(file, str | Path)]
         self._check_units, self._lock = check_units, RLock()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -126,7 +129,7 @@ class Tracker:
         """Write the whole state. Only `force` replaces a file that is not an earlier state."""
         with self._lock:
             state = state_of(self._sequence, self._model)
-        state.save(Path(path), force)
+        state.save(Path(path), force, self._inputs)
 
     def restore(self, path: str | Path) -> None:
         """Go on from where a tracker with the same model, rules and `class_map` was saved.

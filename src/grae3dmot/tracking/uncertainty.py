@@ -18,32 +18,32 @@ from grae3dmot.tracking.scalars import clip, is_known, norm
 from grae3dmot.tracking.state import LENGTH, Row
 from grae3dmot.tracking.steadiness import ray_to
 
-# `python benchmarks/fit_uncertainty.py` prints these. Those under "all" count for all three parts.
+# benchmarks/fit_uncertainty.py prints these. Those under "all" count for all three parts.
 FITTED = {
     "position": {
-        "all": {"weakness": 0.94, "offset": 0.3},
-        "round": {"one": -1.85, "along_ray": 0.28, "across_ray": 0.86, "smoothness": 0.64},
-        "ray": {"one": -2.18, "depth": 1.23, "smoothness": 0.99, "range": 0.35, "youth": 0.7},
-        "heading": {"one": -2.35, "length": 1.46, "across_ray": -0.39},
+        "all": {"weakness": 0.94, "offset": 0.29},
+        "round": {"one": -1.84, "along_ray": 0.27, "across_ray": 0.86, "smoothness": 0.62},
+        "ray": {"one": -2.17, "depth": 1.23, "smoothness": 0.99, "range": 0.35, "youth": 0.69},
+        "heading": {"one": -2.39, "length": 1.51, "across_ray": -0.46},
     },
     "velocity": {
         "all": {
             "weakness": 0.29,
-            "swerve": 0.49,
+            "swerve": 0.48,
             "lag": 0.17,
-            "youth": 0.64,
-            "blind": 1.5,
-            "stillness": -0.77,
+            "youth": 0.68,
+            "blind": 1.62,
+            "stillness": -0.78,
             "step": -0.42,
         },
-        "round": {"one": -1.19},
-        "ray": {"one": -1.64, "depth": 0.37},
-        "heading": {"one": -1.22, "new": 1.39},
+        "round": {"one": -1.18},
+        "ray": {"one": -1.63, "depth": 0.28},
+        "heading": {"one": -1.23, "new": 1.31},
     },
     "acceleration": {
-        "all": {"stillness": -3.45},
-        "round": {"one": -0.32, "lag": 0.91},
-        "heading": {"one": -0.02, "length": 0.79},
+        "all": {"stillness": -3.56},
+        "round": {"one": -0.29, "lag": 0.93},
+        "heading": {"one": -0.03, "length": 0.78},
     },
 }
 
