@@ -10,11 +10,23 @@ data:
     train_split: sim_train
     eval_split: sim_val
     also_train_on:
-      - {name: drives, format: simulated, kind: drives, scenes: 4000, seed: 0}
-      - {name: practice, format: simulated, scenes: 1000, seed: 0}
+      - {name: drives, format: simulated, kind: drives, scenes: 4500, seed: 0}
+      - {name: practice, format: simulated, scenes: 1500, seed: 0}
 train:
-  epochs: 20
+  epochs: 22
   validation_folds: 0
-  replay_share: 0.5
-  shares: {simulated: 0.2, drives: 85, practice: 15}
-  augment: {benchmark_rules: 0.2, blur: 0.15, echoes: 0.25, gaps: 0.1, cut_range: 0.5}
+  shares: {simulated: 0.1, drives: 80, practice: 20}
+  # Each scene has a detector of its own, and the confidence must not learn any of them by heart.
+  confidence_decay: 1.2
+  replay_share: 0.35
+  # The drives already hold most of these faults, and several scales of scores.
+  augment:
+    benchmark_rules: 0.15
+    warp_scores: 0.45
+    blur: 0.05
+    echoes: 0.25
+    one_class: 0.2
+    gaps: 0.1
+    cut_range: 0.5
+    only_real: 0.04
+  rollout: {min_output_score: 0.4}

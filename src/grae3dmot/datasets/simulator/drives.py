@@ -10,7 +10,7 @@ from grae3dmot.core.geometry import as_xy, wrap
 from grae3dmot.core.scene import Scene
 from grae3dmot.datasets.simulator.practice import _anonymous, _labels, _named_scene, _poses
 from grae3dmot.datasets.simulator.practice_detectors import View, _drift
-from grae3dmot.datasets.simulator.sensors import Sensor, _own, detect_roughly, visible_shares
+from grae3dmot.datasets.simulator.sensors import Sensor, detect_roughly
 from grae3dmot.datasets.simulator.towns import town
 from grae3dmot.datasets.simulator.worlds import Setting, World, crowd, highway
 
@@ -28,23 +28,20 @@ def drive_scenes(seed: int, count: int) -> Iterator[Scene]:
 def _drive(name: str, rng: np.random.Generator) -> Scene:
     build = list(_WORLDS)[rng.choice(len(_WORLDS), p=list(_WORLDS.values()))]
     rate_hz = rng.choice(list(_RATES_HZ), p=list(_RATES_HZ.values()))
-    if build is highway and rng.random() < 0.6:
+    if build is highway and rng.random() < 0.7:
         rate_hz = 10
     timestamps_us = np.arange(min(_DURATION_S * rate_hz, _MOST_FRAMES)) * 10**6 // rate_hz
     range_m = rng.uniform(45, 100 if build is highway else 70)
-    setting = Setting(timestamps_us / 1e6, False, rng.random() < 0.88, range_m, 35.0)
-    sensor, labels, boxes = Sensor.drawn(rng), Boxes.of(), Boxes.of()
+    setting = Setting(timestamps_us / 1e6, False, rng.random() < 0.88, range_m, 35.0, 0.65, 0.04)
+    sensor = Sensor.drawn(rng, rate_hz)
+    labels = boxes = Boxes.of()
     while min(len(labels), len(boxes)) < len(timestamps_us):
         world = build(rng, setting)
         if len(things := _labels(rng, setting, _varied(rng, world), False)):
             # The view changes with time, and above all with the ego's travel.
             steps_s = 0.35 / rate_hz + abs(np.gradient(world.ego)).clip(max=15 / rate_hz) / 8
             view = View(things, world.ego, range_m, steps_s)
-            visible = visible_shares(rng, view)
-            boxes, labels = (
-                detect_roughly(rng, view, sensor, visible),
-                _labelled(rng, view, visible),
-            )
+            boxes, labels = detect_roughly(rng, view, sensor)
     labels, boxes = _as_recorded(rng, view, world, [labels, boxes])
     labels.ids = np.unique(labels.ids, return_inverse=True)[1]
     boxes = _anonymous(rng, boxes, 0.45 if rate_hz < 10 else 0.15)
@@ -61,20 +58,6 @@ def _varied(rng: np.random.Generator, world: World) -> World:
         geometry[:, 2:6] *= np.exp(np.outer(shrinking * (geometry[:, 3] > 5.6), [0.6, 1, 0.5, 0.6]))
         parts.append(part.with_(geometry=geometry))
     return replace(world, parts=parts)
-
-
-def _labelled(rng: np.random.Generator, view: View, visible: np.ndarray) -> Boxes:
-    """People label an object from when they first make it out until they last do, a little off."""
-    things, count = view.labels, view.labels.ids.max() + 1
-    reach = abs(view.rays(things)) / 50
-    plain = things[visible * np.exp(_own(rng, things, 0.6)) > rng.uniform(0, 0.25) * reach**2]
-    first, last = np.full(count, len(view.ego)), np.full(count, -1)
-    np.minimum.at(first, plain.ids, plain.frames)
-    np.maximum.at(last, plain.ids, plain.frames)
-    labels = things[(things.frames >= first[things.ids]) & (things.frames <= last[things.ids])]
-    wobble = np.column_stack([_drift(rng, view, labels, 5.0) for _ in range(2)])
-    labels.geometry[:, :2] += rng.uniform(0.01, 0.06) * wobble
-    return labels
 
 
 def _as_recorded(

@@ -35,7 +35,7 @@ def town(rng: np.random.Generator, setting: Setting) -> World:
     road = _Road(rng.normal(0, 1 / 250) * (rng.random() < 0.4))
     pace = _Pace(rng, limit_mps * setting.ego_moves)
     ego, ego_yaw = road.locate(pace.metres(times) + 0j)
-    traffic, parking, people = rng.gamma([2.0, 1.3, 0.8], [0.5, 0.75, 1.25])
+    traffic, parking, people = rng.gamma([2.0, 1.3, 0.8], [0.55, 1.25, 1.8])
     parts = [_queue(rng, setting, road, pace, 0.0, traffic, with_ego=True)]
     if rng.random() < 0.25 and limit_mps < 11:
         ego, ego_yaw = _turn(rng, pace.metres(times), 0.0)

@@ -28,6 +28,8 @@ class Setting:
     ego_moves: bool
     range_m: float  # infinite if every object is seen throughout
     top_speed_mps: float
+    closest_m: float = 0.45  # between people who walk together
+    cycling: float = 0.1  # the share of groups that ride
 
 
 @dataclass
@@ -172,14 +174,15 @@ def _sway(rng: np.random.Generator, times: np.ndarray, count: int, most_m: float
 def _group(rng: np.random.Generator, setting: Setting, meeting: complex, heading: float) -> Boxes:
     """People who keep together, and pass `meeting` at some time. A few ride bicycles."""
     times, count = setting.times, rng.choice([1, 2, 3, 4, 5], p=[0.2, 0.45, 0.2, 0.1, 0.05])
-    name = "bicycle" if rng.random() < 0.1 else "pedestrian"
+    name = "bicycle" if rng.random() < setting.cycling else "pedestrian"
     speed = NUSCENES_KINDS[name].speed_mps * rng.choice([0, 1, 2.2], p=[0.15, 0.77, 0.08])
     if setting.tidy:
         path = speed * rng.uniform(0.6, 1.4) * times * np.exp(1j * heading)
         yaw = np.full(len(times), heading)
     else:
         path, yaw = _path(rng, times, speed, heading)
-    offsets = 1j * np.cumsum(rng.uniform(0.45, 1.0, count) + 0.4 * (name == "bicycle"))
+    gaps = rng.uniform(setting.closest_m, setting.closest_m + 0.55, count)
+    offsets = 1j * np.cumsum(gaps + 0.4 * (name == "bicycle"))
     if name == "pedestrian" and rng.random() < 0.3:  # in file, or at a slant
         offsets *= np.exp(1j * rng.choice([np.pi / 2, rng.uniform(-1, 1)]))
     offsets = (offsets - offsets.mean())[:, None]
