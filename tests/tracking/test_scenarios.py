@@ -16,7 +16,7 @@ RATES_HZ = [2, 5, 10, 20]
 SETTLED = 5  # frames after which a speed should be known
 
 
-@pytest.fixture(params=["default", "kalman"])
+@pytest.fixture(params=["default", "open", "kalman"])
 def model(request):
     return request.param
 
@@ -279,7 +279,8 @@ REMAPS = {
 
 
 @pytest.mark.parametrize("remap", REMAPS)
-def test_a_rising_remap_of_the_scores_changes_little(noisy_scenes, remap):
-    usual = identity_f1("default", noisy_scenes, lambda s: s)
+@pytest.mark.parametrize("model", ["default", "open"])
+def test_a_rising_remap_of_the_scores_changes_little(noisy_scenes, model, remap):
+    usual = identity_f1(model, noisy_scenes, lambda s: s)
     assert usual > 0.6  # so that writing nothing at any scale cannot pass
-    assert identity_f1("default", noisy_scenes, REMAPS[remap]) == pytest.approx(usual, abs=0.05)
+    assert identity_f1(model, noisy_scenes, REMAPS[remap]) == pytest.approx(usual, abs=0.05)

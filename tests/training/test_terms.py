@@ -4,10 +4,11 @@ import json
 from dataclasses import replace
 
 import pytest
-from support import released_weights, scene_of
+from support import REPOSITORY, released_weights, scene_of
 
 from grae3dmot.core.files import load_arrays, save_arrays
 from grae3dmot.core.shipped import SHIPPED
+from grae3dmot.pipeline.params import load
 from grae3dmot.tracking.weights import FORMAT_VERSION, Weights
 from grae3dmot.training.cache import CacheSettings, build_cache
 from grae3dmot.training.fit import Training
@@ -39,7 +40,9 @@ def trained_terms(folder, key, stated=None, init=""):
         (OWN, "non-commercial", "", "non-commercial"),
         ("kitti/training/0000/154", "free", "", "free"),  # a user's own drive in KITTI's format
         (OWN, "free", "default", "non-commercial"),
-        *((key, None, "", "non-commercial") for key in (*REAL, *REAL_TABLES)),
+        (OWN, None, "open", "free"),
+        (REAL_TABLES[0], None, "open", "non-commercial"),
+        *((key, None, "", "non-commercial") for key in (SEGMENT, REAL_TABLES[1])),
     ],
 )
 def test_of_a_training(tmp_path, key, stated, init, terms):
@@ -68,6 +71,18 @@ def test_of_a_file_of_format_3(tmp_path, keys, terms):
 def test_info_prints_them(grae):
     for model in ("default", "kitti"):
         assert grae("info", "--model", model).startswith("terms: non-commercial\n")
+    for model in ("open", "kalman"):
+        assert grae("info", "--model", model).startswith("terms: free\nlicence: MIT")
     for version in (1, 2):  # these files name no training scene
         about = json.loads(grae("info", "--model", released_weights(version), "--json"))
         assert about["terms"] == "unknown"
+
+
+def test_the_open_weights_saw_the_scenes_of_their_recipe_and_no_other():
+    parameters = load(REPOSITORY / "experiments/open.yaml")
+    card = Weights.load(SHIPPED["open"]).card
+    simulated = sum(item.scenes for item in parameters.dataset("open").also_train_on)
+    assert not parameters.train.init
+    assert card.tracker == parameters.train.rollout
+    assert len(card.trained_on) == simulated + 12  # the mini split's
+    assert all(key.startswith(("simulated-", "sim0-n")) for key in card.trained_on)

@@ -4,8 +4,9 @@ from typing import Any
 
 from grae3dmot.core.errors import require
 from grae3dmot.core.files import load_header
-from grae3dmot.core.terms import LICENCES
+from grae3dmot.core.terms import LICENCES, Terms
 from grae3dmot.pipeline.model_source import model_source
+from grae3dmot.tracking.associators.baselines import BASELINES
 from grae3dmot.tracking.models import find_weights, load_model
 from grae3dmot.tracking.settings import Method
 from grae3dmot.tracking.weights import FORMAT_VERSION, Weights
@@ -14,11 +15,15 @@ from grae3dmot.tracking.weights import FORMAT_VERSION, Weights
 def describe_model(model: str) -> dict[str, Any]:
     with model_source(model) as found:
         if not isinstance(loaded := load_model(found), Weights):
-            return {"parameters": 0, "tracker": Method().changed(loaded.rules).model_dump()}
+            about = _terms("free") if found in BASELINES else {}
+            return about | {"parameters": 0, "tracker": Method().changed(loaded.rules).model_dump()}
         version = load_header(find_weights(found), "weights", FORMAT_VERSION)["format_version"]
-    about: dict[str, Any] = {"terms": loaded.card.terms, "licence": LICENCES[loaded.card.terms]}
-    about |= {"parameters": loaded.parameter_count, "format_version": version}
-    return about | loaded.card.model_dump()
+    about = {"parameters": loaded.parameter_count, "format_version": version}
+    return _terms(loaded.card.terms) | about | loaded.card.model_dump()
+
+
+def _terms(terms: Terms) -> dict[str, Any]:
+    return {"terms": terms, "licence": LICENCES[terms]}
 
 
 def describe_preset(name: str, width: int | None, class_count: int) -> dict[str, Any]:

@@ -8,9 +8,10 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.geometry import as_xy, wrap
 from grae3dmot.core.scene import Scene
+from grae3dmot.datasets.simulator.hard_detector import detect_and_label
 from grae3dmot.datasets.simulator.practice import _anonymous, _labels, _named_scene, _poses
 from grae3dmot.datasets.simulator.practice_detectors import View, _drift
-from grae3dmot.datasets.simulator.sensors import Sensor, detect_roughly
+from grae3dmot.datasets.simulator.sensor import Sensor
 from grae3dmot.datasets.simulator.towns import town
 from grae3dmot.datasets.simulator.worlds import Setting, World, crowd, highway
 
@@ -32,16 +33,24 @@ def _drive(name: str, rng: np.random.Generator) -> Scene:
         rate_hz = 10
     timestamps_us = np.arange(min(_DURATION_S * rate_hz, _MOST_FRAMES)) * 10**6 // rate_hz
     range_m = rng.uniform(45, 100 if build is highway else 70)
-    setting = Setting(timestamps_us / 1e6, False, rng.random() < 0.88, range_m, 35.0, 0.65, 0.04)
+    setting = Setting(
+        timestamps_us / 1e6,
+        tidy=False,
+        ego_moves=rng.random() < 0.88,
+        range_m=range_m,
+        top_speed_mps=35.0,
+        closest_m=0.65,
+        cycling=0.04,
+    )
     sensor = Sensor.drawn(rng, rate_hz)
     labels = boxes = Boxes.of()
     while min(len(labels), len(boxes)) < len(timestamps_us):
         world = build(rng, setting)
-        if len(things := _labels(rng, setting, _varied(rng, world), False)):
+        if len(things := _labels(rng, setting, _varied(rng, world), tiny=False)):
             # The view changes with time, and above all with the ego's travel.
             steps_s = 0.35 / rate_hz + abs(np.gradient(world.ego)).clip(max=15 / rate_hz) / 8
             view = View(things, world.ego, range_m, steps_s)
-            boxes, labels = detect_roughly(rng, view, sensor)
+            boxes, labels = detect_and_label(rng, view, sensor)
     labels, boxes = _as_recorded(rng, view, world, [labels, boxes])
     labels.ids = np.unique(labels.ids, return_inverse=True)[1]
     boxes = _anonymous(rng, boxes, 0.45 if rate_hz < 10 else 0.15)

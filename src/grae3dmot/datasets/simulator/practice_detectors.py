@@ -73,6 +73,11 @@ def _per_object(values: np.ndarray, boxes: Boxes) -> np.ndarray:
     return values[first[inverse]]
 
 
+def _own(rng: np.random.Generator, boxes: Boxes, spread: float) -> np.ndarray:
+    """Normal noise that each object keeps for good."""
+    return rng.normal(0, spread, boxes.ids.max(initial=0) + 1)[boxes.ids]
+
+
 def _drift(rng: np.random.Generator, view: View, boxes: Boxes, memory_s: float) -> np.ndarray:
     """Standard normal noise for each box, which its object forgets in about `memory_s`."""
     kept = np.broadcast_to(np.exp(-view.step_s / memory_s), len(view.ego))

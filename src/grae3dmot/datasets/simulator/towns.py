@@ -51,10 +51,10 @@ def town(rng: np.random.Generator, setting: Setting) -> World:
         return rng.choice([-1, 1]) * (nearest_m + rng.exponential(mean_m))
 
     for lane in rng.permutation([-1, 1, 2, 3])[: rng.integers(4)]:
-        start, heading = road.locate(np.array(complex(abs(ego[-1] - ego[0]) / 2, lane * LANE_M)))
-        way = road if lane < 1 or rng.random() < 0.25 else None
-        way = way or _Road(-road.curvature, complex(start), float(heading) + np.pi)
-        left_m = lane * LANE_M * (way is road)
+        way, left_m = road, lane * LANE_M
+        if lane > 0 and rng.random() >= 0.25:  # oncoming
+            start, heading = road.locate(np.array(complex(abs(ego[-1] - ego[0]) / 2, left_m)))
+            way, left_m = _Road(-road.curvature, complex(start), float(heading) + np.pi), 0.0
         parts.append(_queue(rng, setting, way, _Pace(rng, limit_mps), left_m, traffic))
     for _ in range(rng.poisson(0.35 * stretches * traffic)):
         place = spot(aside(0, 15))
