@@ -14,7 +14,8 @@ def decoys_in(rng: Rng, view: View, sensor: Sensor) -> tuple[Boxes, np.ndarray]:
     """Things that stand still, in the frames that have them in range; and their evidence."""
     ego, range_m = view.ego, view.range_m
     count = rng.poisson(sensor.decoys * (1 + abs(np.diff(ego)).sum() / (1.6 * range_m)))
-    way = np.linspace(*(ego[[0, -1]] + np.array([-0.3, 0.3]) * (ego[-1] - ego[0])), len(ego))
+    beyond = 0.3 * (ego[-1] - ego[0])  # so that the way's ends have as many as its middle
+    way = np.linspace(ego[0] - beyond, ego[-1] + beyond, len(ego))
     places = ((ego + way) / 2)[rng.integers(len(ego), size=count)]
     places += range_m * rng.uniform(0.01, 1, count) ** 0.6 * np.exp(2j * np.pi * rng.random(count))
     shares = rng.dirichlet(np.where(IS_RARE, 2.0, 4.0))
