@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from actors import actor
 from scipy.special import expit, logit
 
 from grae3dmot import Tracker
 from grae3dmot.datasets.simulator.practice import practice_scenes
 
-SIZES = {"car": (4.5, 1.9, 1.6), "pedestrian": (0.7, 0.7, 1.8), "bus": (12.0, 2.9, 3.4)}
 RATES_HZ = [2, 5, 10, 20]
 SETTLED = 5  # frames after which a speed should be known
 
@@ -19,28 +19,6 @@ SETTLED = 5  # frames after which a speed should be known
 @pytest.fixture(params=["default", "open", "kalman"])
 def model(request):
     return request.param
-
-
-@dataclass
-class Actor:
-    """An object's detections, a row a frame. A test may edit them."""
-
-    times: np.ndarray
-    boxes: np.ndarray
-    scores: np.ndarray
-    classes: np.ndarray
-    seen: np.ndarray
-    velocity: np.ndarray
-
-
-def actor(name="car", at=(0, 0, 0), speed=0.0, yaw=0.0, score=0.9, rate_hz=10, frames=20):
-    """It moves along its heading, backwards if `speed` is negative. `at` is on the ground."""
-    times, size = np.arange(frames) / rate_hz, SIZES[name]
-    velocity = speed * np.array([np.cos(yaw), np.sin(yaw)])
-    boxes = np.tile([at[0], at[1], at[2] + size[2] / 2, *size, yaw], (frames, 1))
-    boxes[:, :2] += times[:, None] * velocity
-    classes = np.full(frames, name, object)
-    return Actor(times, boxes, np.full(frames, score), classes, np.ones(frames, bool), velocity)
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Tracking a whole recording with hindsight. `tracker.py` lists the steps."""

@@ -1,0 +1,99 @@
+"""What the online tracker makes of each detection, going forwards and backwards in time."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from grae3dmot.core.boxes import Boxes, Columns
+from grae3dmot.core.geometry import as_complex
+from grae3dmot.core.scene import Scene
+from grae3dmot.tracking.tracker import Tracker
+from grae3dmot.tracking.whole_scene import Progress
+
+FORWARD, BACKWARD = range(2)
+# A pass outputs one row for each detection that it keeps, with the track's confidence as its score.
+PASS_RULES: dict[str, Any] = {
+    "min_output_score": 0.0,
+    "output_misses": 0,
+    "duplicate_share": 0.0,
+    "detector_share": 0.0,
+}
+
+
+@dataclass
+class Sightings(Columns):
+    """The detections that a pass has kept. Ground-plane vectors are complex numbers."""
+
+    rows: np.ndarray  # (N,) in the scene's detections
+    frames: np.ndarray
+    centres: np.ndarray
+    z: np.ndarray
+    sizes: np.ndarray  # (N, 3)
+    headings: np.ndarray
+    velocities: np.ndarray  # NaN where unknown
+    scores: np.ndarray
+    ranks: np.ndarray  # the share of the sightings that score lower
+    given_ids: np.ndarray  # another tracker's, or -1
+    # The track that took it, as (N, 2) by pass. Where one pass dropped it, the id is -1, the
+    # confidence is 0, and the rest is the other pass's.
+    ids: np.ndarray
+    confidences: np.ndarray
+    classes: np.ndarray
+    tracked_centres: np.ndarray
+    tracked_velocities: np.ndarray
+
+    @property
+    def worth(self) -> np.ndarray:
+        return (self.confidences[:, FORWARD] + self.confidences[:, BACKWARD]) / 2
+
+
+def sightings_of(scene: Scene, tracker: Tracker, progress: Progress = iter) -> Sightings:
+    """In frame order. `tracker` must have the PASS_RULES."""
+    boxes = scene.detections.with_(sources=np.arange(len(scene.detections)))
+    # Trackers give their predictions a score of zero, and a prediction is no evidence.
+    predicted = (boxes.ids >= 0) & (boxes.scores == 0) & boxes.scores.any()
+    scene = replace(scene, detections=boxes[~predicted], extras={})
+    backward = tracker.track_scene(_reversed(scene), progress)
+    backward.velocities *= -1
+    passes = tracker.track_scene(scene, progress), backward
+    rows = np.union1d(*(tracks.sources for tracks in passes))
+    both = Boxes.concatenate(passes)
+    taken = np.full((len(boxes), 2), -1)
+    direction = np.repeat([FORWARD, BACKWARD], list(map(len, passes)))
+    taken[both.sources, direction] = np.arange(len(both))
+    boxes, taken = boxes[rows], taken[rows]
+    kept = taken >= 0
+    taken = np.where(kept, taken, taken[:, ::-1])
+    ordered = np.sort(boxes.scores)
+    lower = (ordered.searchsorted(boxes.scores) + ordered.searchsorted(boxes.scores, "right")) / 2
+    velocities = as_complex(boxes.velocities)
+    return Sightings(
+        rows,
+        boxes.frames,
+        as_complex(boxes.geometry),
+        boxes.geometry[:, 2],
+        boxes.geometry[:, 3:6],
+        np.exp(1j * boxes.geometry[:, 6]),
+        velocities if (abs(velocities) > 0).any() else velocities * np.nan,
+        boxes.scores,
+        lower / max(len(boxes), 1),
+        boxes.ids,
+        np.where(kept, both.ids[taken], -1),
+        both.scores[taken] * kept,
+        both.classes[taken],
+        as_complex(both.geometry)[taken],
+        as_complex(both.velocities)[taken],
+    )
+
+
+def _reversed(scene: Scene) -> Scene:
+    """Each box is turned round too, so that traffic still drives forwards."""
+    boxes = scene.detections[::-1]
+    boxes = boxes.with_(
+        geometry=boxes.geometry + np.pi * (np.arange(7) == 6),
+        velocities=-boxes.velocities,
+        frames=len(scene) - 1 - boxes.frames,
+    )
+    poses = None if scene.poses is None else scene.poses[::-1]
+    return replace(scene, timestamps_us=-scene.timestamps_us[::-1], poses=poses, detections=boxes)

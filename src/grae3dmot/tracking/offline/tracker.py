@@ -1,0 +1,75 @@
+"""The offline tracker: a whole sequence in, and every frame's tracks out.
+
+1. The online tracker runs forwards and backwards in time (`sightings.py`).
+2. What both passes agree on makes pieces (`pieces.py`), which a network joins (`joining.py`).
+3. Each track gets a row for every frame of its life (`lives.py`), with features (`features.py`).
+4. A network weighs the rows for a smoother (`shaping.py`), and two judge them (`hindsight.py`).
+"""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.scene import Scene
+from grae3dmot.core.shipped import JUDGES
+from grae3dmot.tracking.models import Model, load_model
+from grae3dmot.tracking.offline.frames import frame_results, scene_of
+from grae3dmot.tracking.offline.hindsight import hindsight
+from grae3dmot.tracking.offline.judge import Judge
+from grae3dmot.tracking.offline.recording import Recording
+from grae3dmot.tracking.offline.sightings import PASS_RULES, sightings_of
+from grae3dmot.tracking.offline.skipped import on_all_frames, on_looked_frames
+from grae3dmot.tracking.result import FrameTracks
+from grae3dmot.tracking.tracker import Tracker
+from grae3dmot.tracking.weights import Weights
+from grae3dmot.tracking.whole_scene import Progress
+
+
+class OfflineTracker:
+    """Tracks a whole recording, with later frames as well as earlier ones.
+
+    It takes the arguments of `Tracker`. `judge` is a file from `grae stage judge`. Without one, a
+    shipped judge is taken whose terms are no stricter than the model's.
+    """
+
+    def __init__(
+        self, model: Model = "default", *, judge: str | Path | None = None, **options: Any
+    ) -> None:
+        loaded, options = load_model(model), {"warm_up": False} | options
+        self.settings = Tracker(loaded, **options).settings
+        self._online = Tracker(loaded, **options | PASS_RULES)
+        self._check_units = options.get("check_units", True)
+        restricted = isinstance(loaded, Weights) and loaded.card.terms == "non-commercial"
+        self._judge = Judge.load(Path(judge or JUDGES[0 if restricted else 1]))
+        self.trained_on = self._online.trained_on | set(self._judge.trained_on)
+        self.left_out: dict[str, int] = {}  # the last sequence's detections in no row, by cause
+
+    def track(self, frames: Iterable[Mapping[str, Any]]) -> list[FrameTracks]:
+        """One sequence. Each frame holds the arguments of `Tracker.update` by name.
+
+        A frame may also have `ids`, another tracker's for its boxes; those tracks are then refined.
+        """
+        scene = scene_of(frames, self._check_units)
+        return frame_results(scene, self.track_scene(scene))
+
+    def track_scene(self, scene: Scene, progress: Progress = iter) -> Boxes:
+        """Boxes are in the world frame. Detections that have ids are refined as tracks."""
+        looked, given = on_looked_frames(scene), scene.detections
+        seen = sightings_of(looked, self._online, progress)
+        tracks = Boxes.of()
+        if len(seen):
+            recording = Recording(looked, seen, self.settings, self._online.learns_confidence)
+            tracks = hindsight(seen, recording, self._judge, self.settings.min_output_score)
+        detected = np.flatnonzero(tracks.sources >= 0)
+        tracks.flags[detected] = given.flags[tracks.sources[detected]]
+        tracks.sources[detected] = given.sources[tracks.sources[detected]]
+        duplicates = min(self._online.left_out["duplicate"], len(given) - len(seen))
+        self.left_out = {
+            "weak": len(given) - len(seen) - duplicates,
+            "duplicate": duplicates,
+            "unlikely": len(seen) - len(detected),
+        }
+        return on_all_frames(tracks, scene).in_frame_order()

@@ -1,0 +1,1 @@
+"""Training the offline mode's judge on a graph cache."""

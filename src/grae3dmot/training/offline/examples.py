@@ -1,0 +1,97 @@
+"""Augmented clips with the sightings of both passes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.geometry import make_poses, quaternion_from_yaw
+from grae3dmot.core.scene import Scene
+from grae3dmot.core.terms import strictest
+from grae3dmot.tracking.models import Model, load_model
+from grae3dmot.tracking.offline.recording import Recording
+from grae3dmot.tracking.offline.sightings import PASS_RULES, Sightings, sightings_of
+from grae3dmot.tracking.tracker import Tracker
+from grae3dmot.tracking.weights import Weights
+from grae3dmot.training.clip import Clip
+from grae3dmot.training.data import GraphCacheData
+from grae3dmot.training.offline.targets import objects_of
+from grae3dmot.training.settings import TrainSettings
+
+CLIPS = 1600  # enough for a judge
+
+
+@dataclass
+class Example:
+    clip: Clip
+    seen: Sightings
+    recording: Recording
+
+
+class Examples:
+    """Endless examples from a graph cache. The `models` take turns at making the passes."""
+
+    def __init__(self, folder: Path, settings: TrainSettings, models: Sequence[Model]) -> None:
+        # Fast sensors are where whole lives differ most from what the real data shows.
+        self._settings = settings.changed({"augment": {"retime": 0.12}})
+        data = GraphCacheData(folder, self._settings)
+        self._streams = data.streams
+        self._models = list(map(load_model, models))
+        cards = [model.card for model in self._models if isinstance(model, Weights)]
+        self.trained_on = sorted(set(data.used_keys).union(*(card.trained_on for card in cards)))
+        self.terms = strictest([data.terms, *(card.terms for card in cards)])
+
+    def __iter__(self) -> Iterator[Example]:
+        @cache
+        def tracker_of(model: int, **rules: Any) -> Tracker:
+            return Tracker(self._models[model], warm_up=False, **rules | PASS_RULES)
+
+        rng = np.random.default_rng(self._settings.seed)
+        clips = self._streams.clips(self._streams.shuffled(0), rng)
+        for index, (clip, class_names) in enumerate(clips):
+            rules = {name: round(value, 1) for name, value in clip.rules.items()}  # few trackers
+            if rules.get("trust_scores"):
+                rules["end_confidence"] = 0.0
+            tracker = tracker_of(index % len(self._models), **rules)
+            if (
+                20 * (clip.detections.sources < 0).sum() < len(clip.detections)
+                and rng.random() < 0.5
+            ):
+                _jitter(clip.detections, rng)
+            if rng.random() < 0.15:
+                _hide_for_a_while(clip, rng)
+            scene = _scene(clip, class_names)
+            if len(clip.labels) and len(seen := sightings_of(scene, tracker)):
+                recording = Recording(scene, seen, tracker.settings, tracker.learns_confidence)
+                yield Example(clip, seen, recording)
+
+
+def _jitter(boxes: Boxes, rng: np.random.Generator) -> None:
+    """Errors that are new in every frame, as where somebody has added noise to labels."""
+    spread, noise = rng.uniform(0.02, 0.25), rng.normal(size=boxes.geometry.shape)
+    boxes.geometry[:, [0, 1, 2, 6]] += spread * noise[:, [0, 1, 2, 6]] * (1, 1, 0.4, 0.3)
+    boxes.geometry[:, 3:6] *= np.exp(0.3 * spread * noise[:, 3:6])
+
+
+def _hide_for_a_while(clip: Clip, rng: np.random.Generator) -> None:
+    """Clips are short, so without this few objects in them come back after a long gap."""
+    ids = objects_of(clip, np.arange(len(clip.detections)))
+    count, elapsed_s = ids.max(initial=0) + 1, clip.times_s - clip.times_s[0]
+    spans_s = rng.uniform(0.2, 0.8, count) * min(elapsed_s[-1], 12) * (rng.random(count) < 0.3)
+    since_s = elapsed_s[clip.detections.frames] - rng.uniform(0, elapsed_s[-1] - spans_s)[ids]
+    clip.detections = clip.detections[(ids < 0) | (since_s < 0) | (since_s >= spans_s[ids])]
+
+
+def _scene(clip: Clip, class_names: list[str]) -> Scene:
+    places = np.column_stack([clip.ego[:, :2], np.zeros(len(clip.ego))])
+    return Scene(
+        *("", "", ""),
+        class_names if clip.knows_classes else [f"hidden {name}" for name in class_names],
+        (clip.times_s * 1e6).round().astype(np.int64),
+        make_poses(places, quaternion_from_yaw(clip.ego[:, 2])) if clip.knows_ego else None,
+        clip.detections.with_(ids=np.full(len(clip.detections), -1)),
+    )
