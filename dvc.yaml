@@ -136,6 +136,7 @@ stages:
         - src/grae3dmot/pipeline/track_kinds.py
         - src/grae3dmot/tracking
         - src/grae3dmot/training
+        - src/grae3dmot/weights
       params:
         - preset
         - listed_for

@@ -40,7 +40,7 @@ except GraeError as error:
 else:
     raise AssertionError("the free build has the kitti weights")
 assert json.loads(grae("info", "--json"))["terms"] == "free"
-grae("track", repository / "examples/boxes.csv", "-o", "free.csv", "--all-tracks")
+grae("track", repository / "examples/boxes.csv", "-o", "free.csv", "--all-tracks", "--offline")
 scores = grae("evaluate", "free.csv", "--labels", repository / "examples/labels.csv", "--json")
 amota = json.loads(scores)["amota"]
 assert amota > 0.9, amota

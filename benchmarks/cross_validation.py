@@ -5,6 +5,7 @@ grae use experiments/default.yaml --root DATA && python benchmarks/cross_validat
 The training and evaluation splits are pooled and halved by drive. Each half is scored by a model
 that trained on the other half and on the recipe's further data, less any scene of the same name.
 CHANGES is YAML with any of the sections model and train, as in '{model: {rounds: 2}}'.
+With '{track: {offline: true}}' each fold also trains a judge, and is scored in both modes.
 """
 
 import sys
@@ -12,20 +13,23 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from ruamel.yaml import YAML
 
-from grae3dmot import Tracker, evaluation
+from grae3dmot import OfflineTracker, Tracker, evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.datasets import load_format
 from grae3dmot.datasets.profiles import PROFILES
 from grae3dmot.pipeline.params import Parameters, load
 from grae3dmot.pipeline.stages.extract import training_sources
-from grae3dmot.tracking.weights import Weights
 from grae3dmot.training.cache import Entry, build_cache, split_by_drive
 from grae3dmot.training.fit import Training
+from grae3dmot.training.offline.examples import CLIPS, Examples
+from grae3dmot.training.offline.fit import fit_judge
 
 
 def pooled(parameters: Parameters, name: str, detector: str) -> Iterator[Scene]:
@@ -35,7 +39,8 @@ def pooled(parameters: Parameters, name: str, detector: str) -> Iterator[Scene]:
         yield from load_format(data.format).read_scenes(source, True)
 
 
-def trained_without(aside: set[str], parameters: Parameters, name: str) -> Weights:
+def trained_without(aside: set[str], parameters: Parameters, name: str) -> dict[str, Any]:
+    """A tracker for each mode."""
     data, done = parameters.dataset(name), []
     sources = dict(training_sources(parameters, name))
     sources |= {detector: pooled(parameters, name, detector) for detector in data.detectors}
@@ -44,8 +49,15 @@ def trained_without(aside: set[str], parameters: Parameters, name: str) -> Weigh
         build_cache(Path(scratch), data.format, scenes, parameters.cache)
         training = Training(Path(scratch), parameters.model, parameters.train, parameters.compute)
         training.run(Path(scratch), lambda _: None, lambda weights, _: done.append(weights))
-    done[0].exported()
-    return done[0]
+        (weights,), rules = done, PROFILES[data.format].rules
+        weights.exported()
+        trackers: dict[str, Any] = {"online": Tracker(weights, **rules)}
+        if parameters.track.offline:
+            examples = Examples(Path(scratch), parameters.train, [weights, "open"])
+            judge = fit_judge(list(islice(examples, CLIPS)), [], examples.terms, seed=0)
+            judge.save(file := Path(scratch, "judge"))
+            trackers["offline"] = OfflineTracker(weights, judge=file, **rules)
+    return trackers
 
 
 def run_fold(fold: int, parameters: Parameters, name: str) -> dict[str, list[tuple[Scene, Boxes]]]:
@@ -53,14 +65,15 @@ def run_fold(fold: int, parameters: Parameters, name: str) -> dict[str, list[tup
     scenes = pooled(parameters, name, data.detectors[0])
     entries = [Entry("", "", scene.name, scene.drive, len(scene)) for scene in scenes]
     aside = {entry.key for entry in split_by_drive(entries, 2, fold)[1]}
-    tracker = Tracker(trained_without(aside, parameters, name), **PROFILES[data.format].rules)
+    trackers = trained_without(aside, parameters, name)
     return {
-        detector: [
+        f"{detector}, {mode}": [
             (scene, tracker.track_scene(scene))
             for scene in pooled(parameters, name, detector)
             if scene.name in aside
         ]
         for detector in data.detectors
+        for mode, tracker in trackers.items()
     }
 
 

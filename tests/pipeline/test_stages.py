@@ -2,19 +2,24 @@
 
 import shlex
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
-from support import REPOSITORY, CommandFailed
+from support import REPOSITORY, CommandFailed, scene_of
 
+from grae3dmot import OfflineTracker, Tracker
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.files import read_yaml
 from grae3dmot.core.settings import parse
+from grae3dmot.evaluation.table import row_scores
 from grae3dmot.pipeline import params
-from grae3dmot.pipeline.stages import cache
+from grae3dmot.pipeline.results import Results
+from grae3dmot.pipeline.stages import cache, judge
 from grae3dmot.pipeline.studies.plan import Plan
 from grae3dmot.pipeline.studies.study import Study
 from grae3dmot.pipeline.studies.tables import STUDY_TABLE
+from grae3dmot.tracking.offline.judge import Judge
 from grae3dmot.training.presets import PRESETS
 
 
@@ -142,3 +147,27 @@ def test_a_users_associator_gets_safe_names_and_its_package_is_watched(clone, va
     output = "outputs/nuscenes/studies/tracks/mine-near-Nächste"
     assert shlex.split(stage["cmd"])[-4:] == ["--baseline", "mine.near:Nächste", "--output", output]
     assert {"../../../mine/near.py", "../../../mine/helpers.py"} < set(stage["deps"])
+
+
+def test_a_judge_is_trained_and_the_offline_switch_shows_in_the_scores(
+    grae, clone, values, monkeypatch
+):
+    monkeypatch.setattr(judge, "CLIPS", 12)
+    monkeypatch.setattr(judge, "fit_judge", partial(judge.fit_judge, steps=150))
+    values["track"] |= {"offline": True, "baselines": []}
+    params.write_yaml(clone / "params.yaml", values)
+    grae("stage", "extract", "nuscenes")
+    grae("stage", "cache", "nuscenes")
+    grae("stage", "judge", "nuscenes", "--model", "kalman", "-o", "judge.safetensors")
+    assert Judge.load(clone / "judge.safetensors").terms == "free"
+    scenes = [scene_of(seed, 20) for seed in (101, 102)]
+    online, offline = (
+        row_scores(scenes, list(map(tracker.track_scene, scenes)))["hota"]
+        for tracker in (Tracker("kalman"), OfflineTracker("kalman", judge="judge.safetensors"))
+    )
+    assert offline > online + 1
+
+    grae("stage", "track", "nuscenes", "--baseline", "kalman")
+    results = Results(params.load(clone / "params.yaml", "nuscenes"), "nuscenes")
+    scores = results.score(clone / "outputs/nuscenes/tracks/kalman.json")
+    assert scores.labelled("kalman") == "kalman (offline)"

@@ -102,6 +102,8 @@ def compare(
     elif seen:
         files = [file.without(seen) for file in files]
         note = f"The {len(seen)} scenes that weights were trained on are left out. {note}"
+    if offline := [name for name, file in zip("AB", files, strict=True) if file.offline]:
+        note = f"Offline, with later frames: {listing(offline)}. {note}"
     scenes = files[0].scenes
     first, second = (
         evaluation.resampled(dataset, file.scenes, file.tracks)

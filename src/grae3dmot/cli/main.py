@@ -38,6 +38,7 @@ for step in (
     stages.extract,
     stages.cache,
     stages.train,
+    stages.judge,
     stages.track,
     stages.evaluate,
     stages.row,

@@ -71,6 +71,22 @@ def train(
     train(_load(params, None), name, output, force)
 
 
+def judge(
+    name: Name,
+    models: Annotated[
+        list[str], Option("--model", help="The trackers that make its examples, in turn.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", help="A .safetensors file.")],
+    params: o.Params = o.PARAMS,
+    force: Force = False,
+) -> None:
+    """Train the offline mode's judge on the graph cache."""
+    require("train", "lightning")
+    from grae3dmot.pipeline.stages.judge import judge
+
+    judge(_load(params, None), name, models, output, force)
+
+
 def track(
     name: Name,
     params: o.Params = o.PARAMS,

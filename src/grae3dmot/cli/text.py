@@ -61,6 +61,10 @@ def _benchmark_table(report: "Report") -> str:
 
 
 def scores_text(scores: "Scores") -> str:
+    return "Offline tracks: they have used later frames.\n" * scores.offline + _tables(scores)
+
+
+def _tables(scores: "Scores") -> str:
     whole, seen, count = report_table(scores.whole), len(scores.seen), scores.scene_count
     if not seen:
         return whole

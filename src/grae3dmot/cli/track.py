@@ -42,6 +42,13 @@ def track(
     all_tracks: Annotated[
         bool, Option("--all-tracks", help="Write unlikely tracks too: min_output_score=0.")
     ] = False,
+    offline: Annotated[
+        bool,
+        Option("--offline", help="Use later frames too, for the best tracks. Also refines tracks."),
+    ] = False,
+    details: Annotated[
+        bool, Option("--details", help="Add covariances, ages, hits and yaw rates to a table.")
+    ] = False,
     settings: o.SettingsFile = None,
     rules: o.Rules = None,
     device: Annotated[str, Option(help="cpu, cuda or auto.")] = "cpu",
@@ -63,7 +70,12 @@ def track(
         changes["min_output_score"] = 0.0
 
     def job(dataset: str) -> Job:
-        recipe = TrackerRecipe(dataset, model or PROFILES[dataset].model, changes, device, threads)
+        if details and (offline or dataset not in ("table", "ros")):
+            raise GraeError("--details is for online tracks of a table or a bag")
+        name = model or PROFILES[dataset].model
+        recipe = TrackerRecipe(
+            dataset, name, changes, device, threads, offline=offline, details=details
+        )
         return Job(recipe, settings, force, jobs, scheduler)
 
     has_root = any((root, split, poses))

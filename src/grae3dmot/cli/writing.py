@@ -28,8 +28,9 @@ def tally_text(tally: "Tally", keeps_unlikely: str) -> str:
     counts["for other reasons"] = left_out - sum(counts.values())
     why = ", ".join(f"{count} {text}" for text, count in counts.items() if count > 0)
     unwritten = f"; {tally.unwritten} more rows are {tally.no_room} and not written"
+    mode = "offline " * tally.offline
     return (
-        f"{tally.path}: {tally.tracks} tracks in {tally.frames} frames; {tally.rows} rows, "
+        f"{tally.path}: {tally.tracks} {mode}tracks in {tally.frames} frames; {tally.rows} rows, "
         f"{tally.predictions} of them predictions{unwritten if tally.unwritten else ''}; "
         f"{left_out} of {tally.detections} detections left out{f': {why}' if why else ''}"
     )

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import msgspec
 import numpy as np
+from msgspec import UNSET, UnsetType
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError
@@ -15,6 +16,7 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.datasets.settings import ReadSettings
 
 TRACKS_FORMAT_VERSION = 1
+REFINE_ADVICE = "to refine tracks, give --offline"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Source:
     labels: Path | None = None
     poses: Path | None = None
     settings: ReadSettings = field(default_factory=ReadSettings)
+    may_be_tracks: bool = False  # the detections may be a tracker's, and then keep their ids
 
     def root_and_split(self, dataset: str) -> tuple[Path, str]:
         if self.root is None or self.split is None:
@@ -48,11 +51,12 @@ class Provenance(msgspec.Struct):
 
     format_version: int = TRACKS_FORMAT_VERSION
     model: str = ""
+    offline: bool | UnsetType = UNSET  # the tracks have used later frames
     trained_on: list[str] = []  # keys of the file's scenes that the weights were trained on
 
     def save_beside(self, path: Path) -> None:
-        """For formats with no room for it. Only a file with training scenes needs one."""
-        if self.trained_on:
+        """For formats with no room for it. Online tracks of unseen scenes need none."""
+        if self.trained_on or self.offline:
             write_text(_beside(path), to_json(self))
         else:
             _beside(path).unlink(missing_ok=True)

@@ -18,10 +18,12 @@ class Tracked:
     scenes: list[Scene]
     tracks: list[Boxes]
     seen: set[str]  # keys of the scenes that the weights were trained on
+    offline: bool = False
 
     def without(self, keys: set[str]) -> "Tracked":
         kept = [index for index, scene in enumerate(self.scenes) if scene.key not in keys]
-        return Tracked([self.scenes[i] for i in kept], [self.tracks[i] for i in kept], set())
+        scenes, tracks = [self.scenes[i] for i in kept], [self.tracks[i] for i in kept]
+        return Tracked(scenes, tracks, set(), self.offline)
 
 
 @dataclass
@@ -30,12 +32,17 @@ class Scores:
     scene_count: int
     seen: list[str]  # names
     unseen: Report | None  # when some scenes, but not all, were seen
+    offline: bool = False
 
     def as_json(self) -> dict[str, Any]:
-        if not self.seen:
-            return self.whole.summary
-        first = {"unseen": self.unseen and self.unseen.summary, "trained_on": self.seen}
+        first: dict[str, Any] = {"offline": True} if self.offline else {}
+        if self.seen:
+            first |= {"unseen": self.unseen and self.unseen.summary, "trained_on": self.seen}
         return first | self.whole.summary
+
+    def labelled(self, tracker: str) -> str:
+        """A tracker's name in a table, where offline tracks must say so."""
+        return f"{tracker} (offline)" if self.offline and "offline" not in tracker else tracker
 
 
 def read_labelled(dataset: str, source: Source) -> list[Scene]:
@@ -48,7 +55,8 @@ def read_labelled(dataset: str, source: Source) -> list[Scene]:
 def read_tracked(dataset: str, path: Path, scenes: list[Scene], source: Source) -> Tracked:
     scenes = [replace(scene, meta=dict(scene.meta)) for scene in scenes]  # readers may add to it
     tracks, provenance = load_format(dataset).read_tracks(path, scenes, source)
-    return Tracked(scenes, tracks, set(provenance.trained_on) & {scene.key for scene in scenes})
+    seen = set(provenance.trained_on) & {scene.key for scene in scenes}
+    return Tracked(scenes, tracks, seen, bool(provenance.offline))
 
 
 def score_file(
@@ -72,4 +80,5 @@ def score_file(
     rest, unseen = tracked.without(tracked.seen), None
     if tracked.seen and rest.scenes:
         unseen = score(dataset, rest.scenes, rest.tracks)
-    return Scores(whole, len(scenes), [s.name for s in scenes if s.key in tracked.seen], unseen)
+    seen = [scene.name for scene in scenes if scene.key in tracked.seen]
+    return Scores(whole, len(scenes), seen, unseen, tracked.offline)

@@ -55,6 +55,7 @@ def read_tables(sources: dict[Path, Source], failed: Failures) -> Tracked:
             whole.scenes += tracked.scenes
             whole.tracks += tracked.tracks
             whole.seen |= tracked.seen
+            whole.offline |= tracked.offline
     if not whole.scenes:
         failed.stop_if_any("there is no diagnosis for")
     _share_classes(whole)

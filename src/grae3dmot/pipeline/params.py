@@ -47,6 +47,7 @@ PresetName = Annotated[str, AfterValidator(_preset)]
 
 
 class TrackSettings(TrackerSettings):
+    offline: bool = False  # every tracker may use later frames
     baselines: list[Baseline] = ["greedy", "kalman"]
     settings: str | dict[str, str] = ""  # the model's settings file, or one for each tracker
 

@@ -60,6 +60,7 @@ class Results:
         run = runs.open(self.name, label, weights, key)
         if "result" in run.data.tags and run.info.status == "FINISHED":
             return key
+        about["mode"] = "offline" if scores.offline else "online"
         about["scored_at_commit"] = about["mlflow.source.git.commit"]
         curves, files = [], []
         if isinstance(tracker, Path):
@@ -113,6 +114,7 @@ def _figures(scores: Scores) -> dict[str, float]:
     for kind, values in report.by_class.items():
         safe = re.sub(r"[^\w-]", "_", kind)
         figures |= {f"{prefix}{name}/{safe}": value for name, value in values.items()}
+    figures |= {f"{prefix}motion/{k}": v for k, v in report.motion.items() if k != "by_class"}
     if scores.unseen is not None:
         figures |= {f"with_training_scenes.{k}": v for k, v in scores.whole.overall.items()}
     return figures

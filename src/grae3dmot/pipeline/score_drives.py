@@ -49,6 +49,7 @@ class _Counted:
     seen: list[str]
     whole: list[Counts]  # one, or none if there is nothing to count
     unseen: list[Counts]
+    offline: bool
 
 
 def score_drives(
@@ -78,7 +79,8 @@ def score_drives(
     seen, map_ = [name for one in counted for name in one.seen], partial(shown_map, workers)
     report = pooled("table", whole, map_)
     rest = pooled("table", unseen, map_) if seen and unseen else None
-    return Scores(report, sum(one.scene_count for one in counted), seen, rest), failed
+    scene_count = sum(one.scene_count for one in counted)
+    return Scores(report, scene_count, seen, rest, any(one.offline for one in counted)), failed
 
 
 def shown_map(workers: Workers, function: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
@@ -94,7 +96,7 @@ def _count(pair: _Pair) -> _Counted:
     whole = unseen = counts(pair, tracked)
     if seen := [s.name or pair.tracks.name for s in tracked.scenes if s.key in tracked.seen]:
         unseen = counts(replace(pair, only_unseen=True), tracked.without(tracked.seen))
-    return _Counted(len(tracked.scenes), seen, whole, unseen)
+    return _Counted(len(tracked.scenes), seen, whole, unseen, tracked.offline)
 
 
 def paired_tables(

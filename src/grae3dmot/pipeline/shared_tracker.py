@@ -5,14 +5,14 @@ import threading
 import uuid
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from grae3dmot.core.fingerprints import content_of, fingerprint, installation
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.shipped import SHIPPED
+from grae3dmot.core.shipped import JUDGES, SHIPPED
 from grae3dmot.core.workers.interface import Unusable, Workers
 from grae3dmot.pipeline.track_files import SceneTracks, TrackerRecipe
 from grae3dmot.pipeline.tracker_files import files_of
-from grae3dmot.tracking.tracker import Tracker
 
 _built = threading.local()  # a Dask worker may have several threads, and a tracker has state
 
@@ -20,8 +20,9 @@ _built = threading.local()  # a Dask worker may have several threads, and a trac
 def recipe_fingerprint(recipe: TrackerRecipe) -> str:
     """Weights count by their content, wherever they lie. Our code and the libraries count too."""
     files = {name: content_of(path) for name, path in files_of(str(recipe.model)).items()}
+    judges = list(map(content_of, JUDGES)) if recipe.offline else []
     nameless = replace(recipe, model="") if "weights" in files else recipe
-    return fingerprint([nameless, files, installation()])
+    return fingerprint([nameless, files, judges, installation()])
 
 
 class SharedTracker:
@@ -34,7 +35,7 @@ class SharedTracker:
         self._run = uuid.uuid4()  # a cluster's workers outlive the command
         workers.prepare(self.own if workers.is_here else self._compile)
 
-    def own(self) -> Tracker:
+    def own(self) -> Any:
         """This worker's."""
         if getattr(_built, "run", None) != self._run:
             if recipe_fingerprint(self.recipe) != self.fingerprint:

@@ -13,7 +13,7 @@ from grae3dmot.datasets.ros.frames import Frame
 from grae3dmot.datasets.ros.messages import serialised
 from grae3dmot.datasets.ros.output import write_bag
 from grae3dmot.datasets.ros.stream import Stream
-from grae3dmot.datasets.source import Source
+from grae3dmot.datasets.source import Provenance, Source
 from grae3dmot.pipeline.progress import progress
 from grae3dmot.pipeline.track_files import Tally
 from grae3dmot.tracking.tracker import Tracker
@@ -90,6 +90,7 @@ def track_bag(source: Source, tracker: Tracker, output: Output) -> Tally:
         stream = Stream(bag, source, "detections")
         message_type = TRACKED_TYPE[stream.topic.type]
         write_bag(path, records(stream, message_type), message_type, bag)
+        Provenance().save_beside(path)  # an earlier, offline output has one
     tally.tracks = len(ids)
     tally.left_out.update(tracker.left_out)
     return tally

@@ -11,6 +11,7 @@ from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.core.workers import started
 from grae3dmot.core.workers.interface import Workers
 from grae3dmot.datasets import load_format
+from grae3dmot.datasets.profiles import is_table
 from grae3dmot.datasets.source import Source
 from grae3dmot.pipeline.model_source import model_source
 from grae3dmot.pipeline.saved_scenes import scene_folder, tracked_scenes
@@ -53,11 +54,17 @@ def track_detections(job: Job, source: Source, path: Path) -> Tally:
 
 def track_source(tracker: SharedTracker, source: Source, output: Output, workers: Workers) -> Tally:
     """Every input comes through here, also each of a folder's."""
-    dataset = tracker.recipe.dataset
-    scenes = load_format(dataset).read_scenes(source, False)
+    recipe = tracker.recipe
+    if recipe.dataset == "ros" and not (recipe.offline or is_table(output.path)):
+        from grae3dmot.pipeline.track_bag import track_bag  # it needs the extra
+
+        return track_bag(source, tracker.own(), output)
+    scenes = load_format(recipe.dataset).read_scenes(
+        replace(source, may_be_tracks=recipe.offline), False
+    )
     with scene_folder(output.path) as folder:
         tracked = tracked_scenes(scenes, tracker, workers, folder)
-        return write_tracks(dataset, tracked, tracker.name, output)
+        return write_tracks(recipe, tracked, tracker.name, output)
 
 
 def short_name(path: str) -> str:

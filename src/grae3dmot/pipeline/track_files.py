@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.files import is_stream
@@ -39,6 +40,7 @@ class Tally:
     left_out: Counter[str] = field(default_factory=Counter)  # detections, by the reason
     unwritten: int = 0  # rows that the format has no place for
     no_room: str = ""  # and why
+    offline: bool = False
 
     def add(
         self, scene: Scene, tracks: Boxes, left_out: dict[str, int], written: Boxes | None = None
@@ -60,17 +62,7 @@ class Tally:
         for name in ("frames", "tracks", "rows", "predictions", "detections", "unwritten"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.left_out.update(other.left_out)
-
-
-def make_tracker(
-    dataset: str, model: str | Path, rules: dict[str, Any], threads: int, **compute: Any
-) -> Tracker:
-    """A tracker under the data set's rules, which `rules` override."""
-    Method().with_rules(rules)  # so that no rule is taken for another keyword
-    tracker = Tracker(model, threads=threads, **compute, **merge(PROFILES[dataset].rules, rules))
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(threads)
-    return tracker
+        self.offline |= other.offline
 
 
 @dataclass
@@ -92,26 +84,45 @@ class TrackerRecipe:
     device: str = "cpu"
     threads: int = 1
     segment_ops: str = "torch"
+    offline: bool = False
+    details: bool = False  # covariances, ages and yaw rates
 
-    def build(self, warm_up: bool = False) -> Tracker:
-        """Without `warm_up`, a bad file is refused before anything is compiled."""
-        compute = {"device": self.device, "segment_ops": self.segment_ops, "warm_up": warm_up}
-        return make_tracker(self.dataset, self.model, self.rules, self.threads, **compute)
+    def build(self, warm_up: bool = False) -> Any:
+        """A `Tracker` or an `OfflineTracker` under the data set's rules, which `rules` override.
 
-    def track(self, tracker: Tracker, scene: Scene, show_frames: bool = False) -> SceneTracks:
+        Without `warm_up`, a bad file is refused before anything is compiled.
+        """
+        Method().with_rules(self.rules)  # so that no rule is taken for another keyword
+        kind: Any = Tracker
+        if self.offline:  # it is slow to import
+            from grae3dmot.tracking.offline.tracker import OfflineTracker as kind
+        tracker = kind(
+            self.model,
+            device=self.device,
+            threads=self.threads,
+            segment_ops=self.segment_ops,
+            warm_up=warm_up,
+            check_units=False,  # the readers do, and --no-check-units speaks to them
+            **merge(PROFILES[self.dataset].rules, self.rules),
+        )
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(self.threads)
+        return tracker
+
+    def track(self, tracker: Any, scene: Scene, show_frames: bool = False) -> SceneTracks:
         """`tracker` is one that `build` gave."""
         frames: Any = partial(progress, what="tracking", unit=" frames") if show_frames else iter
-        boxes = tracker.track_scene(scene, frames)
+        boxes = tracker.track_scene(scene, frames, **({"details": True} if self.details else {}))
         return SceneTracks(boxes, tracker.left_out, scene.key in tracker.trained_on)
 
 
 def write_tracks(
-    dataset: str, tracked: Iterable[tuple[Scene, SceneTracks]], model: str, output: Output
+    recipe: TrackerRecipe, tracked: Iterable[tuple[Scene, SceneTracks]], model: str, output: Output
 ) -> Tally:
     """`model` is the tracker's name, which the file records."""
-    format_: Any = load_format(dataset)
-    provenance = Provenance(model=model)
-    tally = Tally(output.path, no_room=PROFILES[dataset].no_room)
+    format_: Any = load_format(recipe.dataset)
+    provenance = Provenance(model=model, offline=recipe.offline or UNSET)
+    tally = Tally(output.path, no_room=PROFILES[recipe.dataset].no_room, offline=recipe.offline)
 
     def results() -> Iterator[tuple[Scene, Boxes]]:
         for scene, tracks in progress(tracked, "tracking"):

@@ -20,7 +20,14 @@ def _is_provenance(path: Path) -> bool:
     if path.stat().st_size > 2**24:
         return False
     record = json.loads(path.read_bytes())
-    return isinstance(record, dict) and set(record) == {"format_version", "model", "trained_on"}
+    return isinstance(record, dict) and set(record) - {"offline"} == {
+        "format_version",
+        "model",
+        "trained_on",
+    }
+
+
+_SIDECAR = ".provenance.json", FileKind("a provenance file", (".json",), _is_provenance)
 
 
 def _is_table_of_tracks(path: Path) -> bool:
@@ -60,10 +67,12 @@ def _bag_of_tracks(path: Path) -> FileKind | FolderKind:
                 f"{path}: exists, and is not {name} that grae wrote; choose another name"
             )
     if (path.suffix and not path.is_dir()) or is_stream(path):
-        return FileKind(name, PROFILES["ros"].suffixes, lambda _: ours)
+        return FileKind(name, PROFILES["ros"].suffixes, lambda _: ours, _SIDECAR)
     return FolderKind(
         name,
-        lambda entry: entry.name in ("metadata.yaml", "tracks.mcap", "tracks.db3"),
+        lambda entry: (
+            entry.name in ("metadata.yaml", "tracks.mcap", "tracks.db3", "provenance.json")
+        ),
         lambda _: ours,
     )
 
@@ -74,13 +83,12 @@ def tracks_kind(dataset: str, path: Path) -> FileKind | FolderKind:
         return _kitti_results(path)
     if dataset == "ros":
         return tracks_kind("table", path) if is_table(path) else _bag_of_tracks(path)
-    sidecar = ".provenance.json", FileKind("a provenance file", (".json",), _is_provenance)
     suffixes = PROFILES[dataset].suffixes
     if dataset == "table":
-        return FileKind("a table of tracks", (*suffixes, ""), _is_table_of_tracks, sidecar)
+        return FileKind("a table of tracks", (*suffixes, ""), _is_table_of_tracks, _SIDECAR)
     return FileKind(
         f"a file of {dataset} tracks",
         (suffixes[0], ""),
         load_format(dataset).is_tracks,  # type: ignore[attr-defined]
-        None if dataset == "nuscenes" else sidecar,  # its provenance is in the file
+        None if dataset == "nuscenes" else _SIDECAR,  # its provenance is in the file
     )

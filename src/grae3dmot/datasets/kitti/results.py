@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from grae3dmot.core.boxes import MAX_SIZE_M, Boxes, number
+from grae3dmot.core.boxes import MAX_SIZE_M, Boxes
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.files import atomic_folder
 from grae3dmot.core.geometry import to_ego, wrap
@@ -19,6 +19,7 @@ from grae3dmot.datasets.kitti.rows import (
     Lines,
     Rows,
     check_types,
+    ids_by_class,
     read_lines,
     read_rows,
 )
@@ -108,8 +109,7 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
         if (bad := ~np.isfinite(rows.image_boxes).all(1)).any():
             raise GraeError(f"{rows.place(int(bad.argmax()))}: the 2D box is NaN or infinite")
         scene.meta["result_text"] = lines.text()
-        # Trackers that run class by class number each class's tracks anew.
-        by_class, _ = number(list(zip(rows.types.tolist(), rows.ids.tolist(), strict=True)))
+        by_class = ids_by_class(rows)
         solid = (rows.ids >= 0) & _has_3d_box(rows)
         if len(set(by_class.tolist())) > len(set(rows.ids.tolist())):
             rows.ids = by_class

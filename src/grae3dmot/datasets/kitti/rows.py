@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from grae3dmot.core.boxes import Columns
+from grae3dmot.core.boxes import Columns, number
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.files import read_text
+from grae3dmot.datasets.source import REFINE_ADVICE
 
 CLASSES = ["car", "pedestrian", "cyclist"]
 MAX_FRAMES = 1_000_000
@@ -155,7 +156,7 @@ def check_types(rows: Rows, known: Collection[str], way_out: str) -> None:
         raise GraeError(f"{rows.place(row)}: class '{rows.types[row]}' is not KITTI's{way_out}")
 
 
-def read_detections(folder: Path, sequence: str) -> Rows:
+def read_detections(folder: Path, sequence: str, may_be_tracks: bool) -> Rows:
     """From a file per sequence, a folder of those per class, or a folder with a file per frame."""
     if (folder / sequence).is_dir():
         files = sorted((folder / sequence).glob("*.txt"))
@@ -169,9 +170,19 @@ def read_detections(folder: Path, sequence: str) -> Rows:
     parts = []
     for lines in map(read_lines, files):
         first = lines.texts[0].split() if lines.texts else PER_SEQUENCE
+        layout = NUMBERED if len(first) == len(NUMBERED) else PER_SEQUENCE
         if len(first) >= len(LABELS) and not first[1][0].isalpha():
-            raise GraeError(
-                f"{lines.place(0)}: has an id column: these are tracks or labels, not detections"
-            )
-        parts.append(read_rows(lines, NUMBERED if len(first) == len(NUMBERED) else PER_SEQUENCE))
-    return Rows.concatenate(parts)
+            if not may_be_tracks:
+                raise GraeError(
+                    f"{lines.place(0)}: has an id column: these are tracks or labels, "
+                    f"not detections; {REFINE_ADVICE}"
+                )
+            layout = TRACKS[: len(first)]
+        parts.append(read_rows(lines, layout))
+    rows = Rows.concatenate(parts)
+    return rows.with_(ids=np.where(rows.ids < 0, -1, ids_by_class(rows))) if may_be_tracks else rows
+
+
+def ids_by_class(rows: Rows) -> np.ndarray:
+    """Trackers that run class by class number each class's tracks anew."""
+    return number(list(zip(rows.types.tolist(), rows.ids.tolist(), strict=True)))[0]

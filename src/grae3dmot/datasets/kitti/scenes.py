@@ -32,7 +32,10 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
     if source.detections is not None:
         if not source.detections.is_dir():
             raise GraeError(f"{source.detections}: KITTI detections must be a folder")
-        detected = {name: kitti_rows.read_detections(source.detections, name) for name in lengths}
+        detected = {
+            name: kitti_rows.read_detections(source.detections, name, source.may_be_tracks)
+            for name in lengths
+        }
         scores = np.concatenate([rows.scores for rows in detected.values()])
         if source.settings.score_scale is None and ((scores >= 0) & (scores <= 1)).all():
             log.info("every score is within [0, 1], so they are read as probabilities, not logits")

@@ -29,7 +29,7 @@ from grae3dmot.datasets.mistakes import (
 )
 from grae3dmot.datasets.nuscenes.submission import LIDAR_ONLY, MAX_SUBMITTED
 from grae3dmot.datasets.nuscenes.tables import CLASSES, placements, read_tables, stacked
-from grae3dmot.datasets.source import TRACKS_FORMAT_VERSION, Provenance, Source
+from grae3dmot.datasets.source import REFINE_ADVICE, TRACKS_FORMAT_VERSION, Provenance, Source
 
 _UNTRACKED = {"barrier", "construction_vehicle", "traffic_cone"}
 _CLASS_INDEX = {name: index for index, name in enumerate(CLASSES)}
@@ -85,6 +85,9 @@ def _complete_meta(path: Path, meta: dict[str, Any]) -> dict[str, Any]:
 def _detections(path: Path, file: _File, scene: Scene, source: Source) -> tuple[Boxes, int]:
     """The boxes of the tracked classes, and the number of weak, broken ones left out."""
     records, frames, place = _records(path, file, scene, check_count)
+    are_tracks = source.may_be_tracks and any(r.tracking_id is not None for r in records)
+    for record in records if are_tracks else ():
+        record.detection_name, record.detection_score = record.tracking_name, record.tracking_score
     given = [record.detection_name for record in records]
     classes = {}
     for spelling in dict.fromkeys(given):
@@ -92,7 +95,9 @@ def _detections(path: Path, file: _File, scene: Scene, source: Source) -> tuple[
         if name not in _UNTRACKED and name not in CLASSES:
             row = given.index(spelling)
             if not name and records[row].tracking_name is not None:
-                raise GraeError(f"{place(row)}: this file holds tracks, not detections")
+                raise GraeError(
+                    f"{place(row)}: this file holds tracks, not detections; {REFINE_ADVICE}"
+                )
             if not name:
                 raise GraeError(f"{place(row)}: no detection_name")
             raise GraeError(
@@ -108,6 +113,9 @@ def _detections(path: Path, file: _File, scene: Scene, source: Source) -> tuple[
         velocities=_velocities(records),
         frames=frames,
     )
+    if are_tracks:
+        boxes.ids = number([None, *(record.tracking_id for record in records)])[0][1:] - 1
+        check_frames(boxes, place)
     scene.meta["untracked"] = int((boxes.classes < 0).sum())
     boxes = boxes[boxes.classes >= 0]
     if source.settings.check_units:

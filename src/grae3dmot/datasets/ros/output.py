@@ -49,12 +49,17 @@ def is_tracks(path: Path) -> bool:
 def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
-    """No weights are trained on a bag, so there is no provenance to keep."""
     ((scene, tracks),) = results
     if is_table(path):
         write_table(path, _table(scene, tracks))
-        return
-    meta, message_type = scene.meta, TRACKED_TYPE[scene.meta["message_type"]]
+    else:
+        _write_scene(path, scene, tracks)
+    provenance.save_beside(path)
+
+
+def _write_scene(path: Path, scene: Scene, tracks: Boxes) -> None:
+    meta = scene.meta
+    message_type = TRACKED_TYPE.get(meta["message_type"], meta["message_type"])
 
     def frames() -> Iterator[Record]:
         times = scene.extras["stamps_ns"].tolist(), scene.extras["log_ns"].tolist()

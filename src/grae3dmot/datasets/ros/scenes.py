@@ -13,6 +13,7 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.datasets import table
 from grae3dmot.datasets.profiles import is_bag
 from grae3dmot.datasets.ros.bag import Record, open_bag
+from grae3dmot.datasets.ros.definitions import TRACKED_TYPE
 from grae3dmot.datasets.ros.stream import Stream
 from grae3dmot.datasets.ros.survey import survey
 from grae3dmot.datasets.source import Source
@@ -25,7 +26,11 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
     if labelled or source.detections is None:  # either file may be a bag or a table
         yield from table.read_scenes(source, labelled)
     else:
-        yield _read(source.detections, source, "detections")
+        with open_bag(source.detections) as bag:
+            # vision_msgs has one type for both, and a detector may fill its ids with anything.
+            has_detections = any(topic.type in TRACKED_TYPE for topic in bag.topics)
+        are_tracks = source.may_be_tracks and not has_detections
+        yield _read(source.detections, source, "tracks" if are_tracks else "detections")
 
 
 def as_table(path: Path, source: Source, role: Role) -> Table:

@@ -14,6 +14,7 @@ from grae3dmot.core.boxes import number
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.names import plain_number
 from grae3dmot.datasets.settings import ReadSettings
+from grae3dmot.datasets.source import REFINE_ADVICE
 from grae3dmot.datasets.table import columns
 from grae3dmot.datasets.table.sheet import PLAIN_NUMBER, read_sheet
 
@@ -124,21 +125,26 @@ def _floats(column: pa.ChunkedArray) -> np.ndarray:
     return pc.cast(column, pa.float64(), safe=False).to_numpy().copy()
 
 
-def read_cells(path: Path, settings: ReadSettings, role: Role) -> Cells:
+def read_cells(
+    path: Path, settings: ReadSettings, role: Role, may_be_tracks: bool = False
+) -> Cells:
     renamed = columns.renaming(settings.columns)
     table, lines = read_sheet(path, renamed)
     header = [_spelled(name) for name in table.column_names]
     if twice := [name for name, count in Counter(header).items() if count > 1]:
         raise GraeError(f"{path}: has more than one column named {twice[0]!r}")
-    if role == "detections" and "track_id" in header:
+    # Only an id that is called just so, or by --column, marks detections as another tracker's.
+    has_ids = "track_id" in (*header, *map(columns.key, renamed.values()))
+    if role == "detections" and "track_id" in header and not may_be_tracks:
         raise GraeError(
             f"{path}: has a track_id column, so it holds tracks or labels, not detections. "
-            "Remove or rename that column to track its boxes"
+            f"Remove or rename that column to track its boxes; {REFINE_ADVICE}"
         )
     if role == "tracks" and "track_id" in header:  # a --column for the ids is about the labels
         renamed = {k: ours for k, ours in renamed.items() if columns.key(ours) != "track_id"}
     found = columns.identify(header, renamed)
-    found.pop({"detections": "track_id", "labels": "score"}.get(role, ""), None)
+    if not (may_be_tracks and has_ids):
+        found.pop({"detections": "track_id", "labels": "score"}.get(role, ""), None)
     cells = Cells(path, table.rename_columns(header), lines, {}, {})
     for ours, fits in found.items():
         if len(fits) > 1:

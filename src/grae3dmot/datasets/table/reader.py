@@ -1,7 +1,7 @@
 """One table of detections, labels or tracks, as scenes."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +34,7 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
 
         return as_table(path, source, role)
     settings = source.settings
-    cells = read_cells(path, settings, role)
+    cells = read_cells(path, settings, role, source.may_be_tracks and role == "detections")
     times = read_times(cells, settings)
     sequences = _sequences(cells, times)
     habits = Habits.of(cells, settings)
@@ -95,17 +95,17 @@ def _sequences(cells: Cells, times: Times) -> dict[str, np.ndarray]:
 def _boxes(table: Table, source: Source, role: Role) -> tuple[Boxes, np.ndarray]:
     """The sound boxes, and a mask of the rows left out as broken. Fills in the table's names."""
     cells, habits = table.cells, table.habits
-    if role == "detections":
-        cells.need("score")
-    else:
+    if role != "detections":
         cells.need("track_id", why=f", so it cannot hold {role}")
+    elif "track_id" not in cells:
+        cells.need("score")
     given, spellings = cells.texts("class")
     mapped = [source.settings.class_name(name) for name in spellings]
     table.classes = sorted(set(mapped) - {""})
     indices = {name: index for index, name in enumerate(table.classes)}
     kinds = np.array([indices.get(name, -1) for name in mapped], np.int64)[given]
     scores = cells.numbers("score") if "score" in cells else np.ones(len(cells))
-    if role == "detections":
+    if role == "detections" and "score" in cells:
         scores = source.probabilities(scores)
     boxes = Boxes.of(habits.geometry(cells), kinds, scores, habits.velocities(cells))
     if source.settings.check_units:  # first, since millimetres would pass for broken boxes
@@ -119,6 +119,9 @@ def _boxes(table: Table, source: Source, role: Role) -> tuple[Boxes, np.ndarray]
         boxes.ids, table.id_names = cells.texts("track_id")
         if "" in table.id_names:
             cells.refuse(real & (boxes.ids == table.id_names.index("")), "the track_id is blank")
+    elif "track_id" in cells:
+        boxes.ids, are_predicted = _given_tracks(cells)
+        real[are_predicted], kinds[are_predicted] = False, -1
     rows = np.flatnonzero(kinds >= 0)
     boxes = boxes[rows]
     if role == "detections":
@@ -127,6 +130,16 @@ def _boxes(table: Table, source: Source, role: Role) -> tuple[Boxes, np.ndarray]
         check_boxes(boxes, lambda row: cells.place(rows[row]), any_score=True)
     real[boxes.sources] = False
     return boxes, real
+
+
+def _given_tracks(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's id or -1, and whether its tracker has marked it as no detection."""
+    codes, names = cells.texts("track_id")
+    ids = np.where(np.isin(names, ["", "-1"])[codes], -1, codes)
+    if "predicted" not in cells.others:
+        return ids, np.zeros(len(cells), bool)
+    codes, marks = replace(cells, names={"predicted": "predicted"}).texts("predicted")
+    return ids, np.isin(list(map(fold, marks)), ["true", "1"])[codes]
 
 
 def _check_poses_agree(

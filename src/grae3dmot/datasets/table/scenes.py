@@ -1,6 +1,7 @@
 """Tables of detections, labels and tracks as the scenes and boxes that the rest works on."""
 
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -18,6 +19,7 @@ from grae3dmot.datasets.table.pairing import on_labelled_frames, paired_classes,
 from grae3dmot.datasets.table.reader import Table, read_table
 
 log = logging.getLogger(__name__)
+_ABOUT_A_TRACK = re.compile(r"predicted|given_track_id|age_s|hits|unseen_s|yaw_rate|cov_v?\w_v?\w")
 
 
 def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
@@ -61,7 +63,7 @@ def _label_file(source: Source) -> Path:
     if source.labels is not None:
         return source.labels
     if source.root is None:
-        raise GraeError("a table needs --labels, a table of the true boxes with a track_id column")
+        raise GraeError("this needs --labels: a table of the true boxes with a track_id, or a bag")
     root, split = source.root_and_split("a table")
     parquet = root / f"{split}.parquet"
     return parquet if parquet.exists() else root / f"{split}.csv"
@@ -95,6 +97,9 @@ def _with_rows(table: Table) -> Iterator[Scene]:
         if name in cells and is_text(cells[name]):
             index = given.column_names.index(cells.names[name])
             given = given.set_column(index, cells.names[name], cells.digits(name))
+    if "track_id" in cells:  # what its tracker said beyond the ids does not hold for the new tracks
+        stale = filter(_ABOUT_A_TRACK.fullmatch, cells.others)
+        given = given.drop_columns(list(stale)).append_column("given_track_id", cells["track_id"])
     given = given.combine_chunks()
     for name, scene in table.scenes.items():
         rows, sink = table.rows[name], pa.BufferOutputStream()

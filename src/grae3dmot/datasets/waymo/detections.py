@@ -10,12 +10,13 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.datasets.safe_pickle import load_pickle
 from grae3dmot.datasets.settings import ReadSettings
+from grae3dmot.datasets.source import REFINE_ADVICE, Source
 from grae3dmot.datasets.waymo.objects import CLASSES, Segment, context_name, read_objects
 
 NO_TIME = -1
 
 
-def read_detections(path: Path, settings: ReadSettings) -> dict[str, Segment]:
+def read_detections(path: Path, source: Source) -> dict[str, Segment]:
     """Segments by name. Those of a pickle have frame numbers, and NO_TIME where it gives none."""
     if path.suffix not in (".pkl", ".pickle"):
         segments = read_objects(path)
@@ -23,9 +24,12 @@ def read_detections(path: Path, settings: ReadSettings) -> dict[str, Segment]:
             boxes = segment.boxes
             assert boxes is not None
             # CenterPoint writes no ids. Some tools write one dummy, or a new one for each box.
-            if 1 < len(segment.id_names) < np.count_nonzero(boxes.ids >= 0) / 2:
-                raise GraeError(f"{path}: segment {segment.name}: holds tracks, not detections")
-            boxes.ids[:] = -1
+            if not 1 < len(segment.id_names) < np.count_nonzero(boxes.ids >= 0) / 2:
+                boxes.ids[:] = -1
+            elif not source.may_be_tracks:
+                raise GraeError(
+                    f"{path}: segment {segment.name}: holds tracks, not detections; {REFINE_ADVICE}"
+                )
         return segments
     frames: dict[str, dict[int, tuple[int, Boxes]]] = defaultdict(dict)
     entries = load_pickle(path)
@@ -35,7 +39,7 @@ def read_detections(path: Path, settings: ReadSettings) -> dict[str, Segment]:
         try:
             name, frame, time = _frame_of(entry)
             # Distributed testing repeats some frames, with the same result.
-            frames[name][frame] = time, _boxes_of(entry, settings)
+            frames[name][frame] = time, _boxes_of(entry, source.settings)
         except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
             cause = f"lacks {error}" if isinstance(error, KeyError) else error
             raise GraeError(f"{path}: entry {index}: {cause}") from None

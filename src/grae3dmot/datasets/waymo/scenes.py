@@ -35,7 +35,7 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
         if path is None and source.root is None:
             raise GraeError("waymo needs --labels, or --root and --split")
         origin = find_split(*source.root_and_split("waymo"))
-    detected = {} if path is None else read_detections(path, source.settings)
+    detected = {} if path is None else read_detections(path, source)
     recordings: Iterable[Segment]
     if origin is None:
         log.warning("no poses were given (--root and --split), so tracking is in the vehicle frame")

@@ -21,8 +21,9 @@ def evaluate(parameters: Parameters, name: str) -> None:
         )
     for tracker in (MODEL, *parameters.track.baselines) if results.scenes else ():
         path = tracks_path(folder / TRACKS, results.data.format, tracker)
-        label = parameters.preset if tracker == MODEL else tracker
-        scores[label] = results.score(path)
+        found = results.score(path)
+        label = found.labelled(parameters.preset if tracker == MODEL else tracker)
+        scores[label] = found
         source = folder / MODEL if tracker == MODEL else tracker
         keys[label] = results.log(label, source, path, scores[label])
     write_scores(folder, scores)

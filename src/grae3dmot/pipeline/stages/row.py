@@ -65,13 +65,14 @@ def row(description: Path, path: Path, force: bool = False) -> None:
         if not spec.is_trained or len(parameters.ablations.seeds) == 1
         else f", seed {parameters.train.seed}"
     )
-    measured = spec.measure_cost and spec.is_trained
+    measured = spec.measure_cost and spec.is_trained and not scores.offline
+    label = scores.labelled(spec.label)
     key = results.log(
-        f"{spec.study}: {spec.label}{seed}",
+        f"{spec.study}: {label}{seed}",
         Path(spec.tracker) if spec.is_trained else spec.tracker,
         spec.tracks,
         scores,
-        {"study": spec.study, "row": spec.label} | ({"cost": "measured"} if measured else {}),
+        {"study": spec.study, "row": label} | ({"cost": "measured"} if measured else {}),
         metrics,
         lambda: _cost(parameters, spec) if measured else {},
     )
@@ -82,12 +83,11 @@ def row(description: Path, path: Path, force: bool = False) -> None:
 def _cost(parameters: Parameters, spec: Row) -> dict[str, float]:
     """On the configured threads, over every tenth of the first 30 scenes."""
     from grae3dmot.pipeline.timing import cost
-    from grae3dmot.pipeline.track_files import make_tracker
+    from grae3dmot.pipeline.track_files import TrackerRecipe
 
     weights, compute = Path(spec.tracker, WEIGHTS_FILE), parameters.compute
     dataset = parameters.dataset(spec.data).format
-    tracker = make_tracker(
-        dataset, weights, parameters.rules_of(MODEL), compute.threads, device=compute.device
-    )
+    rules = parameters.rules_of(MODEL)
+    tracker = TrackerRecipe(dataset, weights, rules, compute.device, compute.threads).build(True)
     scenes = list(islice(scenes_in(OUTPUTS / spec.data / EVAL_SCENES), 0, 30, 10))
     return cost(tracker, weights, scenes, (compute.device, compute.threads) == ("cpu", 1))

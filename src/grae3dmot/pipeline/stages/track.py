@@ -49,7 +49,8 @@ def track(
             device=compute.device,
             threads=compute.threads,
             segment_ops=compute.segment_ops,
+            offline=parameters.track.offline,
         )
         tracker = recipe.build()
         tracked = ((s, recipe.track(tracker, s)) for s in scenes_in(folder / EVAL_SCENES))
-        yield write_tracks(dataset, tracked, label, output)
+        yield write_tracks(recipe, tracked, label, output)

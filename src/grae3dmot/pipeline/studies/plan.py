@@ -13,6 +13,7 @@ from typing import Any
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.files import read_yaml, to_json, write_text
 from grae3dmot.core.settings import merge
+from grae3dmot.core.shipped import JUDGES
 from grae3dmot.pipeline.folders import (
     CACHE,
     EVAL_SCENES,
@@ -115,6 +116,8 @@ class Plan:
     def _trained(self, parameters: Parameters) -> _Entry:
         sections = parameters.model_dump(include={"preset", "model", "train"})
         sections["track"] = parameters.rules_of(MODEL)
+        if parameters.track.offline:
+            sections["track"]["offline"] = True
         values = without_equal(sections, defaults(parameters, self.name))
         training = {k: v for k, v in values.items() if k != "track"}
         key, params = digest(training), self._saved(training)
@@ -130,6 +133,8 @@ class Plan:
         values, deps = {}, list(files_of(tracker).values())
         if file := self.base.track.files.get(tracker):
             values, deps = {"track": {"settings": {tracker: file.as_posix()}}}, [*deps, file]
+        if self.base.track.offline:
+            values = merge(values, {"track": {"offline": True}})
         return self._tracked(safe_name(tracker), values, "--baseline", tracker, deps)
 
     def _tracked(
@@ -138,6 +143,7 @@ class Plan:
         params, output = self._saved(values), self.folder / "tracks" / key
         command = self.name, "--params", params, option, tracker, "--output", output
         deps = [params, OUTPUTS / self.name / EVAL_SCENES, *deps]
+        deps += JUDGES if values.get("track", {}).get("offline") else ()
         self._stage(f"track-{key}", "track", command, deps, output)
         label = MODEL if option == "--weights" else tracker
         tracks = tracks_path(output, self.base.dataset(self.name).format, label)

@@ -1,0 +1,38 @@
+# The data of the offline mode's non-commercial judge: that of default.yaml, and simulated drives.
+# docs/offline.md has the commands.
+data:
+  offline:
+    format: nuscenes
+    description: nuScenes dev_val (30 scenes of val), CenterPoint without velocity
+    root: external/data/nuscenes/v1.0-trainval
+    detections: external/data/nuscenes/detections
+    detectors: [centerpoint, megvii]
+    train_split: dev_train
+    eval_split: dev_val
+    also_train_on:
+      - name: camera
+        format: table
+        root: external/data/tables/nuscenes/labels
+        detections: external/data/tables/nuscenes/detections
+        detectors: [sparsedrive]
+        train_split: train
+        terms: non-commercial
+      - name: kitti
+        format: kitti
+        root: external/data/kitti/training
+        detections: external/data/kitti/detections
+        detectors: [pointrcnn, casa]
+        poses: external/data/kitti/training/poses_orbslam3
+        train_split: train
+      - {name: practice, format: simulated, scenes: 500, seed: 1}
+      - {name: drives, format: simulated, kind: drives, scenes: 500, seed: 1}
+train:
+  validation_folds: 0
+  shares:
+    centerpoint: 25
+    megvii: 14
+    camera/sparsedrive: 13
+    kitti/pointrcnn: 14
+    kitti/casa: 10
+    practice: 12
+    drives: 12
