@@ -64,6 +64,20 @@ def test_a_table_of_tracks_is_refined_and_keeps_its_ids_in_a_column(grae, folder
     assert after > before + 1
 
 
+def test_a_trackers_predictions_are_no_detections_however_they_are_marked(grae, folder):
+    grae("track", BOXES, "-o", "theirs.csv")
+    lines = (folder / "theirs.csv").read_text().splitlines()
+    column = lines[0].split(",").index("predicted")
+    rows = [line.split(",") for line in lines]
+    for row in rows:
+        row[column] = {"0": "FALSE", "1": "True"}.get(row[column], "Predicted")
+    assert any(row[column] == "True" for row in rows)
+    (folder / "saved.csv").write_text("\n".join(map(",".join, rows)))
+    for name in ("theirs", "saved"):
+        grae("track", f"{name}.csv", "-o", f"{name}_refined.csv", "--offline")
+    assert rows_of(folder / "saved_refined.csv") == rows_of(folder / "theirs_refined.csv")
+
+
 @pytest.mark.parametrize(
     ("dataset", "detections", "output"),
     [("nuscenes", "sim_val.json", "t.json"), ("waymo", "sim_val.pkl", "t.bin")],

@@ -156,7 +156,7 @@ def check_types(rows: Rows, known: Collection[str], way_out: str) -> None:
         raise GraeError(f"{rows.place(row)}: class '{rows.types[row]}' is not KITTI's{way_out}")
 
 
-def read_detections(folder: Path, sequence: str, may_be_tracks: bool) -> Rows:
+def read_detections(folder: Path, sequence: str, may_be_tracks: bool = False) -> Rows:
     """From a file per sequence, a folder of those per class, or a folder with a file per frame."""
     if (folder / sequence).is_dir():
         files = sorted((folder / sequence).glob("*.txt"))

@@ -14,6 +14,7 @@ from grae3dmot.datasets.profiles import is_bag
 from grae3dmot.datasets.source import Source
 from grae3dmot.datasets.table import checks
 from grae3dmot.datasets.table.cells import Cells, Role, read_cells
+from grae3dmot.datasets.table.columns import key
 from grae3dmot.datasets.table.habits import Habits
 from grae3dmot.datasets.table.times import Times, frames_of, read_times
 
@@ -136,9 +137,10 @@ def _given_tracks(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     """Each row's id or -1, and whether its tracker has marked it as no detection."""
     codes, names = cells.texts("track_id")
     ids = np.where(np.isin(names, ["", "-1"])[codes], -1, codes)
-    if "predicted" not in cells.others:
+    marked = {key(name): name for name in cells.others}
+    if "predicted" not in marked:
         return ids, np.zeros(len(cells), bool)
-    codes, marks = replace(cells, names={"predicted": "predicted"}).texts("predicted")
+    codes, marks = replace(cells, names=marked).texts("predicted")
     return ids, np.isin(list(map(fold, marks)), ["true", "1"])[codes]
 
 

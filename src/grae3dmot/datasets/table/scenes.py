@@ -14,7 +14,7 @@ from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.scene import Scene
 from grae3dmot.datasets.source import Provenance, Source
 from grae3dmot.datasets.table.cells import is_text
-from grae3dmot.datasets.table.columns import EGO, TIME
+from grae3dmot.datasets.table.columns import EGO, TIME, key
 from grae3dmot.datasets.table.pairing import on_labelled_frames, paired_classes, partners, poses_at
 from grae3dmot.datasets.table.reader import Table, read_table
 
@@ -51,7 +51,7 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
     for scene in scenes:
         scene.class_names = scene.class_names + unlabelled
         scene.meta["track_names"] = table.id_names
-    seen = {key.rpartition("/")[0].removeprefix("table/") for key in provenance.trained_on}
+    seen = {one.rpartition("/")[0].removeprefix("table/") for one in provenance.trained_on}
     keys = {scene.name: scene.key for scene in scenes}
     provenance.trained_on = [
         keys[name] for name, other in partners(table, scenes).items() if {name, other.name} & seen
@@ -98,8 +98,8 @@ def _with_rows(table: Table) -> Iterator[Scene]:
             index = given.column_names.index(cells.names[name])
             given = given.set_column(index, cells.names[name], cells.digits(name))
     if "track_id" in cells:  # what its tracker said beyond the ids does not hold for the new tracks
-        stale = filter(_ABOUT_A_TRACK.fullmatch, cells.others)
-        given = given.drop_columns(list(stale)).append_column("given_track_id", cells["track_id"])
+        stale = [name for name in cells.others if _ABOUT_A_TRACK.fullmatch(key(name))]
+        given = given.drop_columns(stale).append_column("given_track_id", cells["track_id"])
     given = given.combine_chunks()
     for name, scene in table.scenes.items():
         rows, sink = table.rows[name], pa.BufferOutputStream()
