@@ -50,22 +50,15 @@ def diagnose(
     from grae3dmot.core.outputs import claim
     from grae3dmot.evaluation.diagnosis.costs import diagnose_unseen
     from grae3dmot.pipeline.diagnose_files import read_file, read_tables, table_sources
-    from grae3dmot.pipeline.drives import are_many
+    from grae3dmot.pipeline.drives import are_scored_as_many
     from grae3dmot.pipeline.failures import Failures
     from grae3dmot.viewer.report import REPORT, report_html
 
     if min_score is not None and not abs(min_score) < float("inf"):
         raise GraeError("--min-score must be a finite number")
     source, failed = o.make_source(root, split, labels, poses, detections, reading), Failures()
-    has_root = bool(root or split)
-    is_waymo = dataset == "waymo" or tracks[0].suffix == ".bin"  # its labels may be a folder too
-    if many := bool(labels and not is_waymo and are_many([labels], None, has_root)):
+    if many := are_scored_as_many(tracks, labels, dataset, bool(root or split)):
         kind, sources = "table", table_sources(tracks, source, failed)
-    elif are_many(tracks, dataset, has_root):
-        raise GraeError(
-            f"{listing(tracks, 3)}: many tables need a folder of tables as --labels, "
-            "and KITTI's results need --root and --split"
-        )
     else:
         kind, sources = scored_as(dataset_of(tracks[0], dataset)), {tracks[0]: source}
     reads = [poses, *(p for own, s in sources.items() for p in (own, s.labels, s.detections))]

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from grae3dmot.cli import options as o
 from grae3dmot.cli.workers import Jobs, Scheduler
-from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.errors import listing
 from grae3dmot.datasets.profiles import dataset_of, scored_as
 
 if TYPE_CHECKING:
@@ -45,21 +45,14 @@ def evaluate(
     from grae3dmot.core.workers import started
     from grae3dmot.evaluation.files import read_labelled, score_file
     from grae3dmot.evaluation.pooled import score_scenes
-    from grae3dmot.pipeline.drives import are_many
+    from grae3dmot.pipeline.drives import are_scored_as_many
     from grae3dmot.pipeline.failures import Failures
     from grae3dmot.pipeline.score_drives import score_drives, shown_map
 
     failed = Failures()
     with started(jobs, scheduler) as workers:
-        # Waymo's labels may be a folder too.
-        are_tables = scored_as(dataset or "table") == "table" and tracks[0].suffix != ".bin"
-        if labels and are_tables and are_many([labels], None, bool(root or split)):
+        if are_scored_as_many(tracks, labels, dataset, bool(root or split)) and labels:
             scores, failed = score_drives(tracks, labels, dataset, reading, workers)
-        elif are_many(tracks, dataset, bool(root or split)):
-            raise GraeError(
-                f"{listing(tracks, 3)}: many tables need a folder of tables as --labels, "
-                "and KITTI's results need --root and --split"
-            )
         else:
             dataset = scored_as(dataset_of(tracks[0], dataset))
             source = o.make_source(root, split, labels, reading=reading)

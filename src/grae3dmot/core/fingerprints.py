@@ -30,10 +30,10 @@ def files_in(path: Path) -> list[Path]:
 
 def content_of(path: Path) -> dict[str, str]:
     """A digest for each of `files_in`, whatever `path` is called and whenever it was written."""
-    return {file.relative_to(path).as_posix(): _digest(file) for file in files_in(path)}
+    return {file.relative_to(path).as_posix(): sha256_of(file) for file in files_in(path)}
 
 
-def _digest(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -43,6 +43,6 @@ def installation() -> dict[str, str]:
     """The versions of Python and the libraries, and a digest of our own code."""
     from importlib.metadata import version
 
-    code = [_digest(file) for file in sorted(_PACKAGE.rglob("*.py"))]
+    code = [sha256_of(file) for file in sorted(_PACKAGE.rglob("*.py"))]
     own = {"grae3dmot": fingerprint(code)[:12], "Python": "{}.{}".format(*sys.version_info)}
     return own | {name: version(name) for name in _LIBRARIES}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.geometry import reach
 
 # Groups lie this far apart along a third axis, beyond any distance between boxes.
@@ -55,3 +56,12 @@ def all_pairs(a_groups: np.ndarray, b_groups: np.ndarray) -> tuple[np.ndarray, n
     counts = np.searchsorted(b_groups[order], a_groups, side="right") - first
     i = np.repeat(np.arange(len(a_groups)), counts)
     return i, order[np.arange(len(i)) + np.repeat(first - np.cumsum(counts) + counts, counts)]
+
+
+def latest_marked(boxes: Boxes, is_marked: np.ndarray, step: int = 1) -> np.ndarray:
+    """For each box, the latest marked one of its id so far, or -1. A `step` of -1 looks ahead."""
+    order = np.lexsort((boxes.frames, boxes.ids))[::step]
+    last = order[np.maximum.accumulate(np.where(is_marked[order], np.arange(len(order)), 0))]
+    found = np.empty_like(order)
+    found[order] = np.where(is_marked[last] & (boxes.ids[last] == boxes.ids[order]), last, -1)
+    return found

@@ -12,7 +12,7 @@ from pathlib import Path
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.files import real_path
 from grae3dmot.core.outputs import head
-from grae3dmot.datasets.profiles import PROFILES, dataset_of, is_bag
+from grae3dmot.datasets.profiles import PROFILES, dataset_of, is_bag, scored_as
 
 log = logging.getLogger(__name__)
 RECORDS = ".grae"  # what a folder of our outputs remembers, and is known by
@@ -34,6 +34,22 @@ def are_many(given: Sequence[Path], dataset: str | None, has_root: bool) -> bool
     if others or _is_pattern(first):
         return True
     return _is_folder(first) and not has_root and dataset not in _NEED_ROOT
+
+
+def are_scored_as_many(
+    tracks: Sequence[Path], labels: Path | None, dataset: str | None, has_root: bool
+) -> bool:
+    """Whether each table of tracks has its own table of labels. Many tracks without are refused."""
+    # Waymo's labels may be a folder too.
+    are_tables = scored_as(dataset or "table") == "table" and tracks[0].suffix != ".bin"
+    if labels and are_tables and are_many([labels], None, has_root):
+        return True
+    if are_many(tracks, dataset, has_root):
+        raise GraeError(
+            f"{listing(tracks, 3)}: many tables need a folder of tables as --labels, "
+            "and KITTI's results need --root and --split"
+        )
+    return False
 
 
 def find_drives(

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.errors import GraeError, require
+from grae3dmot.core.fingerprints import sha256_of
 from grae3dmot.pipeline.folders import WEIGHTS_FILE, project_folder
 from grae3dmot.pipeline.sections import flatten
 
@@ -24,7 +25,7 @@ def digest(value: object) -> str:
 
 
 def file_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    return sha256_of(path)[:16]
 
 
 def git(*arguments: str | Path) -> str:

@@ -36,6 +36,11 @@ class Clip:
             scene.poses is not None,
         )
 
+    @property
+    def objects(self) -> np.ndarray:
+        """Each detection's label id, or -1."""
+        return np.append(self.labels.ids, -1)[self.detections.sources]
+
     def frames(self, chosen: np.ndarray) -> "Clip":
         """The chosen frames in the given order; a frame may repeat."""
         frames, rows = all_pairs(chosen, self.detections.frames)

@@ -105,8 +105,7 @@ def _moments_of(clip: Clip, class_count: int) -> Iterator[Moment]:
         return np.split(rows, np.searchsorted(boxes.frames, np.arange(1, len(clip.times_s))))
 
     kinds = np.arange(class_count) if clip.knows_classes else np.full(class_count, -1)
-    identities = np.append(clip.labels.ids, -1)[clip.detections.sources]
-    detections = detections_of(clip.detections.with_(sources=identities), kinds)
+    detections = detections_of(clip.detections.with_(sources=clip.objects), kinds)
     parts = zip(
         by_frame(detections, clip.detections),
         by_frame(labels_of(clip.labels), clip.labels),

@@ -130,7 +130,7 @@ def _rays(clip: Clip) -> np.ndarray:
 def _drift(clip: Clip, rng: Rng) -> np.ndarray:
     """Standard normal noise for each box, part of which its object keeps for about a second."""
     boxes, step_s = clip.detections, np.ptp(clip.times_s) / len(clip.times_s)
-    ids = np.append(clip.labels.ids, -1)[boxes.sources]
+    ids = clip.objects
     kept, lasting = np.exp(-step_s / rng.uniform(0.5, 3)), rng.uniform(0.4, 0.95)
     noise = rng.normal(size=(len(clip.times_s), ids.max(initial=0) + 1))
     noise[1:] *= np.sqrt(1 - kept**2)

@@ -13,6 +13,7 @@ from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.files import atomic
 from grae3dmot.core.geometry import to_ego
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.search import latest_marked
 from grae3dmot.datasets.source import Provenance
 from grae3dmot.datasets.table.cells import is_text
 from grae3dmot.datasets.table.columns import BOX, EGO, TIME
@@ -110,12 +111,8 @@ def _class_rows(detections: Boxes, tracks: Boxes) -> np.ndarray:
     class_of_row = np.full(detections.sources.max() + 2, -1)  # the last is for source -1
     class_of_row[detections.sources] = detections.classes
     spells = class_of_row[tracks.sources] == tracks.classes
-    order = np.lexsort((tracks.frames, tracks.classes, tracks.ids))
-    last = np.empty_like(order)
-    last[order] = order[np.maximum.accumulate(np.where(spells[order], np.arange(len(order)), 0))]
-    usable = spells[last] & (tracks.ids[last] == tracks.ids)
-    usable &= tracks.classes[last] == tracks.classes
-    return np.where(usable, tracks.sources[last], any_row[tracks.classes])
+    last = latest_marked(tracks.with_(ids=tracks.ids * len(any_row) + tracks.classes), spells)
+    return np.where(last >= 0, tracks.sources[last], any_row[tracks.classes])
 
 
 def _typed(table: pa.Table, names: dict[str, str]) -> pa.Table:

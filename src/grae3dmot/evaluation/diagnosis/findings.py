@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.search import pairs_within
+from grae3dmot.core.search import latest_marked, pairs_within
 from grae3dmot.evaluation import hota
 from grae3dmot.evaluation.diagnosis.causes import CAUSES
 from grae3dmot.evaluation.diagnosis.corpus import Corpus
@@ -39,7 +39,7 @@ class Findings:
         self._spare_ids = rows.ids.max(initial=0) + 1 + 2 * self.boxes.ids
         self._spare_ids[self._lone] += 1
         self._main_ids = self._main_tracks()
-        earlier, later = (_latest(labels, partners >= 0, step) for step in (1, -1))
+        earlier, later = (latest_marked(labels, partners >= 0, step) for step in (1, -1))
         self._neighbour = np.where(earlier >= 0, earlier, later)
         found = self._of_misses((earlier < 0) & (later >= 0)) | self._of_lone() | self._of_pairs()
         self.faults = {name: np.zeros(len(self.row)) for name in CAUSES if name in found}
@@ -125,7 +125,7 @@ class Findings:
         # Once the detector has carried a track on, its rows are no predictions of its object.
         is_backed = object_of_row[:-1] >= 0
         is_backed[self.row[self._lone]] = self.detected[self._lone]
-        outlived = object_of_row[_latest(rows, is_backed, 1)[self.row[self._lone]]]
+        outlived = object_of_row[latest_marked(rows, is_backed)[self.row[self._lone]]]
         near, label, distance = pairs_within(
             lone.xy, lone.frames, labels.xy, labels.frames, MATCH_DISTANCE_M
         )
@@ -183,12 +183,3 @@ def _closest(
     i, j, distance = pairs_within(a.xy, a_cells, b.xy, b_cells, reach_m)
     chosen = hota.one_to_one(i, j, 1.1 * reach_m - distance)
     return i[chosen], j[chosen]
-
-
-def _latest(boxes: Boxes, is_marked: np.ndarray, step: int) -> np.ndarray:
-    """For each box, the latest marked one of its id so far, or -1. A `step` of -1 looks ahead."""
-    order = np.lexsort((boxes.frames, boxes.ids))[::step]
-    last = order[np.maximum.accumulate(np.where(is_marked[order], np.arange(len(order)), 0))]
-    found = np.empty_like(order)
-    found[order] = np.where(is_marked[last] & (boxes.ids[last] == boxes.ids[order]), last, -1)
-    return found

@@ -38,9 +38,9 @@ class OfflineTracker:
     def __init__(
         self, model: Model = "default", *, judge: str | Path | None = None, **options: Any
     ) -> None:
-        loaded, options = load_model(model), {"warm_up": False} | options
-        self.settings = Tracker(loaded, **options).settings
-        self._online = Tracker(loaded, **options | PASS_RULES)
+        loaded, cold = load_model(model), dict[str, Any](warm_up=False)
+        self.settings = Tracker(loaded, **options | cold).settings
+        self._online = Tracker(loaded, **cold | options | PASS_RULES)
         self._check_units = options.get("check_units", True)
         restricted = isinstance(loaded, Weights) and loaded.card.terms == "non-commercial"
         self._judge = Judge.load(Path(judge or JUDGES[0 if restricted else 1]))

@@ -19,7 +19,6 @@ from grae3dmot.tracking.tracker import Tracker
 from grae3dmot.tracking.weights import Weights
 from grae3dmot.training.clip import Clip
 from grae3dmot.training.data import GraphCacheData
-from grae3dmot.training.offline.targets import objects_of
 from grae3dmot.training.settings import TrainSettings
 
 CLIPS = 1600  # enough for a judge
@@ -79,7 +78,7 @@ def _jitter(boxes: Boxes, rng: np.random.Generator) -> None:
 
 def _hide_for_a_while(clip: Clip, rng: np.random.Generator) -> None:
     """Clips are short, so without this few objects in them come back after a long gap."""
-    ids = objects_of(clip, np.arange(len(clip.detections)))
+    ids = clip.objects
     count, elapsed_s = ids.max(initial=0) + 1, clip.times_s - clip.times_s[0]
     spans_s = rng.uniform(0.2, 0.8, count) * min(elapsed_s[-1], 12) * (rng.random(count) < 0.3)
     since_s = elapsed_s[clip.detections.frames] - rng.uniform(0, elapsed_s[-1] - spans_s)[ids]

@@ -28,18 +28,13 @@ class Truth(Columns):
     log_sizes: np.ndarray
 
 
-def objects_of(clip: Clip, rows: np.ndarray) -> np.ndarray:
-    """The label id of some rows of the detections, or -1."""
-    return np.append(clip.labels.ids, -1)[clip.detections.sources[rows]]
-
-
 def join_targets(clip: Clip, pieces: Pieces, joins: Joins) -> np.ndarray:
     """(E, 2): whether two pieces end and start on one object, and the weight of that verdict.
 
     Nothing says whether two false pieces are one thing, so there the passes' word counts.
     """
     seen, runs = pieces
-    objects = objects_of(clip, seen.rows)
+    objects = clip.objects[seen.rows]
     before, after = runs.nearest(objects >= 0)
     labelled = runs.sum(objects >= 0) >= 0.2 * runs.lengths
     ends = np.where(labelled, objects[before[runs.last] % len(seen)], -1)[joins.earlier]
@@ -55,7 +50,7 @@ def join_targets(clip: Clip, pieces: Pieces, joins: Joins) -> np.ndarray:
 def truth_of(clip: Clip, batch: Batch) -> Truth:
     """A row follows the object of the nearest detection that is on one."""
     runs, frames, yaw = batch.runs, batch.rows.frames, batch.evidence.attitude_targets[:, 0].imag
-    objects = np.where(batch.rows.detected, objects_of(clip, batch.seen.rows), -1)
+    objects = np.where(batch.rows.detected, clip.objects[batch.seen.rows], -1)
     labels, (before, after) = clip.labels, runs.nearest(objects >= 0)
     rows = np.arange(len(frames))
     followed = objects[np.where(rows - before <= after - rows, before, after) % len(rows)]
