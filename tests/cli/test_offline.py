@@ -34,6 +34,8 @@ def test_a_table_gains_and_says_that_it_is_offline(grae, folder):
     grae("track", BOXES, "-o", "t.csv", "--offline")
     offline = scores()
     assert offline["offline"] and "Offline" in grae("evaluate", "t.csv", "--labels", LABELS)
+    notes = json.loads(grae("diagnose", "t.csv", "--labels", LABELS, "--json"))["notes"]
+    assert "offline" in notes[-1]
     grae("track", BOXES, "-o", "t.csv")
     online = scores()
     assert "offline" not in online and not (folder / "t.csv.provenance.json").exists()

@@ -98,6 +98,7 @@ def diagnose_unseen(
         notes, tracked = [f"The {seen} scenes that the weights were trained on are left out."], rest
     elif seen:
         notes = [f"No unseen scenes: the weights were trained on all {seen}."]
+    notes += ["These are offline tracks: they have used later frames."] * tracked.offline
     found = diagnose(dataset, tracked.scenes, tracked.tracks, detected, min_score, case_count)
     return replace(found, notes=found.notes + notes)
 
