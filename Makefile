@@ -33,7 +33,7 @@ repro: setup data
 # After a change to the code or the defaults: all that git keeps of the mini split's run.
 refresh: setup
 	dvc pull --remote mini data.dvc && grae use experiments/mini.yaml && dvc repro
-	python tests/pipeline/write_floors.py && grae report
+	python tests/experiments/write_floors.py && grae report
 
 # STUDIES="edges width" runs only those.
 ablations: setup data
@@ -50,7 +50,7 @@ lint: setup
 
 # Opening the store first mends its paths, if the project has been moved.
 ui: setup
-	.venv/bin/python -c "from grae3dmot.pipeline.runs import Runs; Runs()"
+	.venv/bin/python -c "from grae3dmot.experiments.runs import Runs; Runs()"
 	.venv/bin/mlflow ui --backend-store-uri "$${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}" \
 		--host 127.0.0.1 --port $(PORT) --workers 1
 

@@ -9,15 +9,15 @@ stages:
       deps:
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/datasets
+        - src/grae3dmot/formats
         - src/grae3dmot/models
-        - src/grae3dmot/pipeline/data_settings.py
-        - src/grae3dmot/pipeline/folders.py
-        - src/grae3dmot/pipeline/own_code.py
-        - src/grae3dmot/pipeline/params.py
-        - src/grae3dmot/pipeline/sections.py
-        - src/grae3dmot/pipeline/stages/link.py
-        - src/grae3dmot/pipeline/tracker_files.py
+        - src/grae3dmot/experiments/data_settings.py
+        - src/grae3dmot/experiments/folders.py
+        - src/grae3dmot/experiments/own_code.py
+        - src/grae3dmot/experiments/params.py
+        - src/grae3dmot/experiments/sections.py
+        - src/grae3dmot/experiments/stages/link.py
+        - src/grae3dmot/jobs/tracker_files.py
         - src/grae3dmot/tracking
         - src/grae3dmot/training
       params:
@@ -42,12 +42,13 @@ stages:
         - outputs/${key}/inputs/extract
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/datasets
-        - src/grae3dmot/pipeline/data_settings.py
-        - src/grae3dmot/pipeline/folders.py
-        - src/grae3dmot/pipeline/own_code.py
-        - src/grae3dmot/pipeline/progress.py
-        - src/grae3dmot/pipeline/stages/extract.py
+        - src/grae3dmot/formats
+        - src/grae3dmot/experiments/data_settings.py
+        - src/grae3dmot/experiments/folders.py
+        - src/grae3dmot/experiments/own_code.py
+        - src/grae3dmot/jobs/progress.py
+        - src/grae3dmot/experiments/stages/extract.py
+        - src/grae3dmot/simulation
       params:
         - data.${key}
         - extract
@@ -63,15 +64,15 @@ stages:
         - outputs/${key}/train_scenes
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/datasets
+        - src/grae3dmot/formats
         - src/grae3dmot/models
-        - src/grae3dmot/pipeline/data_settings.py
-        - src/grae3dmot/pipeline/folders.py
-        - src/grae3dmot/pipeline/own_code.py
-        - src/grae3dmot/pipeline/params.py
-        - src/grae3dmot/pipeline/progress.py
-        - src/grae3dmot/pipeline/sections.py
-        - src/grae3dmot/pipeline/stages/cache.py
+        - src/grae3dmot/experiments/data_settings.py
+        - src/grae3dmot/experiments/folders.py
+        - src/grae3dmot/experiments/own_code.py
+        - src/grae3dmot/experiments/params.py
+        - src/grae3dmot/jobs/progress.py
+        - src/grae3dmot/experiments/sections.py
+        - src/grae3dmot/experiments/stages/cache.py
         - src/grae3dmot/tracking
         - src/grae3dmot/training
       params:
@@ -90,17 +91,17 @@ stages:
         - outputs/${key}/inputs/train
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/datasets
+        - src/grae3dmot/formats
         - src/grae3dmot/evaluation
         - src/grae3dmot/models
-        - src/grae3dmot/pipeline/data_settings.py
-        - src/grae3dmot/pipeline/folders.py
-        - src/grae3dmot/pipeline/own_code.py
-        - src/grae3dmot/pipeline/params.py
-        - src/grae3dmot/pipeline/run_details.py
-        - src/grae3dmot/pipeline/runs.py
-        - src/grae3dmot/pipeline/sections.py
-        - src/grae3dmot/pipeline/stages/train.py
+        - src/grae3dmot/experiments/data_settings.py
+        - src/grae3dmot/experiments/folders.py
+        - src/grae3dmot/experiments/own_code.py
+        - src/grae3dmot/experiments/params.py
+        - src/grae3dmot/experiments/run_details.py
+        - src/grae3dmot/experiments/runs.py
+        - src/grae3dmot/experiments/sections.py
+        - src/grae3dmot/experiments/stages/train.py
         - src/grae3dmot/tracking
         - src/grae3dmot/training
       params:
@@ -123,17 +124,17 @@ stages:
         - outputs/${key}/model
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/datasets
+        - src/grae3dmot/formats
         - src/grae3dmot/models
-        - src/grae3dmot/pipeline/data_settings.py
-        - src/grae3dmot/pipeline/folders.py
-        - src/grae3dmot/pipeline/own_code.py
-        - src/grae3dmot/pipeline/params.py
-        - src/grae3dmot/pipeline/progress.py
-        - src/grae3dmot/pipeline/sections.py
-        - src/grae3dmot/pipeline/stages/track.py
-        - src/grae3dmot/pipeline/track_files.py
-        - src/grae3dmot/pipeline/track_kinds.py
+        - src/grae3dmot/experiments/data_settings.py
+        - src/grae3dmot/experiments/folders.py
+        - src/grae3dmot/experiments/own_code.py
+        - src/grae3dmot/experiments/params.py
+        - src/grae3dmot/jobs/progress.py
+        - src/grae3dmot/experiments/sections.py
+        - src/grae3dmot/experiments/stages/track.py
+        - src/grae3dmot/jobs/track_files.py
+        - src/grae3dmot/jobs/track_kinds.py
         - src/grae3dmot/tracking
         - src/grae3dmot/training
         - src/grae3dmot/weights
@@ -156,18 +157,18 @@ stages:
         - outputs/${key}/tracks
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/datasets
+        - src/grae3dmot/formats
         - src/grae3dmot/evaluation
         - src/grae3dmot/models
-        - src/grae3dmot/pipeline/data_settings.py
-        - src/grae3dmot/pipeline/folders.py
-        - src/grae3dmot/pipeline/own_code.py
-        - src/grae3dmot/pipeline/params.py
-        - src/grae3dmot/pipeline/results.py
-        - src/grae3dmot/pipeline/run_details.py
-        - src/grae3dmot/pipeline/runs.py
-        - src/grae3dmot/pipeline/sections.py
-        - src/grae3dmot/pipeline/stages/evaluate.py
+        - src/grae3dmot/experiments/data_settings.py
+        - src/grae3dmot/experiments/folders.py
+        - src/grae3dmot/experiments/own_code.py
+        - src/grae3dmot/experiments/params.py
+        - src/grae3dmot/experiments/results.py
+        - src/grae3dmot/experiments/run_details.py
+        - src/grae3dmot/experiments/runs.py
+        - src/grae3dmot/experiments/sections.py
+        - src/grae3dmot/experiments/stages/evaluate.py
         - src/grae3dmot/tracking
         - src/grae3dmot/training
         - src/grae3dmot/viewer

@@ -11,7 +11,7 @@ from importlib.metadata import metadata
 from pathlib import Path
 
 from grae3dmot import GraeError, Tracker
-from grae3dmot.datasets.profiles import PROFILES
+from grae3dmot.formats.profiles import PROFILES
 
 
 def grae(*arguments: object) -> str:

@@ -61,8 +61,8 @@ def time_updates(
 ) -> tuple[list[float], float]:
     """The seconds of each frame, and this process's peak MB."""
     from grae3dmot import Tracker
-    from grae3dmot.datasets.profiles import PROFILES
-    from grae3dmot.tracking.benchmark import peak_memory_mb
+    from grae3dmot.formats.profiles import PROFILES
+    from grae3dmot.jobs.benchmark import peak_memory_mb
 
     tracker, seconds = Tracker(model, **(PROFILES[profile].rules if profile else {})), []
     for step in range(3):  # loading and compiling are not a frame's cost
@@ -77,9 +77,9 @@ def time_updates(
 
 def sequences(dataset: str, limit: int, **source: Any) -> Iterator[list[Frame]]:
     """Each sequence's frames as plain arrays in the ego frame, up to `limit` frames in all."""
-    from grae3dmot.core.geometry import to_ego
-    from grae3dmot.datasets import load_format
-    from grae3dmot.datasets.source import Source
+    from grae3dmot.core.spatial.geometry import to_ego
+    from grae3dmot.formats import load_format
+    from grae3dmot.formats.source import Source
 
     for scene in load_format(dataset).read_scenes(Source(**source), False):
         names, frames = np.array(scene.class_names), []

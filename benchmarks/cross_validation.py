@@ -22,10 +22,10 @@ from ruamel.yaml import YAML
 from grae3dmot import OfflineTracker, Tracker, evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.datasets import load_format
-from grae3dmot.datasets.profiles import PROFILES
-from grae3dmot.pipeline.params import Parameters, load
-from grae3dmot.pipeline.stages.extract import training_sources
+from grae3dmot.experiments.params import Parameters, load
+from grae3dmot.experiments.stages.extract import training_sources
+from grae3dmot.formats import load_format
+from grae3dmot.formats.profiles import PROFILES
 from grae3dmot.training.cache import Entry, build_cache, split_by_drive
 from grae3dmot.training.fit import Training
 from grae3dmot.training.offline.examples import CLIPS, Examples

@@ -12,8 +12,8 @@ import numpy as np
 from grae3dmot import Tracker
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.datasets.simulator import NUSCENES_KINDS, detect, simulate
-from grae3dmot.tracking.benchmark import measure, peak_memory_mb
+from grae3dmot.jobs.benchmark import measure, peak_memory_mb
+from grae3dmot.simulation import NUSCENES_KINDS, detect, simulate
 
 
 def crowd(tiles: int, frames: int) -> Scene:

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from grae3dmot import evaluation
-from grae3dmot.datasets.source import Source
 from grae3dmot.evaluation.files import read_labelled, read_tracked, score_file
+from grae3dmot.formats.source import Source
 
 
 def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:

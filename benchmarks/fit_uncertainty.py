@@ -18,12 +18,12 @@ from uncertainty import HORIZONS_S, errors
 from worse_detectors import worsened
 
 from grae3dmot import Tracker
-from grae3dmot.core.geometry import as_complex
 from grae3dmot.core.scene import Scene
-from grae3dmot.datasets import kitti, nuscenes, table
-from grae3dmot.datasets.source import Source
-from grae3dmot.tracking.steadiness import ray_to
-from grae3dmot.tracking.uncertainty import CUES, FITTED, PARTS, cues_of
+from grae3dmot.core.spatial.geometry import as_complex
+from grae3dmot.formats import kitti, nuscenes, table
+from grae3dmot.formats.source import Source
+from grae3dmot.tracking.calibration.residuals import ray_to
+from grae3dmot.tracking.engine.covariance import CUES, FITTED, PARTS, cues_of
 
 MODELS = ("default", "kalman")
 ROWS = 3000  # for each model and unit of weight

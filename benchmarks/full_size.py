@@ -17,8 +17,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from grae3dmot.datasets.simulator.mini import simulated_scenes
-from grae3dmot.datasets.simulator.native import write_nuscenes, write_waymo
+from grae3dmot.simulation.mini import simulated_scenes
+from grae3dmot.simulation.native import write_nuscenes, write_waymo
 
 
 def write_records(path: Path, records: Iterable[Any]) -> None:

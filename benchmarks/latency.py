@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from grae3dmot import Tracker
-from grae3dmot.datasets import table
-from grae3dmot.datasets.source import Source
-from grae3dmot.tracking.benchmark import frames_of
+from grae3dmot.formats import table
+from grae3dmot.formats.source import Source
+from grae3dmot.jobs.benchmark import frames_of
 
 
 def milliseconds(call: Callable[..., Any], **arguments: Any) -> np.ndarray:

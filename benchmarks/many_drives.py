@@ -17,9 +17,9 @@ from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from grae3dmot.core.fingerprints import content_of
-from grae3dmot.datasets.simulator.mini import simulated_scenes
-from grae3dmot.datasets.simulator.native import write_tables
+from grae3dmot.core.io.fingerprints import content_of
+from grae3dmot.simulation.mini import simulated_scenes
+from grae3dmot.simulation.native import write_tables
 
 # Runs the command, and then reports on its own process and on its workers.
 MEASURED = """

@@ -15,12 +15,12 @@ from scipy.special import expit, logit
 
 from grae3dmot import Tracker
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.matching import best_matching
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.search import pairs_within
-from grae3dmot.datasets import table
-from grae3dmot.datasets.source import Source
+from grae3dmot.core.spatial.matching import best_matching
+from grae3dmot.core.spatial.search import pairs_within
 from grae3dmot.evaluation.table import row_scores
+from grae3dmot.formats import table
+from grae3dmot.formats.source import Source
 
 VEHICLES = ["car", "truck", "bus", "trailer"]
 CHANGES: dict[str, Callable[[Boxes], Boxes]] = {

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from grae3dmot import Tracker, evaluation
-from grae3dmot.datasets import nuscenes
-from grae3dmot.datasets.profiles import PROFILES
-from grae3dmot.datasets.source import Source
-from grae3dmot.datasets.stand_in import BAD, stand_in_velocities
+from grae3dmot.formats import nuscenes
+from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats.source import Source
+from grae3dmot.formats.stand_in import BAD, stand_in_velocities
 from grae3dmot.training.identities import by_object
 
 

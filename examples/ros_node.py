@@ -15,7 +15,7 @@ from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
 
 from grae3dmot import Tracker
-from grae3dmot.pipeline.ros_tracker import RosTracker
+from grae3dmot.jobs.ros_tracker import RosTracker
 
 
 def message_class(name: str) -> type:

@@ -6,11 +6,11 @@ import numpy as np
 from rosbags.rosbag2 import CompressionFormat, Reader, StoragePlugin, Writer
 from scipy.spatial.transform import Rotation
 
-from grae3dmot.core.geometry import to_ego
-from grae3dmot.datasets import ros
-from grae3dmot.datasets.ros.definitions import LABELS, TRANSFORMS, VISION, known_types
-from grae3dmot.datasets.settings import ReadSettings
-from grae3dmot.datasets.source import Source
+from grae3dmot.core.spatial.geometry import to_ego
+from grae3dmot.formats import ros
+from grae3dmot.formats.ros.definitions import LABELS, TRANSFORMS, VISION, known_types
+from grae3dmot.formats.settings import ReadSettings
+from grae3dmot.formats.source import Source
 
 AUTOWARE = "autoware_perception_msgs/msg/DetectedObjects"
 OLD_AUTOWARE = "autoware_auto_perception_msgs/msg/DetectedObjects"

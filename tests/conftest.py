@@ -24,7 +24,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def mini(tmp_path_factory):
-    from grae3dmot.datasets.simulator.mini import write_mini
+    from grae3dmot.simulation.mini import write_mini
 
     folder = tmp_path_factory.mktemp("mini")
     write_mini(folder, seed=0)
@@ -56,4 +56,4 @@ def grae(monkeypatch, capsys):
 
 def pytest_collection_modifyitems(items):
     """The long pipeline tests go first, so that the others fill the time beside them."""
-    items.sort(key=lambda item: item.path.parent.name != "pipeline")
+    items.sort(key=lambda item: item.path.parent.name != "experiments")

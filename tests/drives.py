@@ -5,8 +5,8 @@ import signal
 import time
 from pathlib import Path
 
-from grae3dmot.datasets.simulator.mini import simulated_scenes
-from grae3dmot.datasets.simulator.native import write_tables
+from grae3dmot.simulation.mini import simulated_scenes
+from grae3dmot.simulation.native import write_tables
 from grae3dmot.tracking.associators.baselines import Kalman
 
 NAMES = ["a.csv", "a.parquet", "b.csv", "day2/a.csv"]

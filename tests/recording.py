@@ -9,7 +9,7 @@ from support import scene_of
 from grae3dmot import Tracker
 from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS
 from grae3dmot.models.torch_runtime import TorchRuntime
-from grae3dmot.tracking.associators.grae import Grae
+from grae3dmot.tracking.associators.grae.associator import Grae
 
 
 @dataclass

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 import torch
 
-from grae3dmot.datasets.nuscenes.tables import CLASSES
-from grae3dmot.datasets.simulator.mini import simulated_scenes
+from grae3dmot.formats.nuscenes.tables import CLASSES
 from grae3dmot.models.grae.inputs import features_for
 from grae3dmot.models.grae.network import Network
-from grae3dmot.tracking.weights import Card, Weights
+from grae3dmot.simulation.mini import simulated_scenes
+from grae3dmot.tracking.storage.weights import Card, Weights
 from grae3dmot.training.presets import PRESETS
 
 REPOSITORY = Path(__file__).parent.parent

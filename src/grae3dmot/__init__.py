@@ -7,8 +7,8 @@ from grae3dmot.core.errors import GraeError
 
 if TYPE_CHECKING:
     from grae3dmot.tracking.associators.interface import Associator, candidates
+    from grae3dmot.tracking.engine.state import Frame, Pairs
     from grae3dmot.tracking.offline.tracker import OfflineTracker
-    from grae3dmot.tracking.state import Frame, Pairs
     from grae3dmot.tracking.tracker import TrackedBoxes, Tracker
 
 __all__ = [

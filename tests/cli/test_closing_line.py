@@ -7,10 +7,10 @@ import re
 import numpy as np
 
 from grae3dmot.cli.writing import tally_text
-from grae3dmot.datasets.source import Source
-from grae3dmot.datasets.waymo.objects import read_objects
-from grae3dmot.pipeline.track_detections import Job, track_detections
-from grae3dmot.pipeline.track_files import TrackerRecipe
+from grae3dmot.formats.source import Source
+from grae3dmot.formats.waymo.objects import read_objects
+from grae3dmot.jobs.track_detections import Job, track_detections
+from grae3dmot.jobs.track_files import TrackerRecipe
 
 CALIBRATION = """P2: 700 0 600 0 0 700 180 0 0 0 1 0
 R0_rect: 1 0 0 0 1 0 0 0 1

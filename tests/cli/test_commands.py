@@ -6,7 +6,7 @@ import sys
 import pytest
 from support import REPOSITORY, CommandFailed, run_python
 
-from grae3dmot.datasets.simulator.mini import write_example
+from grae3dmot.simulation.mini import write_example
 
 
 def test_help_imports_nothing_heavy():

@@ -11,7 +11,7 @@ from support import REPOSITORY, CommandFailed, car, scene_of
 
 from grae3dmot.cli.writing import tally_text
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.pipeline.track_files import Tally
+from grae3dmot.jobs.track_files import Tally
 
 COMMAND = "track", REPOSITORY / "examples/boxes.csv", "--model", "kalman", "-o"
 
@@ -47,6 +47,6 @@ def test_tracking_a_table_imports_neither_torch_nor_another_part(tmp_path, model
     modules = {line.rpartition("|")[2].strip() for line in lines}
     unneeded = {"torch", "mlflow", "PIL", "ruamel.yaml", "onnx"}
     unneeded |= {"google.protobuf", "onnxruntime"} if model == "kalman" else set()
-    unneeded |= {f"grae3dmot.{name}" for name in ("evaluation", "training", "pipeline.params")}
-    assert "grae3dmot.pipeline.track_files" in modules
+    unneeded |= {f"grae3dmot.{name}" for name in ("evaluation", "training", "experiments.params")}
+    assert "grae3dmot.jobs.track_files" in modules
     assert not modules & unneeded

@@ -9,14 +9,14 @@ import pytest
 from support import REPOSITORY, CommandFailed, scene_of
 
 from grae3dmot import Tracker
-from grae3dmot.datasets.simulator.mini import simulated_scenes
-from grae3dmot.datasets.simulator.native import write_tables
 from grae3dmot.evaluation.compare import Difference
-from grae3dmot.pipeline.runs import Runs
-from grae3dmot.pipeline.tuning.sequences import Sequence, halves
-from grae3dmot.pipeline.tuning.space import RANGES
-from grae3dmot.pipeline.tuning.trials import Bench
-from grae3dmot.pipeline.tuning.verdict import Verdict
+from grae3dmot.experiments.runs import Runs
+from grae3dmot.experiments.tuning.sequences import Sequence, halves
+from grae3dmot.experiments.tuning.space import RANGES
+from grae3dmot.experiments.tuning.trials import Bench
+from grae3dmot.experiments.tuning.verdict import Verdict
+from grae3dmot.simulation.mini import simulated_scenes
+from grae3dmot.simulation.native import write_tables
 from grae3dmot.tracking.settings import TrackerSettings
 from grae3dmot.tracking.settings_file import read_rules
 

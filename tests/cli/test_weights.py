@@ -11,7 +11,7 @@ from recording import recorded
 from support import REPOSITORY, CommandFailed, released_weights
 
 from grae3dmot.tracking.models import SHIPPED
-from grae3dmot.tracking.weights import Weights
+from grae3dmot.tracking.storage.weights import Weights
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import pytest
 from drives import NAMES, outputs, wait_for, write_drives, write_trap
 from support import REPOSITORY, CommandFailed
 
-from grae3dmot.core.fingerprints import installation
+from grae3dmot.core.io.fingerprints import installation
 from grae3dmot.core.shipped import SHIPPED
 
 TRAPPED = "--model", "drives:Trapped"
@@ -114,7 +114,7 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_process_does(grae, start, 
 
 def test_an_address_without_a_scheduler_is_refused(grae, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("grae3dmot.core.workers.cluster._PATIENCE_S", 0.2)
+    monkeypatch.setattr("grae3dmot.jobs.workers.cluster._PATIENCE_S", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(CommandFailed, match="found no Dask scheduler there"):

@@ -3,8 +3,8 @@ from hypothesis import given
 from scipy.spatial.transform import Rotation
 from shapes import random_boxes, seeds
 
-from grae3dmot.core import geometry
 from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.spatial import geometry
 
 
 @given(seeds)

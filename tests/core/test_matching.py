@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 from shapes import seeds
 
-from grae3dmot.core.matching import best_matching
+from grae3dmot.core.spatial.matching import best_matching
 
 
 @pytest.mark.parametrize(

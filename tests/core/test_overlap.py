@@ -4,7 +4,7 @@ from hypothesis import given
 from shapes import polygon, random_boxes, seeds
 from support import car
 
-from grae3dmot.core.overlap import overlap_area, volume_iou
+from grae3dmot.core.spatial.overlap import overlap_area, volume_iou
 
 
 @given(seeds)

@@ -3,7 +3,7 @@
 import logging
 from functools import partial
 
-from grae3dmot.core.workers import started
+from grae3dmot.jobs.workers import started
 
 NOTE = partial(logging.getLogger("grae3dmot.tracking").info, "%s is odd")
 

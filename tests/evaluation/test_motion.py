@@ -6,8 +6,8 @@ from scipy.signal import savgol_filter
 from support import REPOSITORY, car
 
 from grae3dmot.core.boxes import NO_POINTS, Boxes
-from grae3dmot.core.geometry import as_xy
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import as_xy
 from grae3dmot.evaluation.motion import motion_figures, motion_scores, motion_sums
 
 OF_VELOCITY = ("vne", "vae", "vir", "vse", "vde")

@@ -9,11 +9,11 @@ from support import CommandFailed, car, scene_of
 
 from grae3dmot import Tracker, evaluation
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.datasets import nuscenes
-from grae3dmot.datasets.profiles import PROFILES
-from grae3dmot.datasets.simulator.native import write_nuscenes
-from grae3dmot.datasets.source import Provenance, Source
 from grae3dmot.evaluation.nuscenes_boxes import prepare
+from grae3dmot.formats import nuscenes
+from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats.source import Provenance, Source
+from grae3dmot.simulation.native import write_nuscenes
 
 
 def assert_same_summary(ours, theirs, tolerance=1e-6):

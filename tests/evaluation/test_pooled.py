@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from grae3dmot import Tracker, evaluation
-from grae3dmot.datasets.simulator.mini import simulated_scenes
 from grae3dmot.evaluation import pooled
+from grae3dmot.simulation.mini import simulated_scenes
 
 
 def by_pickle(function, items):

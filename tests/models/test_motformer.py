@@ -7,13 +7,13 @@ import torch.nn.functional as F
 from support import car, feed, run_python, scene_of
 
 from grae3dmot import GraeError, Tracker
-from grae3dmot.datasets.nuscenes.tables import CLASSES
+from grae3dmot.formats.nuscenes.tables import CLASSES
 from grae3dmot.models.motformer.inputs import features_for
 from grae3dmot.models.motformer.network import Network
 from grae3dmot.models.onnx_runtime import OnnxRuntime
 from grae3dmot.models.torch_runtime import TorchRuntime
-from grae3dmot.tracking.associators.motformer import Motformer
-from grae3dmot.tracking.weights import Card, Weights
+from grae3dmot.tracking.associators.motformer.associator import Motformer
+from grae3dmot.tracking.storage.weights import Card, Weights
 from grae3dmot.training.presets import PRESETS
 
 PRESET = PRESETS["3dmotformer"]

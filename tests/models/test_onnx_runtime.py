@@ -10,7 +10,7 @@ from support import car, run_python
 
 from grae3dmot import GraeError, Tracker
 from grae3dmot.tracking.models import SHIPPED
-from grae3dmot.tracking.weights import Weights
+from grae3dmot.tracking.storage.weights import Weights
 
 # Stops before the import if it would turn telemetry on, so that a failure sends nothing either.
 WATCHED = """

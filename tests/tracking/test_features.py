@@ -4,8 +4,8 @@ from support import car, random_weights
 
 from grae3dmot import Tracker
 from grae3dmot.models.grae.network import Network
-from grae3dmot.tracking.features.declared import AVAILABLE
-from grae3dmot.tracking.weights import Weights
+from grae3dmot.tracking.associators.grae.features import AVAILABLE
+from grae3dmot.tracking.storage.weights import Weights
 
 
 def reading(**features):

@@ -10,8 +10,8 @@ from support import EVERY_TRACK, car, feed, scene_of
 
 from grae3dmot import Tracker, evaluation
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import make_poses, quaternion_from_yaw, to_ego, to_world
-from grae3dmot.datasets.simulator import NUSCENES_KINDS, detect, simulate
+from grae3dmot.core.spatial.geometry import make_poses, quaternion_from_yaw, to_ego, to_world
+from grae3dmot.simulation import NUSCENES_KINDS, detect, simulate
 
 models = pytest.mark.parametrize("model", ["default", "kalman", "greedy"])
 few = settings(max_examples=4)

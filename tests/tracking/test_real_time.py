@@ -11,7 +11,7 @@ from support import EVERY_TRACK, REPOSITORY, car, feed, run_python, scene_of
 
 from grae3dmot import Associator, GraeError, Pairs, Tracker
 from grae3dmot.core.details import DetailedBoxes
-from grae3dmot.core.geometry import to_ego
+from grae3dmot.core.spatial.geometry import to_ego
 
 
 def same(ours, theirs):

@@ -9,12 +9,12 @@ import torch
 from support import EVERY_TRACK, REPOSITORY, car, released_weights, run_python
 
 from grae3dmot import Associator, GraeError, Pairs, Tracker, candidates
-from grae3dmot.core.files import save_arrays
+from grae3dmot.core.io.files import save_arrays
 from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.models.motformer.inputs import features_for
 from grae3dmot.models.motformer.network import Network
-from grae3dmot.tracking.state_file import State
-from grae3dmot.tracking.weights import Card, Weights
+from grae3dmot.tracking.storage.state_file import State
+from grae3dmot.tracking.storage.weights import Card, Weights
 from grae3dmot.training.presets import PRESETS
 
 

@@ -10,7 +10,7 @@ from actors import actor
 from scipy.special import expit, logit
 
 from grae3dmot import Tracker
-from grae3dmot.datasets.simulator.practice import practice_scenes
+from grae3dmot.simulation.practice import practice_scenes
 
 RATES_HZ = [2, 5, 10, 20]
 SETTLED = 5  # frames after which a speed should be known

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapes import seeds
 
-from grae3dmot.tracking.search import find_nearest, shortlist_of, sorted_rows, sweep_of, window
-from grae3dmot.tracking.state import DETECTION
+from grae3dmot.core.spatial.sweep import find_nearest, shortlist_of, sorted_rows, sweep_of, window
+from grae3dmot.tracking.engine.state import DETECTION
 
 
 @numba.njit

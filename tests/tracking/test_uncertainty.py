@@ -3,8 +3,8 @@ import pytest
 from support import REPOSITORY, car
 
 from grae3dmot import Tracker
-from grae3dmot.datasets import table
-from grae3dmot.datasets.source import Source
+from grae3dmot.formats import table
+from grae3dmot.formats.source import Source
 
 
 def spreads(along_m, across_m):

@@ -9,10 +9,10 @@ import torch
 from support import random_weights, scene_of
 
 from grae3dmot import GraeError, Tracker
-from grae3dmot.core.files import load_arrays, save_arrays
-from grae3dmot.datasets.nuscenes.splits import official_scenes
+from grae3dmot.core.io.files import load_arrays, save_arrays
+from grae3dmot.formats.nuscenes.splits import official_scenes
 from grae3dmot.tracking.models import SHIPPED
-from grae3dmot.tracking.weights import FORMAT_VERSION, Weights
+from grae3dmot.tracking.storage.weights import FORMAT_VERSION, Weights
 
 
 @pytest.fixture(scope="module")

@@ -4,14 +4,14 @@ import torch
 from support import scene_of
 
 from grae3dmot import Tracker, evaluation
-from grae3dmot.datasets.nuscenes.tables import CLASSES
+from grae3dmot.formats.nuscenes.tables import CLASSES
 from grae3dmot.models.motformer.inputs import features_for, regresses_velocity
 from grae3dmot.models.motformer.network import Network
 from grae3dmot.models.torch_runtime import TorchRuntime
-from grae3dmot.tracking.associators.motformer import Motformer
-from grae3dmot.tracking.engine import Engine
-from grae3dmot.tracking.state import DETECTION
-from grae3dmot.tracking.weights import Card, Weights
+from grae3dmot.tracking.associators.motformer.associator import Motformer
+from grae3dmot.tracking.engine.engine import Engine
+from grae3dmot.tracking.engine.state import DETECTION
+from grae3dmot.tracking.storage.weights import Card, Weights
 from grae3dmot.training.cache import CacheSettings, Index, build_cache
 from grae3dmot.training.clips import ClipStreams
 from grae3dmot.training.fit import Training

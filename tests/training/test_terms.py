@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 from support import REPOSITORY, released_weights, scene_of
 
-from grae3dmot.core.files import load_arrays, save_arrays
+from grae3dmot.core.io.files import load_arrays, save_arrays
 from grae3dmot.core.shipped import SHIPPED
-from grae3dmot.pipeline.params import load
-from grae3dmot.tracking.weights import FORMAT_VERSION, Weights
+from grae3dmot.experiments.params import load
+from grae3dmot.tracking.storage.weights import FORMAT_VERSION, Weights
 from grae3dmot.training.cache import CacheSettings, build_cache
 from grae3dmot.training.fit import Training
 from grae3dmot.training.presets import PRESETS

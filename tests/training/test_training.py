@@ -4,9 +4,9 @@ import torch
 from support import random_weights, released_weights, scene_of
 
 from grae3dmot import GraeError, Tracker, evaluation
-from grae3dmot.core.geometry import as_complex
-from grae3dmot.datasets.profiles import PROFILES
-from grae3dmot.tracking.weights import Weights
+from grae3dmot.core.spatial.geometry import as_complex
+from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.training import losses
 from grae3dmot.training.augment import make_clip
 from grae3dmot.training.cache import (

@@ -11,10 +11,10 @@ from grae3dmot.cli.terminal import as_text
 from grae3dmot.cli.view import case_command
 from grae3dmot.cli.writing import Force
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.datasets.profiles import dataset_of, scored_as
+from grae3dmot.formats.profiles import dataset_of, scored_as
 
 if TYPE_CHECKING:
-    from grae3dmot.datasets.settings import ReadSettings
+    from grae3dmot.formats.settings import ReadSettings
 
 
 @o.reads
@@ -46,12 +46,12 @@ def diagnose(
 ) -> None:
     """Say how much HOTA each cause of error costs."""
     from grae3dmot.cli.text import diagnosis_text
-    from grae3dmot.core.files import is_stream, to_json, write_text
-    from grae3dmot.core.outputs import claim
+    from grae3dmot.core.io.files import is_stream, to_json, write_text
+    from grae3dmot.core.io.outputs import claim
     from grae3dmot.evaluation.diagnosis.costs import diagnose_unseen
-    from grae3dmot.pipeline.diagnose_files import read_file, read_tables, table_sources
-    from grae3dmot.pipeline.drives import are_scored_as_many
-    from grae3dmot.pipeline.failures import Failures
+    from grae3dmot.jobs.diagnose_files import read_file, read_tables, table_sources
+    from grae3dmot.jobs.drives import are_scored_as_many
+    from grae3dmot.jobs.failures import Failures
     from grae3dmot.viewer.report import REPORT, report_html
 
     if min_score is not None and not abs(min_score) < float("inf"):

@@ -10,10 +10,10 @@ from typer import Argument, Option
 from grae3dmot.cli import options as o
 from grae3dmot.cli.workers import Jobs, Scheduler
 from grae3dmot.core.errors import listing
-from grae3dmot.datasets.profiles import dataset_of, scored_as
+from grae3dmot.formats.profiles import dataset_of, scored_as
 
 if TYPE_CHECKING:
-    from grae3dmot.datasets.settings import ReadSettings
+    from grae3dmot.formats.settings import ReadSettings
 
 
 @o.reads
@@ -41,13 +41,13 @@ def evaluate(
 ) -> None:
     """Score tracks against labels."""
     from grae3dmot.cli.text import scores_text
-    from grae3dmot.core.files import to_json
-    from grae3dmot.core.workers import started
+    from grae3dmot.core.io.files import to_json
     from grae3dmot.evaluation.files import read_labelled, score_file
     from grae3dmot.evaluation.pooled import score_scenes
-    from grae3dmot.pipeline.drives import are_scored_as_many
-    from grae3dmot.pipeline.failures import Failures
-    from grae3dmot.pipeline.score_drives import score_drives, shown_map
+    from grae3dmot.jobs.drives import are_scored_as_many
+    from grae3dmot.jobs.failures import Failures
+    from grae3dmot.jobs.score_drives import score_drives, shown_map
+    from grae3dmot.jobs.workers import started
 
     failed = Failures()
     with started(jobs, scheduler) as workers:
@@ -80,10 +80,10 @@ def compare(
     """Tell a real difference between two track files from noise."""
     from grae3dmot import evaluation
     from grae3dmot.cli.text import comparison_text
-    from grae3dmot.core.files import to_json
+    from grae3dmot.core.io.files import to_json
     from grae3dmot.evaluation.compare import CAVEAT, differences, largest_differences
     from grae3dmot.evaluation.files import read_labelled, read_tracked
-    from grae3dmot.pipeline.progress import progress
+    from grae3dmot.jobs.progress import progress
 
     dataset = scored_as(dataset_of(b, dataset_of(a, dataset)))
     source = o.make_source(root, split, labels, reading=reading)

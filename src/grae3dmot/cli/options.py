@@ -11,8 +11,8 @@ from typer import Option
 from grae3dmot.core.errors import GraeError
 
 if TYPE_CHECKING:
-    from grae3dmot.datasets.settings import ReadSettings
-    from grae3dmot.datasets.source import Source
+    from grae3dmot.formats.settings import ReadSettings
+    from grae3dmot.formats.source import Source
 
 Dataset = Annotated[
     str | None, Option(help="nuscenes, waymo, kitti, table or ros. [default: by the file's ending]")
@@ -108,7 +108,7 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
 
 def _read_settings(given: dict[str, Any]) -> "ReadSettings":
     from grae3dmot.core.settings import parse
-    from grae3dmot.datasets.settings import ReadSettings
+    from grae3dmot.formats.settings import ReadSettings
 
     for name, option in (("class_map", "--class-map"), ("columns", "--column")):
         pairs = [pair for text in given[name] or () for pair in text.split(",")]
@@ -134,8 +134,8 @@ def make_source(
     detections: Path | None = None,
     reading: "ReadSettings | None" = None,
 ) -> "Source":
-    from grae3dmot.datasets.settings import ReadSettings
-    from grae3dmot.datasets.source import Source
+    from grae3dmot.formats.settings import ReadSettings
+    from grae3dmot.formats.source import Source
 
     for path in (root, labels, poses):
         if path is not None and not path.exists():

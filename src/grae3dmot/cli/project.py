@@ -27,7 +27,7 @@ def use(
     force: Annotated[bool, Option("--force", help="Discard uncommitted settings.")] = False,
 ) -> None:
     """Write an experiment's settings into params.yaml, and link its data set into external/."""
-    from grae3dmot.pipeline.project import use_experiment
+    from grae3dmot.experiments.project import use_experiment
 
     parameters = use_experiment(experiment, root, params, force)
     log.info("%s now runs %s; next: make repro", params, ", ".join(parameters.data))
@@ -36,9 +36,9 @@ def use(
 def report(params: o.Params = o.PARAMS) -> None:
     """Print the pipeline's scores."""
     from grae3dmot.cli.text import table
-    from grae3dmot.pipeline.data_settings import load_data
-    from grae3dmot.pipeline.folders import OUTPUTS, TRACKS
-    from grae3dmot.pipeline.project import read_scores
+    from grae3dmot.experiments.data_settings import load_data
+    from grae3dmot.experiments.folders import OUTPUTS, TRACKS
+    from grae3dmot.experiments.project import read_scores
 
     for name, data in load_data(params).data.items():
         rows = [
@@ -71,7 +71,7 @@ def ablations(
 ) -> None:
     """Run studies through DVC, and write their tables from the MLflow runs."""
     require("pipeline", "dvc", "mlflow", "matplotlib")
-    from grae3dmot.pipeline.studies.run import run_studies
+    from grae3dmot.experiments.studies.run import run_studies
 
     for table in run_studies(
         studies or [], o.PARAMS, output, keep=keep or [], plan_only=plan_only, force=force

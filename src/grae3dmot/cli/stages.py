@@ -11,49 +11,49 @@ from grae3dmot.cli.writing import Force, tally_text
 from grae3dmot.core.errors import require
 
 if TYPE_CHECKING:
-    from grae3dmot.pipeline.params import Parameters
+    from grae3dmot.experiments.params import Parameters
 
 log = logging.getLogger(__name__)
 Name = Annotated[str, Argument(help="A key of the parameters' data section.")]
 
 
 def before_any() -> None:
-    from grae3dmot.pipeline.own_code import enter_project
+    from grae3dmot.experiments.own_code import enter_project
 
     enter_project()
 
 
 def _load(params: Path, name: str | None) -> "Parameters":
-    from grae3dmot.pipeline.params import load
+    from grae3dmot.experiments.params import load
 
     return load(params, name)
 
 
 def _checked(params: Path) -> "Parameters":
-    from grae3dmot.core.files import read_yaml
-    from grae3dmot.pipeline.params import check, own_values
+    from grae3dmot.core.io.files import read_yaml
+    from grae3dmot.experiments.params import check, own_values
 
     return check(own_values(read_yaml(params), str(params), None), str(params))
 
 
 def link(name: Name, params: o.Params = o.PARAMS) -> None:
     """Link the files that the parameters name, so that DVC watches them."""
-    from grae3dmot.pipeline.stages.link import link
+    from grae3dmot.experiments.stages.link import link
 
     link(_checked(params), name)
 
 
 def extract(name: Name, params: o.Params = o.PARAMS) -> None:
     """Turn native files into scenes in our one convention."""
-    from grae3dmot.pipeline.data_settings import load_data
-    from grae3dmot.pipeline.stages.extract import extract
+    from grae3dmot.experiments.data_settings import load_data
+    from grae3dmot.experiments.stages.extract import extract
 
     extract(load_data(params), name)
 
 
 def cache(name: Name, params: o.Params = o.PARAMS) -> None:
     """Filter the training scenes, and add their identities."""
-    from grae3dmot.pipeline.stages.cache import cache
+    from grae3dmot.experiments.stages.cache import cache
 
     cache(_checked(params), name)
 
@@ -66,7 +66,7 @@ def train(
 ) -> None:
     """Train on the graph cache, going on from the last checkpoint of an equal run."""
     require("train", "lightning", "mlflow")
-    from grae3dmot.pipeline.stages.train import train
+    from grae3dmot.experiments.stages.train import train
 
     train(_load(params, None), name, output, force)
 
@@ -82,7 +82,7 @@ def judge(
 ) -> None:
     """Train the offline mode's judge on the graph cache."""
     require("train", "lightning")
-    from grae3dmot.pipeline.stages.judge import judge
+    from grae3dmot.experiments.stages.judge import judge
 
     judge(_load(params, None), name, models, output, force)
 
@@ -96,7 +96,7 @@ def track(
     force: Force = False,
 ) -> None:
     """Track the evaluation split with the trained model and the baselines."""
-    from grae3dmot.pipeline.stages.track import track
+    from grae3dmot.experiments.stages.track import track
 
     for tally in track(
         _load(params, name),
@@ -111,13 +111,13 @@ def track(
 
 def evaluate(name: Name, params: o.Params = o.PARAMS) -> None:
     """Score each tracker, and log it to MLflow."""
-    from grae3dmot.pipeline.stages.evaluate import evaluate
+    from grae3dmot.experiments.stages.evaluate import evaluate
 
     evaluate(_load(params, name), name)
 
 
 def row(description: Path, output: Path, force: Force = False) -> None:
     """Score one row of a study, set it against the reference, and log it."""
-    from grae3dmot.pipeline.stages.row import row
+    from grae3dmot.experiments.stages.row import row
 
     row(description, output, force)

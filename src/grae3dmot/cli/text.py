@@ -5,13 +5,13 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from grae3dmot.pipeline.cells import PERCENTAGES, cell
+from grae3dmot.jobs.cells import PERCENTAGES, cell
 
 if TYPE_CHECKING:
     from grae3dmot.evaluation.diagnosis.costs import Diagnosis
     from grae3dmot.evaluation.files import Scores
     from grae3dmot.evaluation.report import Report
-    from grae3dmot.pipeline.tuning.verdict import Verdict
+    from grae3dmot.experiments.tuning.verdict import Verdict
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:

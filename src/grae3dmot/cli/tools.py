@@ -8,10 +8,10 @@ from typer import Argument, Option
 from grae3dmot.cli import options as o
 from grae3dmot.cli.writing import Force
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.datasets.profiles import dataset_of
+from grae3dmot.formats.profiles import dataset_of
 
 if TYPE_CHECKING:
-    from grae3dmot.datasets.settings import ReadSettings
+    from grae3dmot.formats.settings import ReadSettings
 
 
 def info(
@@ -22,9 +22,9 @@ def info(
     as_json: o.AsJson = False,
 ) -> None:
     """Describe a preset, or trained weights."""
-    from grae3dmot.core.files import to_json
-    from grae3dmot.pipeline.describe import describe_model, describe_preset
-    from grae3dmot.pipeline.sections import flatten
+    from grae3dmot.core.io.files import to_json
+    from grae3dmot.experiments.sections import flatten
+    from grae3dmot.jobs.describe import describe_model, describe_preset
 
     if preset is None:
         about = describe_model(model or "default")
@@ -51,8 +51,8 @@ def benchmark(
 ) -> None:
     """Time a tracker on one and two threads, and on a GPU if there is one."""
     from grae3dmot.cli.text import table
-    from grae3dmot.core.files import to_json
-    from grae3dmot.pipeline.timing import time_tracker
+    from grae3dmot.core.io.files import to_json
+    from grae3dmot.jobs.timing import time_tracker
 
     if detections is None:
         about = time_tracker(model, "nuscenes", None)
@@ -72,6 +72,6 @@ def simulate(
     force: Force = False,
 ) -> None:
     """Write the simulated mini split, in the native nuScenes and Waymo formats."""
-    from grae3dmot.pipeline.simulation import simulate
+    from grae3dmot.jobs.simulation import simulate
 
     simulate(folder, seed, example, force)

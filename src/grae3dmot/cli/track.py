@@ -12,10 +12,10 @@ from grae3dmot.cli.terminal import as_text
 from grae3dmot.cli.workers import Jobs, Scheduler
 from grae3dmot.cli.writing import Force, summary_text, tally_text
 from grae3dmot.core.errors import GraeError
-from grae3dmot.datasets.profiles import PROFILES, dataset_of
+from grae3dmot.formats.profiles import PROFILES, dataset_of
 
 if TYPE_CHECKING:
-    from grae3dmot.datasets.settings import ReadSettings
+    from grae3dmot.formats.settings import ReadSettings
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +58,10 @@ def track(
     force: Force = False,
 ) -> None:
     """Track a detector's boxes."""
-    from grae3dmot.pipeline.drives import are_many, find_drives
-    from grae3dmot.pipeline.track_detections import Job, track_detections
-    from grae3dmot.pipeline.track_drives import track_drives
-    from grae3dmot.pipeline.track_files import TrackerRecipe
+    from grae3dmot.jobs.drives import are_many, find_drives
+    from grae3dmot.jobs.track_detections import Job, track_detections
+    from grae3dmot.jobs.track_drives import track_drives
+    from grae3dmot.jobs.track_files import TrackerRecipe
 
     changes: dict[str, Any] = o.assignments("--set", rules)
     if all_tracks:
@@ -109,7 +109,7 @@ def submit(
     force: Force = False,
 ) -> None:
     """Pack tracks for Waymo's leaderboard. nuScenes and KITTI take grae track's output as it is."""
-    from grae3dmot.pipeline.submission import pack
+    from grae3dmot.jobs.submission import pack
 
     pack(
         tracks,

@@ -10,10 +10,10 @@ from typer import Argument, Option
 from grae3dmot.cli import options as o
 from grae3dmot.cli.writing import Force
 from grae3dmot.core.errors import require
-from grae3dmot.datasets.profiles import dataset_of
+from grae3dmot.formats.profiles import dataset_of
 
 if TYPE_CHECKING:
-    from grae3dmot.datasets.settings import ReadSettings
+    from grae3dmot.formats.settings import ReadSettings
 
 
 @o.reads
@@ -47,8 +47,8 @@ def tune(
     """Search the tracking rules that suit your detector. Run it again to resume."""
     require("tune", "optuna", "mlflow")
     from grae3dmot.cli.text import verdict_text
-    from grae3dmot.core.files import is_stream, to_json
-    from grae3dmot.pipeline.tuning.run import tune
+    from grae3dmot.core.io.files import is_stream, to_json
+    from grae3dmot.experiments.tuning.run import tune
 
     verdict = tune(
         dataset_of(detections, dataset),

@@ -9,12 +9,12 @@ from typer import Argument, Option
 from grae3dmot.cli import options as o
 from grae3dmot.cli.terminal import as_text
 from grae3dmot.cli.writing import Force
-from grae3dmot.datasets.profiles import dataset_of, scored_as
+from grae3dmot.formats.profiles import dataset_of, scored_as
 
 if TYPE_CHECKING:
-    from grae3dmot.datasets.settings import ReadSettings
-    from grae3dmot.datasets.source import Source
     from grae3dmot.evaluation.diagnosis.cases import Case
+    from grae3dmot.formats.settings import ReadSettings
+    from grae3dmot.formats.source import Source
 
 
 @o.reads

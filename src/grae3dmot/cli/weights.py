@@ -15,7 +15,7 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a model's network as a standard ONNX file."""
-    from grae3dmot.pipeline import weights_files
+    from grae3dmot.jobs import weights_files
 
     weights_files.export(model or "default", output, force)
 
@@ -26,6 +26,6 @@ def convert(
     force: Force = False,
 ) -> None:
     """Write weights in today's format, which runs without torch."""
-    from grae3dmot.pipeline import weights_files
+    from grae3dmot.jobs import weights_files
 
     weights_files.convert(weights, output, force)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from grae3dmot.pipeline.track_drives import Summary
-    from grae3dmot.pipeline.track_files import Tally
+    from grae3dmot.jobs.track_drives import Summary
+    from grae3dmot.jobs.track_files import Tally
 
 Force = Annotated[
     bool, Option("--force", help="Replace a file that grae did not write. Never an input.")

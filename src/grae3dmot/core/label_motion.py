@@ -3,7 +3,7 @@
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import as_complex
+from grae3dmot.core.spatial.geometry import as_complex
 
 
 def label_steps(labels: Boxes, times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.files import load_arrays, save_arrays
+from grae3dmot.core.io.files import load_arrays, save_arrays
 
 FORMAT_VERSION = 1
 

@@ -8,9 +8,9 @@ from typing import Any
 from grae3dmot import evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.datasets import load_format
-from grae3dmot.datasets.source import Source
 from grae3dmot.evaluation.report import Report, labels_of
+from grae3dmot.formats import load_format
+from grae3dmot.formats.source import Source
 
 
 @dataclass

@@ -13,9 +13,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from grae3dmot.core.assignment import runs
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.search import pairs_within
+from grae3dmot.core.spatial.assignment import runs
+from grae3dmot.core.spatial.search import pairs_within
 from grae3dmot.evaluation.groups import MATCH_DISTANCE_M, stack
 
 FIGURES = ("hota", "idf1", "mota_all_rows", "false_rows", "switches")

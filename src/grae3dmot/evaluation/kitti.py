@@ -9,8 +9,8 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, require
 from grae3dmot.core.scene import Scene
-from grae3dmot.datasets.kitti.results import result_text
 from grae3dmot.evaluation.report import Report, labels_of
+from grae3dmot.formats.kitti.results import result_text
 
 _CLASSES = ("car", "pedestrian")
 _PERCENTAGES = {"HOTA": ("HOTA", "DetA", "AssA", "LocA"), "CLEAR": ("MOTA",), "Identity": ("IDF1",)}

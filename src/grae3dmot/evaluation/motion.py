@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from grae3dmot.core.boxes import IGNORED, MAX_SPEED_MPS, NO_POINTS, Boxes
-from grae3dmot.core.geometry import as_complex, wrap
 from grae3dmot.core.label_motion import label_velocities
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import as_complex, wrap
 from grae3dmot.evaluation import hota
 from grae3dmot.evaluation.groups import end_to_end
 from grae3dmot.evaluation.report import labels_of

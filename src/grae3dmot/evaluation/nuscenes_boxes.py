@@ -3,9 +3,9 @@
 import numpy as np
 
 from grae3dmot.core.boxes import NO_POINTS, Boxes
-from grae3dmot.core.geometry import rotation_from_quaternion
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.search import all_pairs
+from grae3dmot.core.spatial.geometry import rotation_from_quaternion
+from grae3dmot.core.spatial.search import all_pairs
 
 _RACKED = ("bicycle", "motorcycle")
 

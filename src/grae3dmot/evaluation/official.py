@@ -11,11 +11,11 @@ from pathlib import Path
 
 from grae3dmot.core.errors import GraeError, require
 from grae3dmot.core.scene import Scene
-from grae3dmot.datasets.nuscenes.splits import find_split
-from grae3dmot.datasets.nuscenes.tables import CLASSES
-from grae3dmot.datasets.waymo.scenes import write_objects
 from grae3dmot.evaluation import nuscenes, waymo
 from grae3dmot.evaluation.report import Report, labels_of
+from grae3dmot.formats.nuscenes.splits import find_split
+from grae3dmot.formats.nuscenes.tables import CLASSES
+from grae3dmot.formats.waymo.scenes import write_objects
 
 WAYMO_PYTHON = "GRAE_WAYMO_PYTHON"
 

@@ -6,15 +6,15 @@ advance a frame at a time in step.
 
 import numpy as np
 
-from grae3dmot.core.assignment import runs, settle_stars
 from grae3dmot.core.boxes import HARD, IGNORED, Boxes
-from grae3dmot.core.geometry import to_ego
-from grae3dmot.core.matching import best_matching
-from grae3dmot.core.overlap import volume_iou
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.search import touching
-from grae3dmot.datasets.waymo.objects import CLASSES, TYPES
+from grae3dmot.core.spatial.assignment import runs, settle_stars
+from grae3dmot.core.spatial.geometry import to_ego
+from grae3dmot.core.spatial.matching import best_matching
+from grae3dmot.core.spatial.overlap import volume_iou
+from grae3dmot.core.spatial.search import touching
 from grae3dmot.evaluation.report import Report, labels_of
+from grae3dmot.formats.waymo.objects import CLASSES, TYPES
 
 CUTOFFS = (np.arange(101) * 0.01).astype(np.float32)
 FIGURES = ("mota", "motp", "miss", "mismatch", "fp")

@@ -15,15 +15,15 @@ FAMILIES: dict[str, dict[Part, str]] = {
     "grae": {
         "exportable": "models.grae.exportable:ExportableGrae",
         "inputs": "models.stages:PairInputs",
-        "features": "tracking.features.declared:AVAILABLE",
-        "associator": "tracking.associators.grae:Grae",
+        "features": "tracking.associators.grae.features:AVAILABLE",
+        "associator": "tracking.associators.grae.associator:Grae",
         "module": "training.grae_module:GraeModule",
     },
     "3dmotformer": {
         "exportable": "models.motformer.exportable:ExportableMotformer",
         "inputs": "models.motformer.inputs:Inputs",
-        "features": "tracking.features.motformer:AVAILABLE",
-        "associator": "tracking.associators.motformer:Motformer",
+        "features": "tracking.associators.motformer.features:AVAILABLE",
+        "associator": "tracking.associators.motformer.associator:Motformer",
         "module": "training.motformer.module:MotformerModule",
     },
 }

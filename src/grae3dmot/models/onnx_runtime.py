@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.protobuf import message_classes
+from grae3dmot.core.io.protobuf import message_classes
 from grae3dmot.models.families import part_of
 from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS, TrackInputs
 

@@ -16,10 +16,10 @@ from grae3dmot.core.boxes import (
 )
 from grae3dmot.core.compiled import kernel
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.geometry import as_complex
 from grae3dmot.core.scene import MAX_STEP_S, MAX_TIMESTAMP_S, MIN_STEP_S
-from grae3dmot.tracking.selection import NO_POSE
-from grae3dmot.tracking.state import Pairs
+from grae3dmot.core.spatial.geometry import as_complex
+from grae3dmot.tracking.engine.nms import NO_POSE
+from grae3dmot.tracking.engine.state import Pairs
 
 _NO_VELOCITIES = np.zeros((0, 2))
 _PLAIN_NAMES = {str, int}

@@ -15,7 +15,7 @@ from grae3dmot.models.settings import SegmentOps
 from grae3dmot.models.stages import Runtime
 from grae3dmot.tracking.associators.baselines import BASELINES
 from grae3dmot.tracking.associators.interface import Associator
-from grae3dmot.tracking.weights import Weights
+from grae3dmot.tracking.storage.weights import Weights
 
 _CLASS_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grae3dmot.tracking.report import REPORT, presented
+from grae3dmot.tracking.engine.report import REPORT, presented
 
 
 @dataclass(frozen=True)

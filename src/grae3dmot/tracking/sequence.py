@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from grae3dmot.tracking.associators.interface import Associator
-from grae3dmot.tracking.engine import Engine
+from grae3dmot.tracking.calibration.velocities import CLEAR_LOSS_M
+from grae3dmot.tracking.engine.engine import Engine
+from grae3dmot.tracking.engine.nms import as_detections
 from grae3dmot.tracking.inputs import Given, check_step, checked_pairs
 from grae3dmot.tracking.models import class_kind
 from grae3dmot.tracking.result import Latest, TrackedBoxes
-from grae3dmot.tracking.selection import as_detections
 from grae3dmot.tracking.settings import Method
-from grae3dmot.tracking.velocity_check import CLEAR_LOSS_M
 
 log = logging.getLogger(__name__)
 _CHECKED_FRAMES = 3  # a wrong unit shows at once, so later frames are checked only on suspicion

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.files import read_yaml
+from grae3dmot.core.io.files import read_yaml
 from grae3dmot.core.settings import parse
 from grae3dmot.tracking.settings import TrackerSettings
 

@@ -14,13 +14,13 @@ from grae3dmot.tracking.associators.baselines import BASELINES, Kalman
 from grae3dmot.tracking.inputs import check_horizon, read_frame, read_pose
 from grae3dmot.tracking.models import Model, associator_of, load_model
 from grae3dmot.tracking.result import TrackedBoxes
-from grae3dmot.tracking.saving import model_name, restore, state_of
 from grae3dmot.tracking.sequence import Sequence
 from grae3dmot.tracking.settings import Method
 from grae3dmot.tracking.settings_file import read_rules
-from grae3dmot.tracking.state_file import State
+from grae3dmot.tracking.storage.saving import model_name, restore, state_of
+from grae3dmot.tracking.storage.state_file import State
+from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.tracking.warm_up import rehearse
-from grae3dmot.tracking.weights import Weights
 from grae3dmot.tracking.whole_scene import Progress, track_scene
 
 __all__ = ["TrackedBoxes", "Tracker"]

@@ -7,9 +7,9 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.scene import Scene
+from grae3dmot.tracking.engine.nms import NO_POSE, detections_of
+from grae3dmot.tracking.engine.report import presented
 from grae3dmot.tracking.inputs import ego_centres
-from grae3dmot.tracking.report import presented
-from grae3dmot.tracking.selection import NO_POSE, detections_of
 from grae3dmot.tracking.sequence import Sequence
 
 Progress = Callable[[range], Iterable[int]]

@@ -6,15 +6,15 @@ import numpy as np
 from scipy.special import expit, logit
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import (
+from grae3dmot.core.label_motion import label_steps, label_velocities
+from grae3dmot.core.spatial.geometry import (
     as_complex,
     as_xy,
     make_poses,
     quaternion_from_yaw,
     to_ego,
 )
-from grae3dmot.core.label_motion import label_steps, label_velocities
-from grae3dmot.datasets.stand_in import BAD, stand_in_velocities
+from grae3dmot.formats.stand_in import BAD, stand_in_velocities
 from grae3dmot.training import other_detectors
 from grae3dmot.training.clip import Clip
 from grae3dmot.training.settings import TrainSettings

@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.files import check_version, read_json, to_json, write_text
+from grae3dmot.core.io.files import check_version, read_json, to_json, write_text
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.settings import Settings, Share
 from grae3dmot.core.terms import Terms
+from grae3dmot.tracking.engine.nms import selected_rows
 from grae3dmot.tracking.models import class_kind
-from grae3dmot.tracking.selection import selected_rows
 from grae3dmot.tracking.settings import Method
 from grae3dmot.training import identities
 

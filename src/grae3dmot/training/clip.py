@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import yaw_of
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.search import all_pairs
+from grae3dmot.core.spatial.geometry import yaw_of
+from grae3dmot.core.spatial.search import all_pairs
 
 _CAMERA_HALF_VIEW = np.radians(40)
 

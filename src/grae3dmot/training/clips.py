@@ -10,8 +10,8 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.geometry import as_complex
-from grae3dmot.tracking.selection import detections_of
+from grae3dmot.core.spatial.geometry import as_complex
+from grae3dmot.tracking.engine.nms import detections_of
 from grae3dmot.training.augment import make_clip
 from grae3dmot.training.cache import Entry, load_scene
 from grae3dmot.training.clip import Clip

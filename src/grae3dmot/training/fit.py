@@ -21,13 +21,13 @@ from grae3dmot.models.exportable import new_features, new_network
 from grae3dmot.models.families import part_of
 from grae3dmot.models.settings import ModelSettings
 from grae3dmot.tracking.models import class_kind, find_weights
-from grae3dmot.tracking.weights import Card, Weights
+from grae3dmot.tracking.storage.weights import Card, Weights
 from grae3dmot.training.data import GraphCacheData
 from grae3dmot.training.module import SCORE, Record, TrackingModule
 from grae3dmot.training.settings import ComputeSettings, TrainSettings
 
 log = logging.getLogger(__name__)
-_CODE = ("core", "models", "tracking", "training", "datasets", "evaluation")
+_CODE = ("core", "models", "tracking", "training", "formats", "evaluation")
 
 
 @dataclass

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from grae3dmot.models.grae.network import Network
-from grae3dmot.tracking.weights import Card
+from grae3dmot.tracking.storage.weights import Card
 from grae3dmot.training.clips import Moment
 from grae3dmot.training.data import GraphCacheData
 from grae3dmot.training.losses import association_loss, confidence_loss, motion_loss

@@ -3,10 +3,10 @@
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import as_complex
-from grae3dmot.core.matching import best_matching
-from grae3dmot.core.overlap import ground_iou
-from grae3dmot.core.search import touching
+from grae3dmot.core.spatial.geometry import as_complex
+from grae3dmot.core.spatial.matching import best_matching
+from grae3dmot.core.spatial.overlap import ground_iou
+from grae3dmot.core.spatial.search import touching
 
 HIT_DISTANCE_M = 2.0
 

@@ -12,12 +12,12 @@ from torch import Tensor
 from grae3dmot import evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.datasets.profiles import PROFILES
+from grae3dmot.formats.profiles import PROFILES
 from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.families import part_of
 from grae3dmot.models.torch_runtime import TorchRuntime
+from grae3dmot.tracking.storage.weights import Card
 from grae3dmot.tracking.tracker import Tracker
-from grae3dmot.tracking.weights import Card
 from grae3dmot.training.cache import Entry, load_scene
 from grae3dmot.training.clips import Moment
 from grae3dmot.training.data import GraphCacheData

@@ -6,7 +6,7 @@ from typing import Any
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.models.settings import ModelSettings
 from grae3dmot.tracking.settings import PAPER_METHOD, Method
-from grae3dmot.tracking.weights import Card
+from grae3dmot.tracking.storage.weights import Card
 from grae3dmot.training.settings import AugmentSettings, TrainSettings
 
 

@@ -13,9 +13,9 @@ from grae3dmot.models.grae.network import Network
 from grae3dmot.models.grae.track_head import Judged
 from grae3dmot.models.stages import PairInputs
 from grae3dmot.models.torch_runtime import as_arrays, as_tensors
-from grae3dmot.tracking.associators.grae import GraeStream, apply_judgement
-from grae3dmot.tracking.engine import Engine
-from grae3dmot.tracking.weights import Card
+from grae3dmot.tracking.associators.grae.associator import GraeStream, apply_judgement
+from grae3dmot.tracking.engine.engine import Engine
+from grae3dmot.tracking.storage.weights import Card
 from grae3dmot.training.clips import Moment
 from grae3dmot.training.targets import pair_targets, track_targets
 

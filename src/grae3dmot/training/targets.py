@@ -6,10 +6,10 @@ import numpy as np
 
 from grae3dmot.core.boxes import IGNORED, Boxes
 from grae3dmot.core.compiled import kernel, step
-from grae3dmot.core.geometry import as_complex
-from grae3dmot.core.matching import best_matching
-from grae3dmot.tracking.scalars import is_known, norm, squared, wrap
-from grae3dmot.tracking.state import LENGTH, Row
+from grae3dmot.core.scalars import is_known, norm, squared, wrap
+from grae3dmot.core.spatial.geometry import as_complex
+from grae3dmot.core.spatial.matching import best_matching
+from grae3dmot.tracking.engine.state import LENGTH, Row
 from grae3dmot.training.identities import HIT_DISTANCE_M
 
 LABEL = np.dtype(

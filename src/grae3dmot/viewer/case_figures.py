@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import as_complex, footprint
+from grae3dmot.core.spatial.geometry import as_complex, footprint
 from grae3dmot.evaluation.diagnosis.cases import Case
 from grae3dmot.evaluation.diagnosis.findings import Findings
 

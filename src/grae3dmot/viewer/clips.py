@@ -7,8 +7,8 @@ from PIL import Image
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, require
-from grae3dmot.core.files import atomic
-from grae3dmot.core.outputs import FileKind, head
+from grae3dmot.core.io.files import atomic
+from grae3dmot.core.io.outputs import FileKind, head
 from grae3dmot.core.scene import Scene
 from grae3dmot.viewer.moments import WHOLE, Focus
 from grae3dmot.viewer.pictures import SIZE, images

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from grae3dmot.core.boxes import IGNORED, NO_POINTS, Boxes
-from grae3dmot.core.geometry import yaw_of
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import yaw_of
 from grae3dmot.evaluation.names import object_name, track_name
 from grae3dmot.evaluation.nuscenes_matching import Matcher
 

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import as_complex, footprint
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import as_complex, footprint
 from grae3dmot.viewer.moments import (
     EGO_COLOUR,
     ERROR_COLOURS,

@@ -10,8 +10,8 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, require
-from grae3dmot.core.geometry import quaternion_from_yaw
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import quaternion_from_yaw
 from grae3dmot.viewer.moments import (
     EGO_COLOUR,
     ERROR_COLOURS,

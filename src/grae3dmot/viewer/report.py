@@ -1,6 +1,6 @@
 """A diagnosis as one page that needs no network and no script."""
 
-from grae3dmot.core.outputs import FileKind, head
+from grae3dmot.core.io.outputs import FileKind, head
 from grae3dmot.evaluation.diagnosis.causes import CAUSES
 from grae3dmot.evaluation.diagnosis.costs import METHOD, Diagnosis, points
 from grae3dmot.viewer.case_figures import Plan, Timeline

@@ -8,12 +8,12 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.outputs import claim
+from grae3dmot.core.io.outputs import claim
 from grae3dmot.core.scene import Scene
-from grae3dmot.datasets import load_format
-from grae3dmot.datasets.source import Source
 from grae3dmot.evaluation.diagnosis.scored import as_scored
 from grae3dmot.evaluation.names import object_name, track_name
+from grae3dmot.formats import load_format
+from grae3dmot.formats.source import Source
 from grae3dmot.viewer.clips import CLIP, render
 from grae3dmot.viewer.moments import Focus
 from grae3dmot.viewer.recording import open_in_rerun

@@ -8,7 +8,7 @@ from support import random_weights, scene_of
 from grae3dmot import Tracker
 from grae3dmot.models.grae.network import Network
 from grae3dmot.tracking.models import SHIPPED
-from grae3dmot.tracking.weights import Weights
+from grae3dmot.tracking.storage.weights import Weights
 
 presets = pytest.mark.parametrize("preset", ["default", "paper"])
 

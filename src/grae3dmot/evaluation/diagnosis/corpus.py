@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import as_complex
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import as_complex
 from grae3dmot.evaluation import hota
 from grae3dmot.evaluation.groups import end_to_end
 from grae3dmot.evaluation.names import object_name, track_name

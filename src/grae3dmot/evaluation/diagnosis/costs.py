@@ -7,9 +7,9 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.geometry import as_complex
 from grae3dmot.core.label_motion import label_velocities
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import as_complex
 from grae3dmot.evaluation.diagnosis.cases import Case, worst_cases
 from grae3dmot.evaluation.diagnosis.corpus import Corpus
 from grae3dmot.evaluation.diagnosis.findings import Findings

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.search import latest_marked, pairs_within
+from grae3dmot.core.spatial.search import latest_marked, pairs_within
 from grae3dmot.evaluation import hota
 from grae3dmot.evaluation.diagnosis.causes import CAUSES
 from grae3dmot.evaluation.diagnosis.corpus import Corpus

@@ -6,8 +6,8 @@ import numpy as np
 
 from grae3dmot.core.boxes import IGNORED, Boxes
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.geometry import to_ego
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import to_ego
 from grae3dmot.evaluation import hota
 from grae3dmot.evaluation.nuscenes_boxes import counted, with_mean_scores
 from grae3dmot.evaluation.report import labels_of
@@ -53,9 +53,9 @@ def _without(scene: Scene, kind: str, boxes: Boxes) -> Boxes:
 
 def _flag_kitti(scene: Scene, labels: Boxes, tracks: Boxes) -> tuple[Boxes, Boxes]:
     """trackeval's rules, on the outlines of the rows' 3D boxes in the image."""
-    from grae3dmot.datasets.kitti.calibration import image_boxes
-    from grae3dmot.datasets.kitti.rows import LABELS, Lines, read_rows
-    from grae3dmot.datasets.kitti.scenes import flag_unscored
+    from grae3dmot.formats.kitti.calibration import image_boxes
+    from grae3dmot.formats.kitti.rows import LABELS, Lines, read_rows
+    from grae3dmot.formats.kitti.scenes import flag_unscored
 
     results = scene.meta.get("result_text", "").lower()
     if not len(tracks) and (" car " in results or " pedestrian " in results):

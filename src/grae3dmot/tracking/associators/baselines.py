@@ -5,18 +5,18 @@ import math
 import numpy as np
 
 from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.scalars import is_known, norm
+from grae3dmot.core.spatial.sweep import sweep_of, window
 from grae3dmot.tracking.associators.interface import Associator, candidates
-from grae3dmot.tracking.motion import (
+from grae3dmot.tracking.engine.kalman import (
     bulk,
     detection_variance,
     explained_motion,
     starts_backwards,
     top_speed,
 )
-from grae3dmot.tracking.scalars import is_known, norm
-from grae3dmot.tracking.search import sweep_of, window
+from grae3dmot.tracking.engine.state import Frame, Pairs, Row
 from grae3dmot.tracking.settings import PAPER_METHOD
-from grae3dmot.tracking.state import Frame, Pairs, Row
 
 _LOG_NEW_DENSITY = -6.0
 _OTHER_CLASS_COST = 2.5

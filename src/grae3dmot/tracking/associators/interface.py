@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.tracking.candidates import gated_pairs
-from grae3dmot.tracking.state import Frame, Pairs
+from grae3dmot.tracking.engine.gating import gated_pairs
+from grae3dmot.tracking.engine.state import Frame, Pairs
 
 
 class Associator:

@@ -6,6 +6,7 @@ hour-old track looks like one that training has seen. None names a class, so any
 
 import numpy as np
 
+from grae3dmot.tracking.engine.state import LARGE_M, LENGTH
 from grae3dmot.tracking.offline import neighbours
 from grae3dmot.tracking.offline.lives import Rows, Tracks
 from grae3dmot.tracking.offline.recording import (
@@ -17,7 +18,6 @@ from grae3dmot.tracking.offline.recording import (
 )
 from grae3dmot.tracking.offline.runs import Runs
 from grae3dmot.tracking.offline.sightings import Sightings
-from grae3dmot.tracking.state import LARGE_M, LENGTH
 
 _NEAR_S, _FAR_S = 0.6, 2.5
 _LOOK_S = np.array([-6.0, -3, -1.5, 1.5, 3, 6])  # when else the ego might have seen a place

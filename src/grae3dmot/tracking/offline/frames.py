@@ -7,8 +7,8 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes, check_frames, number
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.geometry import to_ego, to_world
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import to_ego, to_world
 from grae3dmot.tracking.inputs import check_step, read_frame
 from grae3dmot.tracking.result import FrameTracks
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import as_xy
+from grae3dmot.core.spatial.geometry import as_xy
 from grae3dmot.tracking.offline.features import row_features
 from grae3dmot.tracking.offline.joining import Joins
 from grae3dmot.tracking.offline.judge import Judge, Layers, as_matrix, chances, perceptron

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from grae3dmot.core.compiled import kernel
-from grae3dmot.core.matching import best_matching
+from grae3dmot.core.scalars import norm
+from grae3dmot.core.spatial.matching import best_matching
+from grae3dmot.core.spatial.sweep import clear, offer, shortlist_of
 from grae3dmot.tracking.offline.pieces import LONGEST_GAP_S, Pieces, chains, pieces_of, successors
 from grae3dmot.tracking.offline.recording import Features, Recording, half_logit, squashed, unit
 from grae3dmot.tracking.offline.sightings import BACKWARD, FORWARD, Sightings
-from grae3dmot.tracking.scalars import norm
-from grae3dmot.tracking.search import clear, offer, shortlist_of
 
 _LONGEST_OVERLAP_S = 1.5
 _HOPEFUL = 0.1  # a piece with less worth is joined only as a pass has joined it

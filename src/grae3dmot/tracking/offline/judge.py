@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from grae3dmot.core.files import load_arrays, save_arrays
+from grae3dmot.core.io.files import load_arrays, save_arrays
 from grae3dmot.core.terms import Terms
 from grae3dmot.tracking.offline.recording import Features
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from grae3dmot.core.boxes import Columns
+from grae3dmot.tracking.engine.state import LENGTH
 from grae3dmot.tracking.offline.pieces import Pieces
 from grae3dmot.tracking.offline.recording import Recording
 from grae3dmot.tracking.offline.runs import Runs
@@ -17,7 +18,6 @@ from grae3dmot.tracking.offline.smoother import (
     differences,
     smoothed,
 )
-from grae3dmot.tracking.state import LENGTH
 
 _MARGIN_S = 3.0  # a sure track may be carried this far past its first and last detections
 

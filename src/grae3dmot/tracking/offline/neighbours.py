@@ -3,11 +3,11 @@
 import numpy as np
 
 from grae3dmot.core.compiled import kernel
+from grae3dmot.core.scalars import squared
+from grae3dmot.tracking.engine.state import LENGTH, WIDTH
 from grae3dmot.tracking.offline.lives import Rows, Tracks
 from grae3dmot.tracking.offline.runs import Runs
 from grae3dmot.tracking.offline.sightings import Sightings
-from grae3dmot.tracking.scalars import squared
-from grae3dmot.tracking.state import LENGTH, WIDTH
 
 # Each is the most among the neighbours. The first three pairs grow with the place that is shared.
 NAMES = (

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from grae3dmot.core.geometry import as_complex, yaw_of
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import as_complex, yaw_of
+from grae3dmot.tracking.engine.state import LARGE_M, LENGTH
 from grae3dmot.tracking.offline.sightings import Sightings
 from grae3dmot.tracking.settings import Method
-from grae3dmot.tracking.state import LARGE_M, LENGTH
 
 Features = dict[str, np.ndarray | float]
 

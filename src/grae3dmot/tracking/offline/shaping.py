@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from grae3dmot.core.boxes import Columns
-from grae3dmot.core.geometry import wrap
+from grae3dmot.core.spatial.geometry import wrap
+from grae3dmot.tracking.engine.state import LENGTH, WIDTH
 from grae3dmot.tracking.offline.lives import Rows, Tracks
 from grae3dmot.tracking.offline.recording import Recording, unit
 from grae3dmot.tracking.offline.runs import Runs
@@ -22,7 +23,6 @@ from grae3dmot.tracking.offline.smoother import (
     differences,
     smoothed,
 )
-from grae3dmot.tracking.state import LENGTH, WIDTH
 
 # Each path is asked to be at the detection, to stand still, to keep its velocity, and to follow a
 # hint: the centre takes the passes' velocity, and the yaw the direction of travel.

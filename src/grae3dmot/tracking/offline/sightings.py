@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes, Columns
-from grae3dmot.core.geometry import as_complex
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import as_complex
 from grae3dmot.tracking.tracker import Tracker
 from grae3dmot.tracking.whole_scene import Progress
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import wrap
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import wrap
 from grae3dmot.tracking.offline.runs import Runs
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from grae3dmot.core.compiled import kernel
-from grae3dmot.core.geometry import as_complex, as_xy
+from grae3dmot.core.spatial.geometry import as_complex, as_xy
 from grae3dmot.tracking.offline.runs import Runs
 
 POSITION, VELOCITY, ACCELERATION = range(3)

@@ -23,8 +23,8 @@ from grae3dmot.tracking.offline.recording import Recording
 from grae3dmot.tracking.offline.sightings import PASS_RULES, sightings_of
 from grae3dmot.tracking.offline.skipped import on_all_frames, on_looked_frames
 from grae3dmot.tracking.result import FrameTracks
+from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.tracking.tracker import Tracker
-from grae3dmot.tracking.weights import Weights
 from grae3dmot.tracking.whole_scene import Progress
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from grae3dmot.core.geometry import as_xy
+from grae3dmot.core.spatial.geometry import as_xy
 from grae3dmot.training.losses import focal_loss
 
 _AHEAD_S = 0.5

@@ -10,9 +10,9 @@ from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.motformer.inputs import Inputs
 from grae3dmot.models.motformer.network import Outputs
 from grae3dmot.models.torch_runtime import as_arrays, as_tensors
-from grae3dmot.tracking.associators.motformer import MotformerStream, is_first
-from grae3dmot.tracking.engine import Engine
-from grae3dmot.tracking.weights import Card
+from grae3dmot.tracking.associators.motformer.associator import MotformerStream, is_first
+from grae3dmot.tracking.engine.engine import Engine
+from grae3dmot.tracking.storage.weights import Card
 from grae3dmot.training.clips import Moment
 from grae3dmot.training.motformer.losses import velocity_targets
 from grae3dmot.training.targets import pair_targets

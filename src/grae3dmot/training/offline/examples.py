@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.geometry import make_poses, quaternion_from_yaw
 from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import make_poses, quaternion_from_yaw
 from grae3dmot.core.terms import strictest
 from grae3dmot.tracking.models import Model, load_model
 from grae3dmot.tracking.offline.recording import Recording
 from grae3dmot.tracking.offline.sightings import PASS_RULES, Sightings, sightings_of
+from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.tracking.tracker import Tracker
-from grae3dmot.tracking.weights import Weights
 from grae3dmot.training.clip import Clip
 from grae3dmot.training.data import GraphCacheData
 from grae3dmot.training.settings import TrainSettings

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from grae3dmot.core.geometry import as_complex, as_xy
+from grae3dmot.core.spatial.geometry import as_complex, as_xy
 from grae3dmot.tracking.offline import shaping
 from grae3dmot.tracking.offline.runs import Runs
 from grae3dmot.tracking.offline.shaping import Evidence

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from grae3dmot.core.boxes import IGNORED, Boxes, Columns
-from grae3dmot.core.geometry import as_complex, wrap
-from grae3dmot.core.matching import best_matching
-from grae3dmot.core.search import pairs_within
+from grae3dmot.core.spatial.geometry import as_complex, wrap
+from grae3dmot.core.spatial.matching import best_matching
+from grae3dmot.core.spatial.search import pairs_within
 from grae3dmot.tracking.offline.hindsight import Batch
 from grae3dmot.tracking.offline.joining import Joins
 from grae3dmot.tracking.offline.pieces import Pieces

@@ -1,0 +1,48 @@
+"""Digests of what a result depends on, so that a changed input is never taken as done."""
+
+import hashlib
+import json
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+_PACKAGE = Path(__file__).parents[2]
+_LIBRARIES = ("numba", "numpy", "onnxruntime", "pyarrow", "scipy")  # results pass through these
+
+
+def fingerprint(value: object) -> str:
+    """Of what JSON can hold, and of arrays and dataclasses."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=_plain).encode()).hexdigest()
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    return getattr(value, "__dict__", None) or str(value)
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or all in a folder; none if there is no such thing."""
+    return list(filter(Path.is_file, sorted(path.rglob("*")) if path.is_dir() else [path]))
+
+
+def content_of(path: Path) -> dict[str, str]:
+    """A digest for each of `files_in`, whatever `path` is called and whenever it was written."""
+    return {file.relative_to(path).as_posix(): sha256_of(file) for file in files_in(path)}
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache  # so a worker that outlives an upgrade goes on giving the code that it has loaded
+def installation() -> dict[str, str]:
+    """The versions of Python and the libraries, and a digest of our own code."""
+    from importlib.metadata import version
+
+    code = [sha256_of(file) for file in sorted(_PACKAGE.rglob("*.py"))]
+    own = {"grae3dmot": fingerprint(code)[:12], "Python": "{}.{}".format(*sys.version_info)}
+    return own | {name: version(name) for name in _LIBRARIES}

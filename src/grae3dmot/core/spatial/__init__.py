@@ -1,0 +1,1 @@
+"""Geometry, overlap, searches for nearby boxes, and optimal matching."""

@@ -1,0 +1,1 @@
+"""params.yaml, the DVC stages, studies and MLflow."""

@@ -1,0 +1,108 @@
+"""The sections of params.yaml that say where the data is: all that the extract stage reads."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.io.files import read_yaml
+from grae3dmot.core.settings import Count, Natural, Settings, parse
+from grae3dmot.core.terms import Terms
+from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats.settings import ReadSettings
+from grae3dmot.formats.source import Source
+
+# It ends up in stages' commands and in paths.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
+FormatName = Literal["nuscenes", "waymo", "kitti", "table"]
+
+
+class DataFiles(Settings):
+    """Where a data set's labels and detections are."""
+
+    format: FormatName
+    root: Path
+    detections: Path  # holds a folder for each detector
+    detectors: Annotated[list[Name], Field(min_length=1)]  # all train; the first is tracked
+    poses: Path | None = None
+    train_split: Name
+    terms: Terms | None = None  # None: told from its format and its scenes' names
+
+    @property
+    def paths(self) -> list[Path]:
+        """All that must exist."""
+        folders = (self.detections / detector for detector in self.detectors)
+        return [self.root, *folders, *filter(None, [self.poses])]
+
+    def source(self, split: str, detector: str | None, settings: ReadSettings) -> Source:
+        if detector is None:
+            return Source(self.root, split, settings=settings)
+        folder = self.detections / detector
+        paths = [
+            folder / f"{split}{end}" if end else folder for end in PROFILES[self.format].suffixes
+        ]
+        if (path := next(filter(Path.exists, paths), None)) is None:
+            raise GraeError(f"{paths[0]}: not found; it should hold {detector}'s boxes for {split}")
+        return Source(self.root, split, path, None, self.poses, settings)
+
+
+class FurtherFiles(DataFiles):
+    """Another data set to train on."""
+
+    name: Name
+    extract: ReadSettings | None = None  # None: the parameters' own section
+
+
+class FurtherSimulated(Settings):
+    """Simulated scenes to train on."""
+
+    name: Name
+    format: Literal["simulated"]
+    kind: Literal["practice", "drives"] = "practice"
+    scenes: Count
+    seed: Natural = 0
+
+
+class DataSettings(DataFiles):
+    description: str = ""  # printed with its scores
+    eval_split: Name
+    also_train_on: list[
+        Annotated[FurtherFiles | FurtherSimulated, Field(discriminator="format")]
+    ] = []
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        names = [*self.detectors, *(item.name for item in self.also_train_on)]
+        if twice := sorted({name for name in names if names.count(name) > 1}):
+            raise ValueError(
+                f"each detector and item of also_train_on needs a name of its own: {listing(twice)}"
+            )
+        return self
+
+    @property
+    def all_files(self) -> list[DataFiles]:
+        """Its own, and those of the other data sets that it trains on."""
+        return [self, *(item for item in self.also_train_on if isinstance(item, FurtherFiles))]
+
+
+class DataParameters(Settings):
+    data: Annotated[dict[Name, DataSettings], Field(min_length=1)]
+    extract: ReadSettings = ReadSettings()
+
+    def dataset(self, name: str) -> DataSettings:
+        if name not in self.data:
+            raise GraeError(
+                f"the parameters have no data set '{name}'; they have {listing(self.data)}"
+            )
+        return self.data[name]
+
+    @property
+    def data_paths(self) -> list[Path]:
+        """Every data set's folders, in which no output may replace anything."""
+        return [p for data in self.data.values() for files in data.all_files for p in files.paths]
+
+
+def load_data(path: Path) -> DataParameters:
+    values = {k: v for k, v in read_yaml(path).items() if k in DataParameters.model_fields}
+    return parse(DataParameters, values, str(path))

@@ -1,0 +1,41 @@
+"""Where the stages keep their files."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.io.outputs import FolderKind
+from grae3dmot.core.scene import Scene
+from grae3dmot.formats.profiles import PROFILES
+
+EXTERNAL = Path("external")  # links to the user's data sets
+OUTPUTS = Path("outputs")  # holds a folder for each data set, with these in it:
+INPUTS, TRAIN_SCENES, EVAL_SCENES, CACHE = "inputs", "train_scenes", "eval_scenes", "cache"
+MODEL, TRACKS, METRICS_FILE = "model", "tracks", "metrics.json"
+SOURCES_FILE = "sources.json"  # in TRAIN_SCENES: the names of its sources' folders, in order
+WEIGHTS_FILE, TRAINING_FILE = "weights.safetensors", "training.json"  # in MODEL
+
+# No option can point these folders elsewhere, and DVC deletes them whole before a rerun.
+STAGE_FOLDER = FolderKind("a stage's output", lambda _: True, lambda _: True, nested=".*")
+
+
+def project_folder() -> Path:
+    """A queued `dvc exp run` works in a temporary copy; this is the real project."""
+    return Path(os.environ.get("DVC_ROOT", ".")).resolve()
+
+
+def scenes_in(folder: Path) -> Iterator[Scene]:
+    if not (paths := sorted(folder.glob("*.safetensors"))):
+        raise GraeError(f"{folder}: holds no scenes; run the extract stage first")
+    return map(Scene.load, paths)
+
+
+def safe_name(tracker: str) -> str:
+    """For a file or a DVC stage: `package.module:Class` becomes `package-module-Class`."""
+    return re.sub(r"\W", "-", tracker)
+
+
+def tracks_path(folder: Path, dataset: str, tracker: str) -> Path:
+    return folder / f"{safe_name(tracker)}{PROFILES[dataset].suffixes[0]}"

@@ -1,0 +1,159 @@
+"""params.yaml, with a typed section per stage."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+from ruamel.yaml import YAML
+
+from grae3dmot.core.errors import listing
+from grae3dmot.core.io.files import atomic, read_yaml
+from grae3dmot.core.settings import Count, Natural, Settings, merge, parse
+from grae3dmot.experiments.data_settings import DataParameters
+from grae3dmot.experiments.folders import MODEL, OUTPUTS
+from grae3dmot.experiments.sections import flatten, without_equal
+from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.models.settings import ModelSettings
+from grae3dmot.tracking.associators.baselines import BASELINES
+from grae3dmot.tracking.models import SHIPPED, find_weights
+from grae3dmot.tracking.settings import TrackerSettings
+from grae3dmot.tracking.settings_file import read_rules
+from grae3dmot.tracking.storage.weights import Weights
+from grae3dmot.training.cache import CacheSettings
+from grae3dmot.training.presets import PRESETS, Preset
+from grae3dmot.training.settings import ComputeSettings, TrainSettings
+
+log = logging.getLogger(__name__)
+TRAINING_SECTIONS = ("preset", "extract", "cache", "model", "train", "compute")
+
+
+def _baseline(name: str) -> str:
+    module, _, kind = name.partition(":")
+    if name not in BASELINES and not all(map(str.isidentifier, [*module.split("."), kind])):
+        raise ValueError(f"'{name}' is neither {listing(BASELINES)} nor a package.module:Class")
+    return name
+
+
+def _preset(name: str) -> str:
+    if name not in PRESETS:
+        raise ValueError(f"unknown preset '{name}'; choose {listing(PRESETS)}")
+    return name
+
+
+Baseline = Annotated[str, AfterValidator(_baseline)]
+PresetName = Annotated[str, AfterValidator(_preset)]
+
+
+class TrackSettings(TrackerSettings):
+    offline: bool = False  # every tracker may use later frames
+    baselines: list[Baseline] = ["greedy", "kalman"]
+    settings: str | dict[str, str] = ""  # the model's settings file, or one for each tracker
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """Each tracker's settings file."""
+        given = {MODEL: self.settings} if isinstance(self.settings, str) else self.settings
+        return {tracker: Path(file) for tracker, file in given.items() if file}
+
+
+class EvaluateSettings(Settings):
+    official: bool = False
+    clip: bool = True  # log a GIF of the first scene
+
+
+class AblationSettings(Settings):
+    seeds: Annotated[list[Natural], Field(min_length=1)] = [0]
+    resamples: Count = 1000
+    output: Path = OUTPUTS / "tables"
+
+
+class Parameters(DataParameters):
+    preset: PresetName = "default"
+    listed_for: PresetName | None = None  # the preset whose values the file spells out
+    cache: CacheSettings = CacheSettings()
+    model: ModelSettings
+    train: TrainSettings
+    compute: ComputeSettings = ComputeSettings()
+    track: TrackSettings
+    evaluate: EvaluateSettings = EvaluateSettings()
+    ablations: AblationSettings = AblationSettings()
+
+    def rules_of(self, tracker: str) -> dict[str, Any]:
+        """All of the model's rules, or the changes to a baseline's own."""
+        if tracker == MODEL:
+            return self.track.model_dump(include=set(TrackerSettings.model_fields))
+        return read_rules(self.track.files[tracker]) if tracker in self.track.files else {}
+
+
+def check(values: Mapping[str, Any], place: str) -> Parameters:
+    """The values over their preset's. No file that they name is read."""
+    preset = PRESETS.get(str(values.get("preset")), PRESETS["default"])
+    return parse(Parameters, merge(_sections(preset), values), place)
+
+
+def own_values(values: Mapping[str, Any], place: str, name: str | None) -> dict[str, Any]:
+    """Without the values that are only spelled out, and that the user has left as they were."""
+    listed_for, own = values.get("listed_for"), dict(values)
+    own.pop("listed_for", None)
+    if listed_for is None:
+        return own
+    listed = check({"listed_for": listed_for, "data": values.get("data")}, place)
+    return without_equal(own, _sections(PRESETS[listed_for], listed, name))
+
+
+def defaults(given: Parameters, name: str | None) -> dict[str, Any]:
+    """What `model`, `train` and `track` fall back on. Weights to fine-tune bring their own."""
+    preset = PRESETS[given.preset]
+    if given.train.init in SHIPPED or Path(given.train.init).is_file():
+        preset = preset.continuing(Weights.load(find_weights(given.train.init)).card)
+    return _sections(preset, given, name)
+
+
+def resolve(values: Mapping[str, Any], place: str, name: str | None = None) -> Parameters:
+    """The user's own values over the defaults. The tracking rules need data set `name`."""
+    own = own_values(values, place, name)
+    given = check(own, place)
+    base = defaults(given, name)
+    if name is not None and MODEL in given.track.files:
+        base["track"] |= read_rules(given.track.files[MODEL])
+    return parse(Parameters, merge(base, own), place)
+
+
+def _sections(
+    preset: Preset, given: DataParameters | None = None, name: str | None = None
+) -> dict[str, Any]:
+    rules = preset.train.rollout.model_dump(include=set(TrackerSettings.model_fields))
+    if given is not None and name is not None:
+        rules |= PROFILES[given.dataset(name).format].rules
+    return {"model": preset.model.model_dump(), "train": preset.train.model_dump(), "track": rules}
+
+
+def load(path: Path, name: str | None = None) -> Parameters:
+    """Says so if a value in the file has given way, so that none is ignored in silence."""
+    values = read_yaml(path)
+    parameters = resolve(values, str(path), name)
+    used = flatten(parameters.model_dump())
+    own = flatten(own_values(values, str(path), name))
+    if replaced := [
+        f"{key} is {used[key]}"
+        for key, value in flatten(values).items()
+        if key not in own and key != "listed_for" and value not in (None, used.get(key, value))
+    ]:
+        log.warning(
+            "%s: the preset, train.init or track.settings replace values left unchanged: %s",
+            path,
+            ", ".join(replaced),
+        )
+    return parameters
+
+
+def write_yaml(path: Path, values: Any) -> None:
+    yaml = YAML()
+    yaml.width = 200
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    with atomic(path) as scratch, scratch.open("wb") as file:  # UTF-8, whatever the locale
+        yaml.dump(values, file)

@@ -1,0 +1,27 @@
+"""The judge stage: the offline mode's networks, from a graph cache and some online trackers."""
+
+from itertools import islice
+from pathlib import Path
+
+from grae3dmot.core.io.outputs import FileKind, claim
+from grae3dmot.experiments.folders import CACHE, OUTPUTS
+from grae3dmot.experiments.params import Parameters
+from grae3dmot.jobs.progress import progress
+from grae3dmot.jobs.workers.notices import silenced
+from grae3dmot.training.offline.examples import CLIPS, Examples
+from grae3dmot.training.offline.fit import fit_judge
+
+# A trained file cannot be made again in a moment, so only `--force` replaces one.
+_JUDGE = FileKind("a judge", (".safetensors",), lambda _: False)
+
+
+def judge(parameters: Parameters, name: str, models: list[str], path: Path, force: bool) -> None:
+    parameters.dataset(name)
+    cache = OUTPUTS / name / CACHE
+    reads = cache, *filter(Path.is_file, map(Path, models))
+    output = claim(path, _JUDGE, reads=reads, data_sets=parameters.data_paths, force=force)
+    examples = Examples(cache, parameters.train, models)
+    with silenced("grae3dmot.tracking.sequence"):  # the clips' faults are there on purpose
+        clips = list(progress(islice(examples, CLIPS), "tracking", " clips", CLIPS))
+    with output.writing() as place:
+        fit_judge(clips, examples.trained_on, examples.terms, parameters.train.seed).save(place)

@@ -1,0 +1,140 @@
+"""A study's table as CSV, Markdown and LaTeX, with a plot, all from its MLflow runs."""
+
+import csv
+import io
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from grae3dmot.core.io.files import atomic, read_text, write_text
+from grae3dmot.core.io.outputs import FileKind, head
+from grae3dmot.formats.table.sheet import as_text_cell
+from grae3dmot.jobs.cells import cell
+
+_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "λ": r"$\lambda$",
+    "∞": r"$\infty$",
+    "−": "$-$",
+    "Δ": r"$\Delta$",
+}
+
+
+def _is_table(path: Path) -> bool:
+    """A plot is known by the CSV file beside it."""
+    if path.suffix in (".md", ".tex"):
+        return re.search(rb" vs .* \[95\\?%\]", head(path)) is not None
+    header = head(path.with_suffix(".csv")).partition(b"\n")[0].strip()
+    return header.startswith(b"row,") and header.endswith(b",seed,run,commit,data_hash,data")
+
+
+STUDY_TABLE = FileKind("a study's table", (".csv", ".md", ".tex", ".png"), _is_table)
+
+
+def row_of(run: Any, columns: list[str], main: str) -> dict[str, Any]:
+    tags, metrics = run.data.tags, run.data.metrics
+    row: dict[str, Any] = {"row": tags["row"]}
+    row |= {name: metrics.get(name, math.nan) for name in columns}
+    row |= {
+        f"{main}_{end}": metrics.get(f"vs_full.{main}.{end}", math.nan)
+        for end in ("difference", "low", "high")
+    }
+    return row | {
+        "seed": run.data.params.get("train.seed", ""),
+        "run": run.info.run_id,
+        "commit": tags["mlflow.source.git.commit"],
+        "data_hash": tags["dvc_data_hash"],
+        "data": tags["data"],
+    }
+
+
+def data_of(table: Path) -> str | None:
+    """The data that a CSV table of ours was made on."""
+    if not table.is_file() or not _is_table(table):
+        return None
+    return next((row["data"] for row in csv.DictReader(io.StringIO(read_text(table)))), None)
+
+
+def write_study(
+    places: dict[str, Path], title: str, runs: list[Any], columns: list[str], main: str, versus: str
+) -> str:
+    """Writes to the place for each ending of `STUDY_TABLE`, and returns the Markdown."""
+    rows = [row_of(run, columns, main) for run in runs]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(as_text_cell, rows[0]))
+    for row in rows:
+        writer.writerow(as_text_cell(v) if isinstance(v, str) else f"{v:.6g}" for v in row.values())
+    write_text(places[".csv"], text.getvalue())
+
+    header = [
+        "row",
+        *columns,
+        f"Δ {main} vs {versus} [95%]",
+        "seed",
+        "run",
+        "commit",
+        "data hash",
+    ]
+    lines = [header]
+    for row in rows:
+        gap, low, high = (row[f"{main}_{end}"] for end in ("difference", "low", "high"))
+        lines.append(
+            [
+                row["row"],
+                *(
+                    f"{row[n]:.0f}" if n in ("fps", "parameters") else cell(n, row[n])
+                    for n in columns
+                ),
+                f"{gap:+.3f} [{low:+.3f}, {high:+.3f}]" if low or high else "0",
+                row["seed"],
+                *(row[name][:8] for name in ("run", "commit", "data_hash")),
+            ]
+        )
+    caption = f"{title}. Data: {rows[0]['data']}."
+    escaped = [[_markdown(text) for text in line] for line in lines]
+    escaped.insert(1, ["---"] + ["---:"] * (len(header) - 1))
+    markdown = f"{_markdown(caption)}\n\n" + "".join(
+        f"| {' | '.join(line)} |\n" for line in escaped
+    )
+    write_text(places[".md"], markdown)
+    top, *body = (" & ".join(map(_latex, line)) + r" \\" for line in lines)
+    latex = [
+        *(r"\begin{table}", rf"\caption{{{_latex(caption)}}}"),
+        *(rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\hline", top, r"\hline"),
+        *(*body, r"\hline", r"\end{tabular}", r"\end{table}", ""),
+    ]
+    write_text(places[".tex"], "\n".join(latex))
+    _plot(places[".png"], caption, rows, main, versus)
+    return markdown
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\|<>*`]|\](?=\())", r"\\\1", text)
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text)
+
+
+def _plot(path: Path, caption: str, rows: list[dict[str, Any]], main: str, versus: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 1.3 + 0.32 * len(rows)), layout="constrained")
+    axes, several = figure.subplots(), len({row["seed"] for row in rows} - {""}) > 1
+    axes.axvline(0, color="0.6", linewidth=1)
+    for place, row in enumerate(rows):
+        axes.plot([row[f"{main}_low"], row[f"{main}_high"]], [place, place], color="C0")
+        axes.plot(row[f"{main}_difference"], place, "o", color="C0")
+    names = [
+        row["row"] + (f", seed {row['seed']}" if several and row["seed"] else "") for row in rows
+    ]
+    axes.set_yticks(range(len(rows)), names, parse_math=False)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.set_xlabel(f"Δ {main.upper()} vs {versus}, with its 95% interval", parse_math=False)
+    figure.suptitle(caption, fontsize=9, parse_math=False, wrap=True)
+    with atomic(path) as scratch:
+        figure.savefig(scratch, dpi=110)

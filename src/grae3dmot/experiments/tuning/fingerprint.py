@@ -1,0 +1,16 @@
+"""What a trial's score depends on, so that a changed input is never taken as done."""
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.io.fingerprints import fingerprint
+from grae3dmot.experiments.tuning.trials import Bench
+from grae3dmot.jobs.shared_tracker import recipe_fingerprint
+from grae3dmot.jobs.track_files import TrackerRecipe
+
+
+def bench_fingerprint(bench: Bench, default_tracks: list[Boxes]) -> str:
+    """Of the boxes as they were read, the model and our code. Names and dates of files don't count.
+
+    The default tracks stand in for whatever else an associator of the user's own reads.
+    """
+    tracker = recipe_fingerprint(TrackerRecipe(bench.dataset, bench.model))
+    return fingerprint([tracker, bench.source.settings, bench.sequences, default_tracks])

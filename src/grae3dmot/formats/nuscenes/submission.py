@@ -1,0 +1,100 @@
+"""Writes tracks as an official submission."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.io.files import atomic
+from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import quaternion_from_yaw
+from grae3dmot.formats.source import Provenance
+
+MAX_SUBMITTED = 500
+LIDAR_ONLY = {"use_lidar": True} | dict.fromkeys(
+    ["use_camera", "use_radar", "use_map", "use_external"], False
+)
+_START = b'{"results":{'
+_END = re.compile(rb',"grae3dmot":\{"format_version":\d+,.*\]\}\}\Z', re.DOTALL)
+_END_BYTES = 2**18  # room for the names of every scene that weights were trained on
+
+
+class _Track(Struct, gc=False):
+    sample_token: str
+    translation: tuple[float, ...]
+    size: tuple[float, ...]
+    rotation: tuple[float, ...]
+    velocity: tuple[float, ...]
+    tracking_id: str
+    tracking_name: str
+    tracking_score: float
+
+
+def write_tracks(
+    path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
+) -> None:
+    encode, separator, meta = msgspec.json.encode, b"", LIDAR_ONLY
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        file.write(_START)
+        for scene, tracks in results:
+            meta = scene.meta.get("detector", meta)
+            for token, records in zip(scene.frame_names, _samples(scene, tracks), strict=True):
+                file.write(separator + encode(token) + b":")
+                file.write(encode(records))
+                separator = b","
+        file.write(b'},"meta":' + encode(meta) + b',"grae3dmot":' + encode(provenance) + b"}")
+
+
+def is_tracks(path: Path) -> bool:
+    """Whether `write_tracks` wrote this file, which then ends with its provenance."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(len(_START))
+        file.seek(max(0, path.stat().st_size - _END_BYTES))
+        return start == _START and _END.search(file.read()) is not None
+
+
+def box_records(boxes: Boxes, token: str) -> list[dict[str, Any]]:
+    """The fields that labels, detections and tracks share."""
+    return [
+        {"sample_token": token, "translation": t, "size": s, "rotation": r, "velocity": v}
+        for t, s, r, v in zip(*(field.tolist() for field in _box_fields(boxes)), strict=True)
+    ]
+
+
+def _box_fields(boxes: Boxes) -> tuple[np.ndarray, ...]:
+    return (
+        boxes.geometry[:, :3].round(4),
+        np.maximum(boxes.geometry[:, [4, 3, 5]].round(4), 1e-4),
+        quaternion_from_yaw(boxes.geometry[:, 6]).round(6),
+        np.nan_to_num(boxes.velocities).round(4),
+    )
+
+
+def _samples(scene: Scene, tracks: Boxes) -> Iterator[list[_Track]]:
+    """Arithmetic is done a scene at a time, and records a frame at a time, to stay in the cache."""
+    tracks = written_rows(scene, tracks)
+    fields = [field.T for field in _box_fields(tracks)]
+    distinct, index = np.unique(tracks.ids, return_inverse=True)
+    ids = np.array([f"{scene.name}_{identity}" for identity in distinct.tolist()], object)[index]
+    rest = ids, np.array(scene.class_names, object)[tracks.classes], tracks.scores
+    bounds = np.searchsorted(tracks.frames, np.arange(len(scene) + 1)).tolist()
+    for token, rows in zip(scene.frame_names, map(slice, bounds, bounds[1:]), strict=True):
+        vectors = (zip(*field[:, rows].tolist(), strict=True) for field in fields)
+        yield list(map(_Track, repeat(token), *vectors, *(c[rows].tolist() for c in rest)))
+
+
+def written_rows(scene: Scene, tracks: Boxes) -> Boxes:
+    """The best of each frame, as many as a submission may have."""
+    if np.bincount(tracks.frames).max(initial=0) <= MAX_SUBMITTED:
+        return tracks
+    order = np.lexsort((-tracks.scores, tracks.frames))
+    rank = np.arange(len(order)) - np.searchsorted(tracks.frames, tracks.frames[order])
+    return tracks[np.sort(order[rank < MAX_SUBMITTED])]

@@ -1,0 +1,126 @@
+"""A bag of tracks, with markers and the transforms that draw them; or the tracks as a table."""
+
+import heapq
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from rosbags import interfaces
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.details import DetailedBoxes
+from grae3dmot.core.io.files import atomic
+from grae3dmot.core.scene import Scene
+from grae3dmot.formats.profiles import is_table
+from grae3dmot.formats.ros.bag import TF, TF_STATIC, Bag, Record, check_sqlite_path, open_bag
+from grae3dmot.formats.ros.definitions import MARKERS, TRACKED_TYPE, TRANSFORMS, known_types
+from grae3dmot.formats.ros.messages import MARKERS_TOPIC, TRACKS_TOPIC, serialised
+from grae3dmot.formats.source import Provenance
+from grae3dmot.formats.table.habits import Habits
+from grae3dmot.formats.table.output import box_columns, write_table
+
+_MARK = "# Tracks that grae3dmot wrote.\n"  # in their definition, which every storage keeps
+_UNLIMITED = interfaces.QosTime(0, 0)
+_LATCHED = interfaces.Qos(
+    interfaces.QosHistory.KEEP_LAST,
+    100,
+    interfaces.QosReliability.RELIABLE,
+    interfaces.QosDurability.TRANSIENT_LOCAL,
+    _UNLIMITED,
+    _UNLIMITED,
+    interfaces.QosLiveliness.AUTOMATIC,
+    _UNLIMITED,
+    False,
+)
+
+
+def is_tracks(path: Path) -> bool:
+    """Whether this bag holds what we wrote, and nothing else."""
+    with open_bag(path) as bag:
+        definitions = {topic.name: topic.definition.data for topic in bag.topics}
+    ours = definitions.keys() <= {TRACKS_TOPIC, MARKERS_TOPIC, TF, TF_STATIC}
+    return ours and definitions.get(TRACKS_TOPIC, "").startswith(_MARK)
+
+
+def write_tracks(
+    path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
+) -> None:
+    ((scene, tracks),) = results
+    if is_table(path):
+        write_table(path, _table(scene, tracks))
+    else:
+        _write_scene(path, scene, tracks)
+    provenance.save_beside(path)
+
+
+def _write_scene(path: Path, scene: Scene, tracks: Boxes) -> None:
+    meta = scene.meta
+    message_type = TRACKED_TYPE.get(meta["message_type"], meta["message_type"])
+
+    def frames() -> Iterator[Record]:
+        times = scene.extras["stamps_ns"].tolist(), scene.extras["log_ns"].tolist()
+        for boxes, stamp, logged in zip(tracks.by_frame(len(scene)), *times, strict=True):
+            messages = serialised(
+                boxes, scene.class_names, message_type, stamp, meta["world_frame"]
+            )
+            yield from (Record(topic, logged, data) for topic, data in messages)
+
+    with open_bag(Path(meta["bag"])) as bag:
+        transforms = (record for _, record in bag.records(bag.transforms_for(meta["topic"])))
+        records = heapq.merge(transforms, frames(), key=lambda record: record.log_ns)
+        write_bag(path, records, message_type, bag)
+
+
+def write_bag(path: Path, records: Iterable[Record], message_type: str, like: Bag) -> None:
+    """Write one file atomically, or fill the empty folder `path` with the storage of `like`."""
+    if path.is_dir():
+        with tempfile.TemporaryDirectory(dir=path) as scratch:
+            _write(folder := Path(scratch, "tracks"), records, message_type, like.is_sqlite)
+            for file in folder.iterdir():
+                file.rename(path / file.name)
+        return
+    with atomic(path) as file:
+        sqlite, folder = path.suffix.lower() == ".db3", file.parent / "bag" / path.stem
+        _write(folder, records, message_type, sqlite)
+        (folder / f"{path.stem}.{'db3' if sqlite else 'mcap'}").rename(file)
+
+
+def _write(folder: Path, records: Iterable[Record], message_type: str, sqlite: bool) -> None:
+    # Version 9 spells its QoS in a way that Humble cannot read.
+    storage = StoragePlugin.SQLITE3 if sqlite else StoragePlugin.MCAP
+    writer = Writer(folder, version=8, storage_plugin=storage)
+    if sqlite:
+        check_sqlite_path(folder)
+    else:
+        writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
+    types = {TRACKS_TOPIC: message_type, MARKERS_TOPIC: MARKERS}
+    store, connections = known_types(message_type), {}
+    with writer:
+        for topic, log_ns, data in records:
+            if topic not in connections:
+                kind = types.get(topic, TRANSFORMS)
+                connections[topic] = writer.add_connection(
+                    topic,
+                    kind,
+                    msgdef=_MARK * (topic == TRACKS_TOPIC) + store.generate_msgdef(kind, 2)[0],
+                    rihs01=store.hash_rihs01(kind),
+                    offered_qos_profiles=[_LATCHED] * (topic == TF_STATIC),
+                )
+            writer.write(connections[topic], log_ns, data)
+
+
+def _table(scene: Scene, tracks: Boxes) -> pa.Table:
+    """In the world frame."""
+    columns = {
+        "timestamp_ns": scene.extras["stamps_ns"][tracks.frames],
+        "track_id": tracks.ids,
+        "class": pa.array(np.array(scene.class_names, object)[tracks.classes], pa.string()),
+    }
+    columns |= box_columns(tracks) | {"predicted": tracks.sources < 0}
+    if isinstance(tracks, DetailedBoxes):
+        columns |= Habits({}, defaultdict(lambda: 1.0), False, False).details(tracks)
+    return pa.table(columns)

@@ -1,0 +1,75 @@
+"""A whole bag as one scene, for all that needs more than a frame at a time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.names import plain_class
+from grae3dmot.core.scene import Scene
+from grae3dmot.formats import table
+from grae3dmot.formats.profiles import is_bag
+from grae3dmot.formats.ros.bag import Record, open_bag
+from grae3dmot.formats.ros.definitions import TRACKED_TYPE
+from grae3dmot.formats.ros.stream import Stream
+from grae3dmot.formats.ros.survey import survey
+from grae3dmot.formats.source import Source
+from grae3dmot.formats.table.cells import Cells, Role
+from grae3dmot.formats.table.habits import Habits
+from grae3dmot.formats.table.reader import Table
+
+
+def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
+    if labelled or source.detections is None:  # either file may be a bag or a table
+        yield from table.read_scenes(source, labelled)
+    else:
+        with open_bag(source.detections) as bag:
+            # vision_msgs has one type for both, and a detector may fill its ids with anything.
+            has_detections = any(topic.type in TRACKED_TYPE for topic in bag.topics)
+        are_tracks = source.may_be_tracks and not has_detections
+        yield _read(source.detections, source, "tracks" if are_tracks else "detections")
+
+
+def as_table(path: Path, source: Source, role: Role) -> Table:
+    """For scoring. If the labels are a bag too, the boxes are moved into their world frame."""
+    if role != "labels" and source.labels is not None and is_bag(source.labels):
+        with open_bag(source.labels) as labels:
+            _, world, _ = survey(labels, source.settings, "labels")
+        source = replace(source, settings=source.settings.changed({"world_frame": world}))
+    scene = _read(path, source, role)
+    scene.class_names = list(map(plain_class, scene.class_names))
+    cells, habits = Cells(path, pa.table({}), None, {}, {}), Habits({}, {}, False, False)
+    return Table(cells, habits, scene.class_names, scene.label_names, {scene.name: scene}, {})
+
+
+def _read(path: Path, source: Source, role: Role) -> Scene:
+    """The boxes are the scene's detections, whatever their role, as a `Table` has them."""
+    with open_bag(path) as bag:
+        stream = Stream(bag, source, role)
+        logged, frames = zip(
+            *(item for item in stream if not isinstance(item, Record)), strict=True
+        )
+    placer = stream.placer
+    names = sorted(placer.class_names, key=plain_class)
+    boxes = Boxes.concatenate([frame.boxes for frame in frames])
+    boxes.classes = np.array([names.index(n) for n in placer.class_names], np.int64)[boxes.classes]
+    boxes.frames = np.repeat(np.arange(len(frames)), [len(frame.boxes) for frame in frames])
+    boxes.sources = np.arange(len(boxes))
+    times = np.array([frame.stamp_us for frame in frames])
+    scene = Scene("", f"ros/{frames[0].stamp_ns}", "", names, times, detections=boxes)
+    if posed := [index for index, frame in enumerate(frames) if frame.ego is not None]:
+        following = np.searchsorted(posed[:-1], np.arange(len(frames)))
+        scene.poses = np.array([frames[index].ego for index in posed])[following]
+    scene.label_names = list(placer.id_numbers)
+    scene.extras = {"stamps_ns": np.array([f.stamp_ns for f in frames]), "log_ns": np.array(logged)}
+    scene.meta = {
+        "broken": sum(frame.broken for frame in frames),
+        "bag": str(path),
+        "topic": stream.topic.name,
+        "message_type": stream.topic.type,
+        "world_frame": placer.world,
+    }
+    return scene

@@ -1,0 +1,91 @@
+"""What every format's module takes and gives."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+import numpy as np
+from msgspec import UNSET, UnsetType
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.io.files import check_version, read_json, to_json, write_text
+from grae3dmot.core.scene import Scene
+from grae3dmot.formats.settings import ReadSettings
+
+TRACKS_FORMAT_VERSION = 1
+REFINE_ADVICE = "to refine tracks, give --offline"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a split's files are, and how to read them."""
+
+    root: Path | None = None
+    split: str | None = None
+    detections: Path | None = None
+    labels: Path | None = None
+    poses: Path | None = None
+    settings: ReadSettings = field(default_factory=ReadSettings)
+    may_be_tracks: bool = False  # the detections may be a tracker's, and then keep their ids
+
+    def root_and_split(self, dataset: str) -> tuple[Path, str]:
+        if self.root is None or self.split is None:
+            raise GraeError(f"{dataset} needs --root and --split")
+        if not self.root.is_dir():
+            raise GraeError(f"{self.root}: no such folder")
+        return self.root, self.split
+
+    def probabilities(self, scores: np.ndarray, usual_scale: str = "probability") -> np.ndarray:
+        scale = self.settings.score_scale or usual_scale
+        if scale == "logit":
+            finite = np.where(np.isfinite(scores), scores, np.nan)
+            return 1 / (1 + np.exp(-finite.clip(-700)))  # exp overflows beyond that
+        return scores / 100 if scale == "percent" else scores
+
+
+class Provenance(msgspec.Struct):
+    """What made a track file."""
+
+    format_version: int = TRACKS_FORMAT_VERSION
+    model: str = ""
+    offline: bool | UnsetType = UNSET  # the tracks have used later frames
+    trained_on: list[str] = []  # keys of the file's scenes that the weights were trained on
+
+    def save_beside(self, path: Path) -> None:
+        """For formats with no room for it. Online tracks of unseen scenes need none."""
+        if self.trained_on or self.offline:
+            write_text(_beside(path), to_json(self))
+        else:
+            _beside(path).unlink(missing_ok=True)
+
+    @classmethod
+    def load_beside(cls, path: Path) -> "Provenance":
+        if not _beside(path).exists():
+            return cls()
+        provenance = read_json(_beside(path), cls)
+        check_version(_beside(path), provenance.format_version, TRACKS_FORMAT_VERSION)
+        return provenance
+
+
+def _beside(path: Path) -> Path:
+    return path / "provenance.json" if path.is_dir() else Path(f"{path}.provenance.json")
+
+
+class Format(Protocol):
+    """A data set's module. Tracks, like all boxes, are in the world frame."""
+
+    def read_scenes(self, source: Source, labelled: bool) -> Iterator[Scene]:
+        """Scenes with the source's detections, and with labels if asked for and present."""
+
+    def write_tracks(
+        self, path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
+    ) -> None:
+        """Write atomically. `provenance` is complete once `results` is exhausted."""
+
+    def read_tracks(
+        self, path: Path, scenes: list[Scene], source: Source
+    ) -> tuple[list[Boxes], Provenance]:
+        """The tracks of each of `scenes`."""

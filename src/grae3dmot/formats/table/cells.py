@@ -1,0 +1,168 @@
+"""A table's columns by our names, as numbers or as texts."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from grae3dmot.core.boxes import number
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.names import plain_number
+from grae3dmot.formats.settings import ReadSettings
+from grae3dmot.formats.source import REFINE_ADVICE
+from grae3dmot.formats.table import columns
+from grae3dmot.formats.table.sheet import PLAIN_NUMBER, read_sheet
+
+Role = Literal["detections", "labels", "tracks"]
+_BLANKS = ["", "nan", "na", "n/a", "#n/a", "null", "none"]
+
+
+def is_text(column: pa.ChunkedArray) -> bool:
+    return column.type in (pa.string(), pa.large_string())
+
+
+@dataclass
+class Cells:
+    path: Path
+    table: pa.Table  # under the user's names
+    lines: np.ndarray | None  # each row's line in a CSV file
+    names: dict[str, str]  # theirs for each of ours
+    units: dict[str, str]  # of the columns whose names give one
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.names
+
+    def __getitem__(self, name: str) -> pa.ChunkedArray:
+        return self.table[self.names[name]]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def others(self) -> list[str]:
+        return [name for name in self.table.column_names if name not in self.names.values()]
+
+    def set_aside(self, *names: str) -> None:
+        """These columns are of no use to us, so they are carried over like the user's others."""
+        self.names = {ours: theirs for ours, theirs in self.names.items() if ours not in names}
+
+    def place(self, row: int) -> str:
+        return f"{self.path}: " + (
+            f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        )
+
+    def refuse(self, bad: np.ndarray, cause: str) -> None:
+        if bad.any():
+            raise GraeError(f"{self.place(int(bad.argmax()))}: {cause}")
+
+    def need(self, *names: str, why: str = "") -> None:
+        if missing := [name for name in names if name not in self]:
+            raise GraeError(
+                f"{self.path}: has no column {listing(missing, 10)}{why}; "
+                f"it has {listing(map(repr, self.table.column_names), 20)}. "
+                f"If one of those is meant, give --column THEIRS={missing[0]}"
+            )
+
+    def texts(self, name: str) -> tuple[np.ndarray, list[str]]:
+        """Each row's index into the column's distinct texts, and those. Blank is ""."""
+        column = self[name]
+        if pa.types.is_floating(column.type):
+            column = pc.if_else(pc.is_nan(column), None, column)
+        try:
+            coded = column.cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
+        except pa.ArrowException:
+            raise GraeError(f"{self.path}: {name} holds {column.type}, not text") from None
+        spellings = (unicodedata.normalize("NFC", t).strip() for t in coded.dictionary.to_pylist())
+        merged, texts = number(list(map(plain_number, spellings)))
+        return merged[coded.indices.to_numpy()], texts
+
+    def numbers(self, name: str) -> np.ndarray:
+        """NaN where a cell is blank."""
+        try:
+            return _floats(self[name])
+        except pa.ArrowException:
+            column = self[name]
+        if is_text(column):
+            column = self.digits(name)
+            column = pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(_BLANKS)), None, column)
+        try:
+            return _floats(column)
+        except pa.ArrowException:
+            cells = enumerate(column.to_pylist())
+            row = next((r for r, c in cells if c and not PLAIN_NUMBER.fullmatch(str(c))), 0)
+            cell = self[name][row].as_py() if len(self) else str(column.type)
+            raise GraeError(f"{self.place(row)}: {name} is {cell!r}, not a plain number") from None
+
+    def stack(self, *names: str) -> np.ndarray:
+        return np.column_stack([self.numbers(name) for name in names])
+
+    def digits(self, name: str) -> pa.ChunkedArray:
+        """A text column's numbers with a decimal point and a plain minus."""
+        column = pc.replace_substring(pc.utf8_trim_whitespace(self[name]), "−", "-")
+        if not self.has(",", name):
+            return column
+        numeric = (other for other in columns.NUMERIC if other in self)
+        if not self.has(":", name) and any(
+            self.has(".", other) and not self.has(":", other) for other in numeric
+        ):
+            row = pc.index(pc.match_substring(column, ","), True).as_py()
+            raise GraeError(
+                f"{self.place(row)}: {name} is {column[row].as_py()!r}, but the file also has "
+                "numbers with a point; use one decimal mark and no thousands separators"
+            )
+        return pc.replace_substring(column, ",", ".")
+
+    def has(self, mark: str, name: str) -> bool:
+        return is_text(self[name]) and bool(pc.any(pc.match_substring(self[name], mark)).as_py())
+
+
+def _floats(column: pa.ChunkedArray) -> np.ndarray:
+    return pc.cast(column, pa.float64(), safe=False).to_numpy().copy()
+
+
+def read_cells(
+    path: Path, settings: ReadSettings, role: Role, may_be_tracks: bool = False
+) -> Cells:
+    renamed = columns.renaming(settings.columns)
+    table, lines = read_sheet(path, renamed)
+    header = [_spelled(name) for name in table.column_names]
+    if twice := [name for name, count in Counter(header).items() if count > 1]:
+        raise GraeError(f"{path}: has more than one column named {twice[0]!r}")
+    # Only an id that is called just so, or by --column, marks detections as another tracker's.
+    has_ids = "track_id" in (*header, *map(columns.key, renamed.values()))
+    if role == "detections" and "track_id" in header and not may_be_tracks:
+        raise GraeError(
+            f"{path}: has a track_id column, so it holds tracks or labels, not detections. "
+            f"Remove or rename that column to track its boxes; {REFINE_ADVICE}"
+        )
+    if role == "tracks" and "track_id" in header:  # a --column for the ids is about the labels
+        renamed = {k: ours for k, ours in renamed.items() if columns.key(ours) != "track_id"}
+    found = columns.identify(header, renamed)
+    if not (may_be_tracks and has_ids):
+        found.pop({"detections": "track_id", "labels": "score"}.get(role, ""), None)
+    cells = Cells(path, table.rename_columns(header), lines, {}, {})
+    for ours, fits in found.items():
+        if len(fits) > 1:
+            raise GraeError(
+                f"{path}: any of {listing(repr(name) for name, _ in fits)} could be the {ours}; "
+                f"choose with --column {fits[0][0]}={ours}"
+            )
+        cells.names[ours], column = fits[0]
+        if column.unit:
+            cells.units[ours] = column.unit
+    if role == "detections":  # labels and tracks share the options, and may each lack a column
+        for theirs, ours in settings.columns.items():
+            meant = columns.meaning(ours, {})
+            if meant and meant.ours != "track_id":
+                cells.need(meant.ours, why=f", and none named {theirs!r}")
+    return cells
+
+
+def _spelled(name: str) -> str:
+    """Our own names lose their capitals and spaces, so that programs can rely on them."""
+    return columns.key(name) if columns.key(name) in columns.KNOWN else name.strip()

@@ -1,0 +1,240 @@
+"""Mistakes that a whole table's numbers give away, each with the option that fixes it."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from grae3dmot.core import plausibility
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.names import canonical_class
+from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import as_complex, to_ego, wrap, yaw_of
+from grae3dmot.formats.table.cells import Cells
+from grae3dmot.formats.table.habits import Habits
+from grae3dmot.formats.table.times import Times
+
+log = logging.getLogger(__name__)
+_SAMPLES = 300  # boxes of a table that are followed from frame to frame
+
+
+def refuse_first(cells: Cells, causes: Iterable[str]) -> None:
+    for cause in causes:
+        raise GraeError(f"{cells.path}: {cause}. If the numbers are right, give --no-check-units")
+
+
+def warn_of_restarts(cells: Cells, times: Times) -> None:
+    """Only a warning, since a file that is sorted by sensor or by object looks the same."""
+    restarts = np.flatnonzero(np.diff(times.microseconds) < 0)
+    if not 0 < len(restarts) < len(cells) / 10:
+        return
+    for name in cells.others:
+        values = cells.table[name].to_pylist()
+        changes = [row for row, (one, next_) in enumerate(pairwise(values)) if one != next_]
+        if changes == restarts.tolist():
+            log.warning(
+                "%s: time starts again wherever %r changes, yet all rows are read as one "
+                "sequence. If that column names sequences, give --column %s=sequence",
+                *(cells.path, name, name),
+            )
+            return
+
+
+def box_mistakes(boxes: Boxes, class_names: list[str], habits: Habits) -> Iterator[str]:
+    """For boxes in metres and radians, z up, that no pose has moved yet."""
+    sound = np.isfinite(boxes.geometry).all(1) & (boxes.geometry[:, 3:6] > 0).all(1)
+    boxes = boxes[sound & (boxes.classes >= 0)]  # the others are reported by their line
+    if not len(boxes := boxes[plausibility.telling(boxes.scores)]):
+        return
+    geometry, usual = boxes.geometry, np.median(boxes.geometry[:, 3:6], axis=0)
+    size = "boxes are typically {:.3g} × {:.3g} × {:.3g} m".format(*usual)
+    is_car = np.array([canonical_class(name) == "car" for name in class_names])
+    length, width, height = geometry[is_car[boxes.classes], 3:6].T
+    if plausibility.too_large(geometry):
+        unit = "mm" if usual.min() > 400 else "cm"
+        yield (
+            f"{size}; for centimetres or millimetres give --length-unit {unit}, "
+            f"or --size-unit {unit} if only the sizes are"
+        )
+    if usual.max() < 0.06 and habits.scales["length"] < 1:
+        yield f"{size}; --length-unit and --size-unit apply to every file of a command"
+    if plausibility.most((length > 10) & (width > 4.5) & (height > 3.8)):
+        yield "most cars are over 10 × 4.5 × 3.8 m; for feet give --length-unit ft"
+    if plausibility.most(width > 1.5 * length, 0.9):
+        names = habits.names
+        yield (
+            "cars are wider than long, but length is along the heading; swap the two with "
+            f"--column {names['length']}=width --column {names['width']}=length"
+        )
+    if plausibility.in_degrees(geometry[:, 6]):
+        yield f"yaw reaches {abs(geometry[:, 6]).max():.0f}; for degrees give --angle-unit deg"
+    if plausibility.in_camera_axes(geometry):
+        yield (
+            "read with a camera's axes, the boxes are spread in height; --axes applies to every "
+            "file of a command"
+            if habits.camera
+            else "the boxes spread along z and hardly along y, so z is a depth; for a camera's "
+            "axes (x right, y down, z forward) give --axes camera"
+        )
+
+
+def time_mistakes(scenes: list[Scene], times: Times) -> Iterator[str]:
+    steps = np.concatenate([np.diff(scene.times_s) for scene in scenes])
+    if not times.assumed or len(steps) < 2:
+        return
+    usual = np.quantile(steps, 0.25)
+    if usual >= 5:
+        yield (
+            f"frames are {usual:g} s apart; give --time-unit ms, us or ns, --frame-rate for "
+            "frame numbers, or --time-unit s if they are seconds"
+        )
+    since_1970 = times.microseconds.min() > 1e14
+    if times.whole and len(steps) > 2 and not since_1970:
+        yield (
+            "the timestamps are ambiguous: whole numbers may be frame numbers or times. "
+            "Give --frame-rate for frame numbers, or --time-unit s, ms, us or ns"
+        )
+
+
+def heap_mistakes(scenes: list[Scene], habits: Habits) -> Iterator[str]:
+    """Places in metres that are read as centimetres put all of a frame's boxes on one spot."""
+    if habits.scales["x"] > 0.01:
+        return
+    heaped = []
+    for scene in scenes:
+        boxes = scene.detections[plausibility.telling(scene.detections.scores)]
+        full = (own for own in boxes.by_frame(min(len(scene), _SAMPLES)) if len(own) >= 3)
+        heaped += [np.ptp(own.xy, axis=0).max() < np.median(own.geometry[:, 3]) / 2 for own in full]
+    if plausibility.most(np.array(heaped, bool)):
+        yield (
+            "each frame's boxes lie on one spot; if only the sizes are in centimetres or "
+            "millimetres, give --size-unit in place of --length-unit"
+        )
+
+
+def sweep_mistakes(scenes: list[Scene]) -> Iterator[str]:
+    """With a time for each box, an object is absent from the next "frame" but back soon after."""
+    back = skipped = 0
+    for scene in scenes:
+        times, boxes = scene.times_s, scene.detections
+        if len(scene) < 4 or np.quantile(np.diff(times), 0.25) > 0.06:
+            continue
+        xy = as_complex(boxes.geometry)
+        for row in sample(boxes, len(scenes)):
+            frame = boxes.frames[row]
+            stop = np.searchsorted(times, times[frame] + 0.6)
+            later = slice(*np.searchsorted(boxes.frames, (frame + 1, stop)))
+            seconds = times[boxes.frames[later]] - times[frame]
+            near = abs(xy[later] - xy[row]) < 1 + np.minimum(60 * seconds, 4)
+            back += near.any()
+            skipped += near.any() and boxes.frames[later][near.argmax()] > frame + 1
+    if skipped >= 6 and skipped > 0.6 * back:
+        yield (
+            "each box seems to have its own time, so no timestamp holds a whole frame; add a "
+            "frame column that numbers the frames, or name yours with --column THEIRS=frame"
+        )
+
+
+def heading_mistakes(scenes: list[Scene], yaws: np.ndarray) -> Iterator[str]:
+    """On a straight road, degrees stay small. As radians, they make long boxes spin.
+
+    `yaws` holds the yaw of each of the table's rows, before any pose has turned it.
+    """
+    if not plausibility.most(abs(yaws) > 2 * np.pi + 0.1, 0.01):
+        return
+    turns = []
+    for boxes in (scene.detections for scene in scenes):
+        long = boxes[boxes.geometry[:, 3] > 1.8 * boxes.geometry[:, 4]]
+        now = long[sample(long, len(scenes))]
+        after = nearest(as_complex(now.geometry), now.frames + 1, long, 1.5)
+        turns.append(yaws[long.sources[after[after >= 0]]] - yaws[now.sources[after >= 0]])
+    turn = np.concatenate(turns)
+    if len(turn) >= 20 and plausibility.most(abs(wrap(turn, np.pi)) > 0.3, 0.55):
+        yield "as radians, the yaw jumps from frame to frame; for degrees give --angle-unit deg"
+
+
+def ego_mistakes(
+    scenes: list[Scene], habits: Habits, yaws: list[np.ndarray], detected: bool
+) -> Iterator[str]:
+    """`yaws` holds each scene's ego_yaw as given, unless the poses are quaternions."""
+    if any(map(_turns_in_degrees, scenes, yaws)):
+        yield (
+            "the ego's yaw does not fit its path as radians; for degrees give --ego-angle-unit "
+            "deg, or --angle-unit deg if the boxes' yaw is in degrees too"
+        )
+    boxes = Boxes.concatenate([scene.detections for scene in scenes])
+    rows = plausibility.telling(boxes.scores)
+    ego = np.concatenate([_poses(scene)[scene.detections.frames, :2, 3] for scene in scenes])[rows]
+    if not habits.in_ego_frame:
+        # Scores need no more than that tracks and labels share a frame.
+        if detected and plausibility.around(boxes.xy[rows], np.zeros(2), ego):
+            yield "the boxes lie around zero and far from the ego; leave out --box-frame world"
+        return
+    local = [to_ego(scene.detections, _poses(scene)) for scene in scenes]
+    xy = np.concatenate([part.xy for part in local])[rows]
+    if plausibility.around(xy, ego, np.zeros(2)) or _dragged_sideways(scenes, local):
+        yield (
+            "the boxes seem to be in the world frame, but beside the ego's columns they are taken "
+            "to be in the ego's; give --box-frame world"
+        )
+
+
+def _turns_in_degrees(scene: Scene, yaw: np.ndarray) -> bool:
+    """A yaw beyond one turn that spins wildly, or that follows the path only as degrees."""
+    if len(yaw) < 2 or not 2 * np.pi + 0.1 < abs(yaw).max() <= 720:
+        return False
+    if plausibility.most(abs(wrap(np.diff(yaw))) > 3 * np.diff(scene.times_s), 0.2):
+        return True
+    travel = np.diff(as_complex(_poses(scene)[:, :2, 3]))
+    if (distance := abs(travel).sum()) < 2:
+        return False
+    as_radians, as_degrees = (
+        abs((travel * np.exp(-1j * angle[1:])).real).sum() / distance
+        for angle in (yaw, np.radians(yaw))
+    )
+    return bool(as_degrees > 0.98 and 1 - as_radians > 0.01 + 4 * (1 - as_degrees))
+
+
+def _dragged_sideways(scenes: list[Scene], local: list[Boxes]) -> bool:
+    """World boxes near the origin: their numbers stand still, so the pose drags them along.
+
+    A convoy's numbers stand still too, but its cars then move along their own heading.
+    """
+    dragged = still = 0
+    for scene, given in zip(scenes, local, strict=True):
+        if len(given) < 2 * len(scene):
+            continue
+        poses, times, rows = _poses(scene), scene.times_s, sample(given, len(scenes))
+        later = np.searchsorted(times, times[given.frames[rows]] + 0.4).clip(max=len(scene) - 1)
+        xy, world = as_complex(given.geometry[rows]), scene.detections.geometry[rows]
+        moved = as_complex(poses[later, :2, 3]) + xy * np.exp(1j * yaw_of(poses[later]))
+        step = (moved - as_complex(world)) * np.exp(-1j * world[:, 6])
+        sideways = (abs(step.imag) > 1) & (abs(step.imag) > abs(step.real) / 2)
+        dragged += sideways.sum()
+        stays = nearest(xy, later, given, np.minimum(abs(step.imag) / 4, 0.7)) >= 0
+        still += (sideways & stays).sum()
+    return still >= 10 and still > 0.5 * dragged
+
+
+def sample(boxes: Boxes, scene_count: int) -> np.ndarray:
+    """A scene's share of a few telling rows. Chance keeps them from falling on one object."""
+    rows = np.arange(len(boxes))[plausibility.telling(boxes.scores)]
+    return np.random.default_rng(0).permutation(rows)[: _SAMPLES // scene_count + 1]
+
+
+def nearest(
+    xy: np.ndarray, frames: np.ndarray, boxes: Boxes, within_m: np.ndarray | float
+) -> np.ndarray:
+    """The row of the closest of `boxes` in each point's frame; -1 if none is near enough."""
+    centres, rows = as_complex(boxes.geometry), np.full(len(xy), -1)
+    for index, (start, stop) in enumerate(np.searchsorted(boxes.frames, (frames, frames + 1)).T):
+        if stop > start:
+            rows[index] = start + abs(centres[start:stop] - xy[index]).argmin()
+    return np.where(abs(np.append(centres, np.inf)[rows] - xy) < within_m, rows, -1)
+
+
+def _poses(scene: Scene) -> np.ndarray:
+    assert scene.poses is not None
+    return scene.poses

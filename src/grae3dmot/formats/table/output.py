@@ -1,0 +1,126 @@
+"""Tracks as a table, with the user's own columns, names and units."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.details import DetailedBoxes
+from grae3dmot.core.io.files import atomic
+from grae3dmot.core.scene import Scene
+from grae3dmot.core.spatial.geometry import to_ego
+from grae3dmot.core.spatial.search import latest_marked
+from grae3dmot.formats.source import Provenance
+from grae3dmot.formats.table.cells import is_text
+from grae3dmot.formats.table.columns import BOX, EGO, TIME
+from grae3dmot.formats.table.csv_writer import write_csv
+from grae3dmot.formats.table.habits import Habits
+
+
+def write_tracks(
+    path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
+) -> None:
+    parts, names = [], {}
+    for scene, tracks in results:
+        parts.append(_table(scene, tracks))
+        names = scene.meta["habits"]["names"]
+    table = pa.concat_tables(parts)
+    write_table(path, _typed(table, names) if _is_parquet(path) else table)
+    provenance.save_beside(path)
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        if _is_parquet(path):
+            import pyarrow.parquet as pq  # slow to import, and most runs don't need it
+
+            pq.write_table(table, file)
+        else:
+            write_csv(file, table, "\t" if path.suffix.lower() == ".tsv" else ",")
+
+
+def box_columns(boxes: Boxes) -> dict[str, np.ndarray]:
+    values = _rounded(np.column_stack([boxes.scores, boxes.geometry, boxes.velocities]))
+    return dict(zip(("score", *BOX, "vx", "vy"), values.T, strict=True))
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """To well below any sensor's noise. Adding zero turns −0.0 into 0.0."""
+    return values.round(6) + 0
+
+
+def _table(scene: Scene, tracks: Boxes) -> pa.Table:
+    rows = pa.ipc.open_stream(pa.py_buffer(scene.extras["rows"])).read_all()
+    habits = Habits(**scene.meta["habits"])
+    names = habits.names
+    if scene.poses is not None and habits.in_ego_frame:
+        tracks = to_ego(tracks, scene.poses)
+    first_rows = pa.array(scene.extras["first_rows"][tracks.frames])
+    detected = pa.array(tracks.sources, mask=tracks.sources < 0)
+
+    def of_frame(*wanted: str) -> dict[str, pa.ChunkedArray]:
+        return {
+            name: _trimmed(rows[names[name]].take(first_rows)) for name in wanted if name in names
+        }
+
+    details = habits.details(tracks) if isinstance(tracks, DetailedBoxes) else {}
+    ours = {
+        **of_frame("sequence", *TIME),
+        "track_id": tracks.ids,
+        "class": _trimmed(rows[names["class"]].take(_class_rows(scene.detections, tracks))),
+        "score": _rounded(tracks.scores),
+        **{name: _rounded(values) for name, values in habits.columns(tracks).items()},
+        "predicted": tracks.sources < 0,
+        **{name: _rounded(values) for name, values in details.items()},
+        **of_frame(*EGO),
+    }
+    others = [name for name in rows.column_names if name not in names.values()]
+    # The score is the track's probability, whatever the detector's was called and measured.
+    titles = names if "score" in others else names | {"score": "score"}
+    columns = {titles.get(n) or _unused(n, rows.column_names): values for n, values in ours.items()}
+    return pa.table(columns | {name: rows[name].take(detected) for name in others})
+
+
+def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_trim_whitespace(column) if is_text(column) else column
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    """A name for a column that we add."""
+    return _unused(f"track_{name}", taken) if name in taken else name
+
+
+def _class_rows(detections: Boxes, tracks: Boxes) -> np.ndarray:
+    """For each track row, an input row that spells its class.
+
+    --class-map can give one class several spellings, so the track's latest detection of that
+    class comes before any other.
+    """
+    if not len(tracks):
+        return np.zeros(0, np.int64)
+    any_row = np.zeros(detections.classes.max() + 1, np.int64)
+    any_row[detections.classes] = detections.sources
+    class_of_row = np.full(detections.sources.max() + 2, -1)  # the last is for source -1
+    class_of_row[detections.sources] = detections.classes
+    spells = class_of_row[tracks.sources] == tracks.classes
+    last = latest_marked(tracks.with_(ids=tracks.ids * len(any_row) + tracks.classes), spells)
+    return np.where(last >= 0, tracks.sources[last], any_row[tracks.classes])
+
+
+def _typed(table: pa.Table, names: dict[str, str]) -> pa.Table:
+    """Times and poses that came from a CSV file are still text. Dates stay as they came."""
+    for name in (name for name in (*TIME, *EGO) if name in names):
+        if is_text(column := table[names[name]]):
+            whole = name in TIME and pc.all(pc.utf8_is_decimal(column)).as_py()
+            with suppress(pa.ArrowInvalid):
+                column = column.cast(pa.int64() if whole else pa.float64())
+            table = table.set_column(table.column_names.index(names[name]), names[name], column)
+    return table

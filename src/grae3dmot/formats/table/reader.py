@@ -1,0 +1,180 @@
+"""One table of detections, labels or tracks, as scenes."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from grae3dmot.core.boxes import Boxes, check_boxes, check_frames, is_weak, without_weak_broken
+from grae3dmot.core.names import fold
+from grae3dmot.core.scene import Scene, check_times
+from grae3dmot.core.spatial.geometry import to_world
+from grae3dmot.formats.profiles import is_bag
+from grae3dmot.formats.source import Source
+from grae3dmot.formats.table import checks
+from grae3dmot.formats.table.cells import Cells, Role, read_cells
+from grae3dmot.formats.table.columns import key
+from grae3dmot.formats.table.habits import Habits
+from grae3dmot.formats.table.times import Times, frames_of, read_times
+
+
+@dataclass
+class Table:
+    cells: Cells
+    habits: Habits
+    classes: list[str]
+    id_names: list[str]
+    scenes: dict[str, Scene]  # with the table's boxes as their detections
+    rows: dict[str, np.ndarray]  # of each scene
+
+
+def read_table(path: Path, source: Source, role: Role) -> Table:
+    if is_bag(path):  # so that a bag and a table can be scored against each other
+        from grae3dmot.formats.ros.scenes import as_table
+
+        return as_table(path, source, role)
+    settings = source.settings
+    cells = read_cells(path, settings, role, source.may_be_tracks and role == "detections")
+    times = read_times(cells, settings)
+    sequences = _sequences(cells, times)
+    habits = Habits.of(cells, settings)
+    table = Table(cells, habits, [], [], {}, sequences)
+    boxes, broken = _boxes(table, source, role)
+    poses = habits.poses(cells)
+    frames, kept = np.zeros(len(cells), np.int64), np.full(len(cells), -1)
+    kept[boxes.sources] = np.arange(len(boxes))
+    for name, rows in sequences.items():
+        own_times = times.microseconds[rows]
+        numbers = None if times.numbers is None else times.numbers[rows]
+        first, frames[rows] = frames_of(own_times, numbers) if len(rows) else (rows, rows)
+        own = boxes[kept[rows][kept[rows] >= 0]]
+        own = own.with_(frames=frames[own.sources]).in_frame_order()
+        check_frames(own, lambda row, own=own: cells.place(own.sources[row]))  # type: ignore[misc]
+        scene = Scene(name, _key(name, own), name, table.classes, own_times[first], detections=own)
+        scene.extras["first_rows"] = rows[first]
+        if numbers is not None:
+            scene.extras["frame_numbers"] = numbers[first]
+        scene.meta["broken"] = int(broken[rows].sum())
+        if poses is not None:
+            scene.poses = poses[rows[first]]
+            _check_poses_agree(cells, poses, rows, own_times)
+            if habits.in_ego_frame:  # by each row's own pose, since its time may be its own too
+                moved = to_world(own.with_(frames=own.sources), poses)
+                scene.detections = moved.with_(frames=own.frames)
+        table.scenes[name] = scene
+    _check_scenes(table, boxes, times, role, settings.check_units)
+    return table
+
+
+def _key(name: str, boxes: Boxes) -> str:
+    """Names and times repeat between a user's files, so the boxes tell one scene from another."""
+    digest = hashlib.sha256(np.sort(boxes.geometry.round(2) + 0.0, axis=None).tobytes())
+    return f"table/{name}/{digest.hexdigest()[:16]}"
+
+
+def _sequences(cells: Cells, times: Times) -> dict[str, np.ndarray]:
+    """The rows of each sequence, by rising name."""
+    if "sequence" not in cells or not len(cells):
+        checks.warn_of_restarts(cells, times)
+        return {"": np.arange(len(cells))}
+    codes, names = cells.texts("sequence")
+    if fold(cells.names["sequence"]) == "seq" and len(names) >= len(np.unique(times.microseconds)):
+        cells.set_aside("sequence")  # ROS counts its messages in a column of this name
+        return {"": np.arange(len(cells))}
+    if len(names) > 1 and "" in names:
+        cells.refuse(codes == names.index(""), "the sequence is blank")
+    spelled: dict[str, str] = {}
+    for index, name in enumerate(names):
+        if (other := spelled.setdefault(fold(name).rstrip("."), name)) != name:
+            cause = f"sequence {name!r} is almost {other!r}; spell them alike, or rename one"
+            cells.refuse(codes == index, cause)
+    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return dict(sorted(zip(names, rows, strict=True), key=lambda item: item[0]))
+
+
+def _boxes(table: Table, source: Source, role: Role) -> tuple[Boxes, np.ndarray]:
+    """The sound boxes, and a mask of the rows left out as broken. Fills in the table's names."""
+    cells, habits = table.cells, table.habits
+    if role != "detections":
+        cells.need("track_id", why=f", so it cannot hold {role}")
+    elif "track_id" not in cells:
+        cells.need("score")
+    given, spellings = cells.texts("class")
+    mapped = [source.settings.class_name(name) for name in spellings]
+    table.classes = sorted(set(mapped) - {""})
+    indices = {name: index for index, name in enumerate(table.classes)}
+    kinds = np.array([indices.get(name, -1) for name in mapped], np.int64)[given]
+    scores = cells.numbers("score") if "score" in cells else np.ones(len(cells))
+    if role == "detections" and "score" in cells:
+        scores = source.probabilities(scores)
+    boxes = Boxes.of(habits.geometry(cells), kinds, scores, habits.velocities(cells))
+    if source.settings.check_units:  # first, since millimetres would pass for broken boxes
+        checks.refuse_first(cells, checks.box_mistakes(boxes, table.classes, habits))
+
+    # A row with a time but no box marks a frame in which nothing was seen.
+    real = (kinds >= 0) | ~np.isnan(boxes.geometry).all(1)
+    excused = is_weak(scores) & (role == "detections")
+    cells.refuse(real & (kinds < 0) & ~excused, "the class is blank")
+    if role != "detections":
+        boxes.ids, table.id_names = cells.texts("track_id")
+        if "" in table.id_names:
+            cells.refuse(real & (boxes.ids == table.id_names.index("")), "the track_id is blank")
+    elif "track_id" in cells:
+        boxes.ids, are_predicted = _given_tracks(cells)
+        real[are_predicted], kinds[are_predicted] = False, -1
+    rows = np.flatnonzero(kinds >= 0)
+    boxes = boxes[rows]
+    if role == "detections":
+        boxes, _ = without_weak_broken(boxes, lambda row: cells.place(rows[row]))
+    else:
+        check_boxes(boxes, lambda row: cells.place(rows[row]), any_score=True)
+    real[boxes.sources] = False
+    return boxes, real
+
+
+def _given_tracks(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's id or -1, and whether its tracker has marked it as no detection."""
+    codes, names = cells.texts("track_id")
+    ids = np.where(np.isin(names, ["", "-1"])[codes], -1, codes)
+    marked = {key(name): name for name in cells.others}
+    if "predicted" not in marked:
+        return ids, np.zeros(len(cells), bool)
+    codes, marks = replace(cells, names=marked).texts("predicted")
+    return ids, np.isin(list(map(fold, marks)), ["true", "1"])[codes]
+
+
+def _check_poses_agree(
+    cells: Cells, poses: np.ndarray, rows: np.ndarray, times: np.ndarray
+) -> None:
+    _, first, moments = np.unique(times, True, True)
+    own, differs = poses[rows], np.zeros(len(cells), bool)
+    differs[rows] = (abs(own - own[first[moments]]) > 1e-3).any((1, 2))
+    cells.refuse(differs, "the ego pose differs from another at this timestamp")
+
+
+def _check_scenes(table: Table, boxes: Boxes, times: Times, role: Role, check_units: bool) -> None:
+    cells, habits, scenes = table.cells, table.habits, list(table.scenes.values())
+    # Labels and tracks may well be few and far between, and times play no part in matching them.
+    if check_units and role == "detections":
+        checks.refuse_first(cells, checks.time_mistakes(scenes, times))
+    for scene in scenes:
+        check_times(
+            scene.timestamps_us,
+            f"{cells.path}: sequence '{scene.name}'" if scene.name else str(cells.path),
+            steps=check_units and role != "tracks",
+            advice=". Check --time-unit, or add a frame column if each box has its own time",
+        )
+    if not check_units:
+        return
+    checks.refuse_first(cells, checks.heap_mistakes(scenes, habits))
+    checks.refuse_first(cells, checks.sweep_mistakes(scenes))
+    by_row = np.zeros(len(cells))
+    by_row[boxes.sources] = boxes.geometry[:, 6]
+    checks.refuse_first(cells, checks.heading_mistakes(scenes, by_row))
+    if "ego_x" in cells:
+        yaws = []
+        if "ego_qw" not in cells:
+            given = habits.scaled(cells, "ego_yaw")[:, 0] * (-1 if habits.camera else 1)
+            yaws = [given[scene.extras["first_rows"]] for scene in scenes]
+        checks.refuse_first(cells, checks.ego_mistakes(scenes, habits, yaws, role == "detections"))

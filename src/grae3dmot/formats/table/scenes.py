@@ -1,0 +1,112 @@
+"""Tables of detections, labels and tracks as the scenes and boxes that the rest works on."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.scene import Scene
+from grae3dmot.formats.source import Provenance, Source
+from grae3dmot.formats.table.cells import is_text
+from grae3dmot.formats.table.columns import EGO, TIME, key
+from grae3dmot.formats.table.pairing import on_labelled_frames, paired_classes, partners, poses_at
+from grae3dmot.formats.table.reader import Table, read_table
+
+log = logging.getLogger(__name__)
+_ABOUT_A_TRACK = re.compile(r"predicted|given_track_id|age_s|hits|unseen_s|yaw_rate|cov_v?\w_v?\w")
+
+
+def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
+    """With labels, a scene has the labels' classes, and the frames that they speak for."""
+    if source.detections is not None and not labelled:
+        yield from _with_rows(read_table(source.detections, source, "detections"))
+        return
+    labels = read_table(_label_file(source), source, "labels")
+    scenes = list(labels.scenes.values())
+    for scene in scenes:
+        scene.labels, scene.label_names = scene.detections, labels.id_names
+        scene.detections = Boxes.of()
+    if source.detections is not None:
+        _add_detections(read_table(source.detections, source, "detections"), scenes, source)
+    yield from scenes
+
+
+def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[Boxes], Provenance]:
+    """Each scene gains the frames and classes in which only the tracks have rows."""
+    table, provenance = read_table(path, source, "tracks"), Provenance.load_beside(path)
+    tracks = on_labelled_frames(table, scenes, source.settings)
+    names = paired_classes(table.classes, scenes[0].class_names)
+    if unlabelled := sorted(set(names) - set(scenes[0].class_names)):
+        log.warning(
+            "%s: no label has class %s, so those rows count as false. "
+            "If the labels call it something else, give --class-map",
+            *(path, listing(unlabelled)),
+        )
+    for scene in scenes:
+        scene.class_names = scene.class_names + unlabelled
+        scene.meta["track_names"] = table.id_names
+    seen = {one.rpartition("/")[0].removeprefix("table/") for one in provenance.trained_on}
+    keys = {scene.name: scene.key for scene in scenes}
+    provenance.trained_on = [
+        keys[name] for name, other in partners(table, scenes).items() if {name, other.name} & seen
+    ]
+    return [_renumbered(boxes, names, scenes[0].class_names) for boxes in tracks], provenance
+
+
+def _label_file(source: Source) -> Path:
+    if source.labels is not None:
+        return source.labels
+    if source.root is None:
+        raise GraeError("this needs --labels: a table of the true boxes with a track_id, or a bag")
+    root, split = source.root_and_split("a table")
+    parquet = root / f"{split}.parquet"
+    return parquet if parquet.exists() else root / f"{split}.csv"
+
+
+def _add_detections(table: Table, scenes: list[Scene], source: Source) -> None:
+    found, own = on_labelled_frames(table, scenes, source.settings), partners(table, scenes)
+    names = paired_classes(table.classes, scenes[0].class_names)
+    if unlabelled := sorted(set(names) - set(scenes[0].class_names)):
+        log.warning("%s: no label has class %s; left out", table.cells.path, listing(unlabelled))
+    for scene, boxes in zip(scenes, found, strict=True):
+        scene.detections = _renumbered(boxes, names, scene.class_names)
+        if (other := own.get(scene.name)) is not None:
+            scene.key, scene.meta["broken"] = other.key, other.meta["broken"]
+            if scene.poses is None:
+                scene.poses = poses_at(scene.timestamps_us, other)
+
+
+def _renumbered(boxes: Boxes, names: list[str], wanted: list[str]) -> Boxes:
+    """The boxes whose class is in `wanted`, with its index there."""
+    indices = np.array([wanted.index(n) if n in wanted else -1 for n in names], np.int64)
+    boxes = boxes.with_(classes=indices[boxes.classes])
+    return boxes[boxes.classes >= 0]
+
+
+def _with_rows(table: Table) -> Iterator[Scene]:
+    """Each scene with its own rows and the file's habits, which its tracks are written in."""
+    cells, given = table.cells, table.cells.table
+    for name in (*TIME, *EGO):
+        # As text, since nanoseconds don't fit a double.
+        if name in cells and is_text(cells[name]):
+            index = given.column_names.index(cells.names[name])
+            given = given.set_column(index, cells.names[name], cells.digits(name))
+    if "track_id" in cells:  # what its tracker said beyond the ids does not hold for the new tracks
+        stale = [name for name in cells.others if _ABOUT_A_TRACK.fullmatch(key(name))]
+        given = given.drop_columns(stale).append_column("given_track_id", cells["track_id"])
+    given = given.combine_chunks()
+    for name, scene in table.scenes.items():
+        rows, sink = table.rows[name], pa.BufferOutputStream()
+        scene.detections.sources = np.searchsorted(rows, scene.detections.sources)
+        scene.extras["first_rows"] = np.searchsorted(rows, scene.extras["first_rows"])
+        with pa.ipc.new_stream(sink, given.schema) as writer:
+            writer.write_table(given.take(rows))
+        scene.extras["rows"] = np.frombuffer(sink.getvalue(), np.uint8)
+        scene.meta["habits"] = asdict(table.habits)
+        yield scene

@@ -1,0 +1,1 @@
+"""The work behind each command, callable from Python: whole files in, and files or scores out."""

@@ -1,0 +1,164 @@
+"""Finding the files that folders and patterns stand for. Each holds a drive, or several."""
+
+import glob
+import logging
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.io.files import real_path
+from grae3dmot.core.io.outputs import head
+from grae3dmot.formats.profiles import PROFILES, dataset_of, is_bag, scored_as
+
+log = logging.getLogger(__name__)
+RECORDS = ".grae"  # what a folder of our outputs remembers, and is known by
+_NEED_ROOT = ("nuscenes", "kitti")
+_ONLY_IF_NAMED = (*_NEED_ROOT, "waymo")  # a .bin or .pkl in a folder may be anything
+_NO_DRIVE = re.compile(r"\..*|~\$.*|(readme|licen[cs]e)\b.*|.*\.provenance\.json", re.IGNORECASE)
+_WILDCARD = re.compile(r"[*?[]")
+
+
+@dataclass
+class Drives:
+    dataset: str
+    paths: dict[Path, Path]  # by their names below the folder that holds them all
+
+
+def are_many(given: Sequence[Path], dataset: str | None, has_root: bool) -> bool:
+    """Whether the arguments stand for any number of files, and not for one input."""
+    first, *others = given
+    if others or _is_pattern(first):
+        return True
+    return _is_folder(first) and not has_root and dataset not in _NEED_ROOT
+
+
+def are_scored_as_many(
+    tracks: Sequence[Path], labels: Path | None, dataset: str | None, has_root: bool
+) -> bool:
+    """Whether each table of tracks has its own table of labels. Many tracks without are refused."""
+    # Waymo's labels may be a folder too.
+    are_tables = scored_as(dataset or "table") == "table" and tracks[0].suffix != ".bin"
+    if labels and are_tables and are_many([labels], None, has_root):
+        return True
+    if are_many(tracks, dataset, has_root):
+        raise GraeError(
+            f"{listing(tracks, 3)}: many tables need a folder of tables as --labels, "
+            "and KITTI's results need --root and --split"
+        )
+    return False
+
+
+def find_drives(
+    given: Sequence[Path],
+    dataset: str | None,
+    columns: Mapping[str, str],
+    output: Path | None = None,
+) -> Drives:
+    """`columns` are those of --column. With an `output`, no earlier output counts as a drive."""
+    if dataset is not None and dataset_of(Path(), dataset) in _NEED_ROOT:
+        raise GraeError(f"{dataset} is read as one data set; give one file or folder")
+    search, homes = _Search(given, dataset, columns, output), []
+    for argument in given:
+        known = len(search.found)
+        home = argument if _is_folder(argument) else argument.parent
+        if _is_pattern(argument):
+            home = Path(*takewhile(lambda part: not _WILDCARD.search(part), argument.parts))
+            if not (matches := sorted(glob.glob(str(argument), recursive=True))):  # noqa: PTH207
+                raise GraeError(f"{argument}: no file matches this pattern")
+        elif not os.path.lexists(argument):
+            raise GraeError(f"{argument}: no such file or folder")
+        else:
+            matches = [str(argument)]
+        for match in matches:
+            search.add(Path(match), is_named=True)
+        homes += [_plain(home)] * (len(search.found) > known)
+    kinds = sorted(set(search.found.values()))
+    if not kinds:
+        raise GraeError(
+            f"{listing(given, 3)}: found no table or bag there. KITTI's files need --root and "
+            "--split, and Waymo's need --dataset waymo"
+        )
+    if len(kinds) > 1:
+        raise GraeError(f"{listing(given, 3)}: has files of {listing(kinds)}; give --dataset")
+    top = os.path.commonpath(homes)
+    paths = {_plain(path).relative_to(top): path for path in search.found}
+    for path in filter(lambda path: _plain(path).is_relative_to(top), search.texts):
+        if output and (output / (name := _plain(path).relative_to(top))).exists():
+            paths[name] = path  # it was a table once, so it has gone bad
+    if texts := sorted(set(search.texts) - set(paths.values())):
+        log.warning("left out, since they have no table's header: %s", listing(texts))
+    return Drives(kinds[0], paths)
+
+
+class _Search:
+    def __init__(
+        self,
+        given: Sequence[Path],
+        dataset: str | None,
+        columns: Mapping[str, str],
+        output: Path | None,
+    ) -> None:
+        self._given, self._dataset, self._columns = list(given), dataset, columns
+        self._output = output and real_path(output)
+        self.found: dict[Path, str] = {}  # with their formats
+        self.texts: list[Path] = []
+
+    def add(self, path: Path, is_named: bool = False, above: tuple[Path, ...] = ()) -> None:
+        is_skipped = _NO_DRIVE.fullmatch(path.name) and not (is_named and path.is_dir())
+        if is_skipped or self._is_output(path):
+            return
+        if not _is_folder(path):
+            if kind := self._kind(path, is_named):
+                self.found[path] = kind
+        elif not any(folder.is_relative_to(real_path(path)) for folder in above):  # a loop of links
+            for entry in sorted(path.iterdir()):
+                self.add(entry, above=(*above, real_path(path)))
+
+    def _is_output(self, path: Path) -> bool:
+        """Whether it lies in this run's output folder, or is that of any run.
+
+        What is the only argument is meant, though.
+        """
+        if (output := self._output) is None or self._given == [path]:
+            return False
+        is_inside = (output / RECORDS).is_dir() and real_path(path).is_relative_to(output)
+        return is_inside or (path / RECORDS).is_dir()
+
+    def _kind(self, path: Path, is_named: bool) -> str | None:
+        suffix = path.suffix.lower() or None
+        by_suffix = (name for name, profile in PROFILES.items() if suffix in profile.suffixes)
+        kind = "ros" if is_bag(path) else next(by_suffix, "")
+        if self._dataset is None and kind in _ONLY_IF_NAMED:
+            return None
+        if self._dataset not in (None, kind):
+            return self._dataset if is_named and not kind else None
+        if path.suffix.lower() == ".txt" and path.is_file() and not self._has_header(path):
+            self.texts.append(path)
+            return None
+        return kind
+
+    def _has_header(self, path: Path) -> bool:
+        from grae3dmot.formats.table.columns import BOX, meaning, renaming
+
+        renamed = renaming(self._columns)
+        lines = head(path, 2**16).decode("utf-8-sig", "replace").splitlines()[:50]
+        rows = (set(line.replace('"', "").split(mark)) for line in lines for mark in ",;\t| ")
+        return any(sum(bool(meaning(cell, renamed)) for cell in row) >= len(BOX) for row in rows)
+
+
+def _is_folder(path: Path) -> bool:
+    """A bag's folder counts as a file."""
+    return path.is_dir() and not is_bag(path)
+
+
+def _is_pattern(path: Path) -> bool:
+    return bool(_WILDCARD.search(str(path))) and not os.path.lexists(path)
+
+
+def _plain(path: Path) -> Path:
+    """Absolute, and without `..`. Links stay, since outputs are named as the user sees them."""
+    return Path(os.path.normpath(path.absolute()))

@@ -1,0 +1,140 @@
+"""What all workers offer. `Workers` itself does each task at once, in this process."""
+
+import logging
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from grae3dmot.core.errors import GraeError
+from grae3dmot.jobs.workers.notices import collected
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class WorkerLost(GraeError):
+    """A task's worker died, and so did the next one that tried it."""
+
+
+class Unusable(GraeError):
+    """The workers are at fault and not the task, so no other task is worth trying."""
+
+
+@dataclass
+class Outcome:
+    value: Any = None
+    error: Exception | None = None
+    notices: list[logging.LogRecord] = field(default_factory=list)
+
+
+def attempt(call: Callable[[], Any]) -> Outcome:
+    """What a worker in another process does with a task."""
+    with collected() as notices:
+        try:
+            return Outcome(call(), None, notices)
+        except (GraeError, OSError) as error:
+            return Outcome(None, error, notices)
+        except Exception:  # of a kind that might not survive the way back
+            return Outcome(None, RuntimeError(traceback.format_exc().strip()), notices)
+
+
+@dataclass
+class Task(Generic[R]):
+    workers: "Workers"
+    call: Callable[[], R]
+    future: Future[Outcome]
+
+    def result(self) -> R:
+        """Wait for it, log what it logged, and raise what it raised."""
+        outcome = self.workers.outcome(self.future)
+        if outcome is None:  # perhaps by chance, or through the fault of another task
+            outcome = self.workers.outcome(self.workers.send(self.call))
+        if outcome is None:
+            raise WorkerLost("a worker died and so did the next, perhaps for lack of memory")
+        for notice in outcome.notices:
+            if (log := logging.getLogger(notice.name)).isEnabledFor(notice.levelno):
+                log.handle(notice)
+        if outcome.error is not None:
+            raise outcome.error
+        return outcome.value
+
+
+class Workers:
+    """Functions and items must be picklable, and a task must be safe to run twice.
+
+    Items are drawn only a little ahead of the results, so memory doesn't grow with their number.
+    """
+
+    is_here = True  # whether tasks run in this very process
+    is_remote = False  # whether they may run on another machine
+
+    @property
+    def count(self) -> int:
+        return 1
+
+    def submit(self, function: Callable[[T], R], item: T) -> Task[R]:
+        return Task(self, call := partial(function, item), self.send(call))
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """The results in the items' order."""
+        return (task.result() for task in self.ahead(self.submit(function, i) for i in items))
+
+    def as_finished(
+        self, function: Callable[[T], R], items: Iterable[T]
+    ) -> Iterator[tuple[T, Task[R]]]:
+        """Each item with its task, so that a slow or failed one holds up no other."""
+        running: dict[Future[Outcome], tuple[T, Task[R]]] = {}
+
+        def finish(most: int) -> Iterator[tuple[T, Task[R]]]:
+            while len(running) > most:
+                yield from map(running.pop, wait(running, return_when=FIRST_COMPLETED).done)
+
+        for item in items:
+            task = self.submit(function, item)
+            running[task.future] = item, task
+            yield from finish(self._in_flight)
+        yield from finish(0)
+
+    def ahead(self, submitted: Iterable[T]) -> Iterator[T]:
+        """Pass on what a generator of tasks yields, but draw enough to keep the workers busy."""
+        drawn: deque[T] = deque()
+        for one in submitted:
+            drawn.append(one)
+            if len(drawn) > self._in_flight:
+                yield drawn.popleft()
+        while drawn:
+            yield drawn.popleft()
+
+    @property
+    def _in_flight(self) -> int:
+        return 0 if self.is_here else 4 * self.count
+
+    def path(self, path: Path) -> Path:
+        """As a worker must be told it: one on a cluster has another working directory."""
+        return path.absolute() if self.is_remote else path
+
+    # The rest is what each kind of workers does in its own way.
+
+    def prepare(self, call: Callable[[], object]) -> None:
+        """Call once on each machine, for what its workers should not all do at the same time."""
+        call()
+
+    def send(self, call: Callable[[], Any]) -> Future[Outcome]:
+        future: Future[Outcome] = Future()
+        try:
+            future.set_result(Outcome(call()))
+        except Exception as error:
+            future.set_result(Outcome(error=error))
+        return future
+
+    def outcome(self, future: Future[Outcome]) -> Outcome | None:
+        """None if the worker died."""
+        return future.result()
+
+    def close(self) -> None:
+        """Give up the unfinished tasks."""

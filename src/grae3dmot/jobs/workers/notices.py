@@ -1,0 +1,70 @@
+"""The log messages of many tasks: carried back from the workers, and not said over and over."""
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger(__name__)
+_OURS = logging.getLogger("grae3dmot")
+# These speak of the run, and not of a task.
+_COMMANDS = ("grae3dmot.cli", "grae3dmot.jobs", "grae3dmot.experiments")
+_MOST_OF_A_KIND = 3
+
+
+class _Collector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.records: list[logging.LogRecord] = []
+        self._thread = threading.get_ident()  # a Dask worker may run a task in each of several
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread:
+            self.records.append(record)
+
+
+@contextmanager
+def collected() -> Iterator[list[logging.LogRecord]]:
+    _OURS.setLevel(logging.INFO)
+    _OURS.addHandler(collector := _Collector())
+    try:
+        yield collector.records
+    finally:
+        _OURS.removeHandler(collector)
+
+
+@contextmanager
+def silenced(module: str) -> Iterator[None]:
+    def never(_: logging.LogRecord) -> bool:
+        return False
+
+    logging.getLogger(module).addFilter(never)
+    try:
+        yield
+    finally:
+        logging.getLogger(module).removeFilter(never)
+
+
+@contextmanager
+def said_once() -> Iterator[None]:
+    """No message is repeated, and of those that differ only in their details a few are shown."""
+    kinds: dict[object, dict[str, logging.LogRecord]] = defaultdict(dict)
+
+    def is_new(record: logging.LogRecord) -> bool:
+        if record.name.startswith(_COMMANDS):
+            return True
+        said = kinds[record.msg]
+        is_first = said.setdefault(record.getMessage(), record) is record
+        return is_first and len(said) <= _MOST_OF_A_KIND
+
+    for handler in (handlers := list(_OURS.handlers)):
+        handler.addFilter(is_new)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(is_new)
+    for said in kinds.values():
+        if rest := list(said)[_MOST_OF_A_KIND:]:
+            log.warning("%s%s", rest[0], f" (and {len(rest) - 1} more like it)" if rest[1:] else "")

@@ -1,0 +1,1 @@
+"""GRAE as an associator, and the features that its network reads."""

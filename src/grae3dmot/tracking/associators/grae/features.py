@@ -1,0 +1,355 @@
+"""Every feature that a network can read. Assigning to `f.name` in a function here declares it.
+
+A weights file lists the features that it reads, so a new one breaks no old file. Never change what
+an existing name means.
+
+Features named `map_` are the paper's, in map coordinates. All others are measured in an object's
+own frame, so none depends on the map. Offsets go through arcsinh, which keeps centimetres near zero
+and is logarithmic far out. Counts and ages are capped, so that an hour-old track looks like one
+that training has seen.
+"""
+
+import dis
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from grae3dmot.core.compiled import step
+from grae3dmot.core.scalars import arcsinh, clip, half_logit, is_known, norm, squared, wrap
+from grae3dmot.tracking.associators.grae.surroundings import Surroundings
+from grae3dmot.tracking.engine.state import (
+    HEIGHT,
+    LARGE_M,
+    LENGTH,
+    RANK,
+    STANDING,
+    VALUE,
+    WIDTH,
+    WORTH,
+    Row,
+)
+
+
+@step
+def of_stream(f: Row, stream: Row, rules: Row, offset: float, velocity_error: float) -> None:
+    """What holds for the whole frame. The two errors are means over the likely tracks."""
+    f.has_ego = is_known(stream.ego)
+    f.log_step = math.log(clip(stream.step_s, 0.05, 1.0) * 2) / 2
+    f.stream_offset = arcsinh(offset * 4)
+    f.stream_velocity_error = arcsinh(velocity_error * 4)
+    f.drift = arcsinh(stream.drift_mps / 2)
+    f.stream_is_new = stream.age_s == 0
+    f.stream_youth = math.exp(-stream.age_s / 1.5)
+    f.weakest_worth = stream.weakest_worth * 4 - 2
+    # Real objects come and go slowly, so the more tracks start, the fewer of them are real.
+    f.turnover = math.log(clip((stream.births + 0.3) / (stream.steady_s + 1), 0.02, 20.0)) / 1.5
+    f.equal_scores = stream.best_score == stream.lowest_score
+    f.best_stream_score = stream.best_score * 2 - 1
+    f.lowest_stream_score = min(stream.lowest_score, 1.0) * 2 - 1
+    f.trusted_scores = rules.trust_scores
+    f.merged_classes = rules.merge_classes
+
+
+@step
+def of_score(f: Row, box: Row) -> None:
+    """A detection's score; for the track head, that of the track's last detection."""
+    f.score = box.readings[VALUE] * 2 - 1
+    f.score_logit = half_logit(box.readings[VALUE])
+    f.rank = box.readings[RANK] * 4 - 2
+    f.standing = box.readings[STANDING] * 4 - 1.5
+    f.worth = box.readings[WORTH] * 4 - 2
+    f.rival_strength = box.rival_strength * 2
+    f.box_overlap, f.shade, f.echoes = box.overlap * 10, box.shade * 3, min(box.echoes, 2.0) * 2
+
+
+@step
+def of_node(f: Row, box: Row, stream: Row) -> None:
+    """g_i: a detection."""
+    f.log_length, f.log_width, f.log_height = _log_ratios(box.sizes, 1.0, 1.0, 1.0)
+    f.has_velocity = is_known(box.velocity)
+    velocity = box.velocity * box.heading.conjugate() if f.has_velocity else 0j
+    f.detected_velocity_along, f.detected_velocity_across = _squashed(velocity, 1.0)
+    f.ego_range, f.ego_nearness = _ranges(box.centre, stream)
+
+
+@step
+def of_edge(f: Row, box: Row, other: Row, is_self: bool) -> None:
+    """g_j − g_i: a neighbour as seen from a detection, with the neighbour's own score."""
+    unturn = box.heading.conjugate()
+    offset = (other.centre - box.centre) * unturn
+    f.offset_along, f.offset_across = _squashed(offset, 1.0)
+    f.overlap = math.exp(
+        -abs(offset.real) / box.sizes[LENGTH] - abs(offset.imag) / box.sizes[WIDTH]
+    )
+    f.closeness = math.exp(-norm(offset))
+    f.ground_rise = arcsinh(2 * (other.z - box.z) - other.sizes[HEIGHT] + box.sizes[HEIGHT])
+    f.length_ratio, f.width_ratio, f.height_ratio = _log_ratios(
+        other.sizes, box.sizes[LENGTH], box.sizes[WIDTH], box.sizes[HEIGHT]
+    )
+    turn = other.heading * unturn
+    f.axis_cos, f.axis_sin = _parts(turn * turn)  # detectors often swap front and back
+    f.other_score = other.readings[VALUE] * 2 - 1
+    f.score_lead = (other.readings[VALUE] - box.readings[VALUE]) * 2
+    f.other_rank = other.readings[RANK] * 4 - 2
+    f.rank_lead = (other.readings[RANK] - box.readings[RANK]) * 4
+    f.same_class = other.class_id == box.class_id
+    f.is_self = is_self
+
+
+@step
+def of_map(f: Row, box: Row) -> None:
+    """The paper's g_i: centre, quaternion, size and score."""
+    f.map_x, f.map_y, f.map_z = box.centre.real, box.centre.imag, box.z
+    f.map_qw, f.map_qz = _quaternion(box)
+    f.map_qx = f.map_qy = 0.0  # boxes are upright
+    f.map_length, f.map_width, f.map_height = box.sizes[LENGTH], box.sizes[WIDTH], box.sizes[HEIGHT]
+    f.map_score = box.score
+
+
+@step
+def of_map_difference(f: Row, box: Row, origin: Row, centre: complex) -> None:
+    """The paper's edges: `box` minus `origin`, which stands at `centre`."""
+    f.map_dx, f.map_dy = _parts(box.centre - centre)
+    f.map_dz = box.z - origin.z
+    (w, z), (origin_w, origin_z) = _quaternion(box), _quaternion(origin)
+    f.map_dqw, f.map_dqz = w - origin_w, z - origin_z
+    f.map_dqx = f.map_dqy = 0.0
+    f.map_dlength = box.sizes[LENGTH] - origin.sizes[LENGTH]
+    f.map_dwidth = box.sizes[WIDTH] - origin.sizes[WIDTH]
+    f.map_dheight = box.sizes[HEIGHT] - origin.sizes[HEIGHT]
+    f.map_dscore = box.score - origin.score
+    f.map_other_score = box.score
+
+
+@step
+def of_track(f: Row, track: Row) -> None:
+    """A track's own past."""
+    f.confidence = track.confidence * 2 - 1
+    f.confidence_logit = half_logit(track.confidence)
+    f.fast_score, f.slow_score, f.mean_score, f.best_score = _past(track, VALUE, 2.0, 1.0)
+    f.fast_rank, f.slow_rank, f.mean_rank, _ = _past(track, RANK, 4.0, 2.0)
+    f.fast_standing, f.slow_standing, f.mean_standing, f.best_standing = _past(
+        track, STANDING, 4.0, 1.5
+    )
+    _, f.slow_worth, f.mean_worth, _ = _past(track, WORTH, 4.0, 2.0)
+    f.mean_score_logit = track.mean_logit
+    f.last_score_logit = half_logit(track.last.readings[VALUE])
+    f.presence = track.presence * 2 - 1
+    f.endurance = track.endurance * 2 - 1
+    f.mean_offset = arcsinh(track.mean_offset * 4)
+    f.mean_turn = arcsinh(track.mean_turn * 4)
+    f.mean_resize = arcsinh(track.mean_resize * 4)
+    f.mean_velocity_error = arcsinh(track.mean_velocity_error * 4)
+    f.mean_overlap, f.mean_shade = track.mean_overlap * 10, track.mean_shade * 3
+    f.anchor_spread = arcsinh(min(math.sqrt(track.anchor_variance), 8.0) * 4) - 1
+    f.anchor_gap = arcsinh(min(norm(track.centre - track.anchor), 8.0) * 4) - 1
+    f.anchor_share = math.log(max(track.anchor_share, 0.01)) / 2 + 1
+    f.flow_weight = math.log(track.flow_weight + 1e-4) / 4 + 1
+    f.flow_along, f.flow_across = _squashed(track.flow * track.last.heading.conjugate(), 1.0)
+    f.log_hits = math.log(min(track.hits, 24)) - 1
+    f.seen_once = track.hits == 1
+    f.log_age = math.log(min(track.age_s, 10.0) + 0.25) / 2
+    f.log_misses = math.log(min(track.misses, 16) + 1.0)
+    f.log_unseen = math.log(min(track.unseen_s, 8.0) + 0.1) / 2
+    f.map_dtime = -track.unseen_s
+    f.log_variance = math.log(clip(track.position_variance, 0.01, 400.0)) / 3
+    velocity = track.velocity * track.last.heading.conjugate()
+    f.velocity_along, f.velocity_across = _squashed(velocity, 1.0)
+    f.class_doubt = 4 * track.rival_votes / (track.votes + track.rival_votes)
+
+
+@step
+def of_pair(f: Row, track: Row, box: Row, track_least_m: float, box_least_m: float) -> None:
+    """A detection as seen from a track, given how near each one's nearest partner is."""
+    last, unturn = track.last, track.last.heading.conjugate()
+    offset, moved = (box.centre - track.centre) * unturn, (box.centre - last.centre) * unturn
+    distance, turn = norm(offset), box.heading * unturn
+    f.miss_along, f.miss_across = _squashed(offset, 0.25)
+    f.moved_along, f.moved_across = _squashed(moved, 0.5)
+    f.moved_speed = clip(moved.real / track.unseen_s / 25, -3.0, 3.0)
+    f.miss_in_spreads = arcsinh(distance / math.sqrt(track.position_variance + 0.05))
+    f.moved_sideways = arcsinh((moved * turn.conjugate()).imag * 2)
+    f.anchor_miss = arcsinh(min(norm(box.centre - track.anchor), 20.0) * 2) - 1
+    f.flow_miss = arcsinh(norm(box.centre - last.centre - track.flow * track.unseen_s) * 2) - 1
+    f.rise = arcsinh((box.z - last.z) * 4)
+    length, width, height = _log_ratios(
+        box.sizes, track.sizes[LENGTH], track.sizes[WIDTH], track.sizes[HEIGHT]
+    )
+    f.length_change, f.width_change = arcsinh(length * 5), arcsinh(width * 5)
+    f.height_change = arcsinh(height * 5)
+    f.turn_cos = turn.real
+    f.axis_cos, f.axis_sin = _parts(turn * turn)
+    f.same_class = box.class_id == track.class_id
+    f.rank_change = (box.readings[RANK] - track.mean[RANK]) * 4
+    f.has_velocity = is_known(box.velocity)
+    error = moved - box.velocity * unturn * track.unseen_s if f.has_velocity else 0j
+    f.velocity_miss_along, f.velocity_miss_across = _squashed(error, 0.25)
+    f.behind_tracks_nearest = arcsinh(distance - track_least_m)
+    f.behind_detections_nearest = arcsinh(distance - box_least_m)
+
+
+@step
+def of_update(f: Row, track: Row, stream: Row) -> None:
+    """What this frame did to a track."""
+    unturn = track.last.heading.conjugate()
+    f.detected, f.is_new, f.affinity = track.detection >= 0, track.age_s == 0, track.affinity
+    f.position_gain = clip(track.position_gain, 0.0, 3.0)
+    f.velocity_gain = clip(track.velocity_gain, 0.0, 3.0)
+    f.innovation_along, f.innovation_across = _squashed(track.innovation * unturn, 0.25)
+    f.innovation = arcsinh(norm(track.innovation) * 4)
+    f.has_velocity = f.detected and is_known(track.last.velocity)
+    f.surprise_along, f.surprise_across = _squashed(_surprise(track) * unturn, 1.0)
+    f.speed = arcsinh(norm(track.velocity))
+    # What moves is mostly real, but in a moving sensor's frame everything does.
+    still = 1.0 if is_known(stream.ego) else math.exp(-stream.drift_mps)
+    f.travel = arcsinh(min(norm(track.centre - track.birthplace), 20.0) / 2) * still
+    f.ground_speed = f.speed * still
+    f.z_jump, f.yaw_jump = (
+        arcsinh(abs(track.z_jump) * 20) / 2,
+        arcsinh(abs(track.yaw_jump) * 20) / 2,
+    )
+    # These are negative while a drift goes on.
+    f.z_lag = math.tanh(track.z_lag * np.sign(track.z_jump) * 20)
+    f.yaw_lag = math.tanh(track.yaw_lag * np.sign(track.yaw_jump) * 20)
+    f.log_length, f.log_width, f.log_height = _log_ratios(track.sizes, 1.0, 1.0, 1.0)
+    f.length_change = arcsinh(math.log(track.last.sizes[LENGTH] / track.sizes[LENGTH]) * 5)
+    # Scores from 0 for the stream's lowest to 1 for its best, as no shift or stretch changes them.
+    lowest, span = stream.lowest_score, stream.best_score - stream.lowest_score + 1e-9
+    f.scaled_score = (track.last.score - lowest) / span * 4 - 2
+    f.scaled_mean_score = (track.mean[VALUE] - lowest) / span * 4 - 2
+    f.scaled_slow_score = (track.slow[VALUE] - lowest * track.presence) / span * 4 - 2
+
+
+@step
+def of_place(f: Row, track: Row, stream: Row, around: Surroundings) -> None:
+    """Where a track is, as the sensor and the other tracks see it."""
+    aspect = _ray(track, stream) * track.last.heading.conjugate()
+    f.aspect_cos, f.aspect_sin = aspect.real, abs(aspect.imag)
+    f.ego_range, f.ego_nearness = _ranges(track.centre, stream)
+    distance = norm(track.centre - stream.ego) if is_known(stream.ego) else 0.0
+    reach_m = stream.reach_m[int(track.sizes[LENGTH] > LARGE_M)]
+    f.beyond_reach = clip((distance - reach_m) / 3, -2.0, 2.0) * is_known(stream.ego)
+    outward = (track.centre - stream.middle) / math.sqrt(stream.spread + 25)
+    outward *= not is_known(stream.ego)
+    f.outlying = min(norm(outward), 3.0) * 1.5
+    f.leaving = arcsinh(clip((outward * track.velocity.conjugate()).real, -40.0, 40.0) / 4)
+    f.own_class_rival, f.other_class_rival = around.own_score * 3, around.other_score * 3
+    f.own_class_rival_rank, f.other_class_rival_rank = around.own_rank * 3, around.other_rank * 3
+    f.own_class_close = math.log(1 + around.own_close)
+    f.other_class_close = math.log(1 + around.other_close)
+    f.own_class_around = math.log(1 + around.own_around)
+
+
+@step
+def of_corrections(f: Row, track: Row, stream: Row) -> None:
+    """Vectors, along and across the heading, that the track head may scale and add.
+
+    Scaling measured vectors, instead of predicting offsets, keeps one detector's biases out of
+    the weights and keeps the filter stable at any frame rate.
+    """
+    unturn, gain = track.last.heading.conjugate(), track.position_gain
+    step_s = min(stream.step_s, 0.5) * (track.age_s > 0)
+    innovation, motion = track.innovation * unturn, track.motion * unturn
+    velocity, ray = track.velocity * unturn, _ray(track, stream) * unturn
+    f.gained_along, f.gained_across = _parts(innovation * gain)
+    f.coasted_along, f.coasted_across = _parts(velocity * step_s * (1 - gain))
+    f.accelerated_along, f.accelerated_across = _parts(motion * track.velocity_gain)
+    f.braked_along, f.braked_across = _parts(velocity * math.sqrt(step_s))
+    pull = (track.anchor - track.centre) * unturn
+    f.anchored_along, f.anchored_across = _parts(pull * math.exp(-squared(pull) / 18))
+    youth = max(1.6 - 0.6 * track.hits, 0.0)  # from its third detection, a track knows best
+    f.joined_along, f.joined_across = _parts((track.flow * unturn - velocity) * youth)
+    # A camera errs in depth far more than in bearing.
+    f.deepened_along, f.deepened_across = _parts(ray * (innovation * ray.conjugate()).real * gain)
+    f.receded_along, f.receded_across = _parts(
+        ray * (motion * ray.conjugate()).real * track.velocity_gain
+    )
+    # A sensor sees a box's near faces, so a box that is detected too short has its centre too near.
+    seen = 0.5 * (track.detection >= 0)
+    lacking = track.sizes[LENGTH] - track.last.sizes[LENGTH]
+    f.unseen_along = seen * lacking * math.tanh(3 * ray.real)
+    lacking = track.sizes[WIDTH] - track.last.sizes[WIDTH]
+    f.unseen_across = seen * lacking * math.tanh(3 * ray.imag)
+    f.velocity_surprise_along, f.velocity_surprise_across = _parts(_surprise(track) * unturn)
+    f.jump_in_z, f.jump_in_yaw = track.z_jump, track.yaw_jump
+
+
+@step
+def _parts(vector: complex) -> tuple[float, float]:
+    return vector.real, vector.imag
+
+
+@step
+def _squashed(vector: complex, scale: float) -> tuple[float, float]:
+    return arcsinh(vector.real / scale) / 2, arcsinh(vector.imag / scale) / 2
+
+
+@step
+def _log_ratios(
+    sizes: np.ndarray, length: float, width: float, height: float
+) -> tuple[float, float, float]:
+    return (
+        math.log(sizes[LENGTH] / length),
+        math.log(sizes[WIDTH] / width),
+        math.log(sizes[HEIGHT] / height),
+    )
+
+
+@step
+def _past(track: Row, reading: int, scale: float, shift: float) -> tuple[float, ...]:
+    return (
+        track.fast[reading] * scale - shift,
+        track.slow[reading] * scale - shift,
+        track.mean[reading] * scale - shift,
+        track.best[reading] * scale - shift,
+    )
+
+
+@step
+def _quaternion(box: Row) -> tuple[float, float]:
+    half = wrap(box.yaw, 2 * np.pi) / 2
+    return math.cos(half), math.sin(half)
+
+
+@step
+def _ranges(centre: complex, stream: Row) -> tuple[float, float]:
+    if not is_known(stream.ego):
+        return 0.0, 0.0
+    distance = norm(centre - stream.ego)
+    return min(distance, 70.0) / 15 - 2, math.exp(-distance / 8)
+
+
+@step
+def _ray(track: Row, stream: Row) -> complex:
+    """The unit vector from the ego; zero without one."""
+    ray = track.centre - stream.ego if is_known(stream.ego) else 0j
+    return ray / (norm(ray) + 1e-3)
+
+
+@step
+def _surprise(track: Row) -> complex:
+    """How far this frame's detected velocity is from the filter's."""
+    known = track.detection >= 0 and is_known(track.last.velocity)
+    return track.last.velocity - track.velocity if known else 0j
+
+
+def _assigned(*functions: Callable[..., Any]) -> list[str]:
+    code = (line for function in functions for line in dis.get_instructions(function))
+    return sorted({line.argval for line in code if line.opname == "STORE_ATTR"})
+
+
+_UPDATED = _assigned(of_stream, of_score, of_track, of_update, of_place)
+# The features that each of a network's inputs may list.
+AVAILABLE = {
+    "node": _assigned(of_stream, of_score, of_node, of_map),
+    "edge": _assigned(of_edge, of_map_difference),
+    "pair": _assigned(of_stream, of_score, of_track, of_pair, of_map_difference),
+    "track": _UPDATED,
+    "record": _UPDATED,
+    "position_terms": _assigned(of_corrections),
+    "velocity_terms": _assigned(of_corrections),
+}
+NAMES = sorted({name for names in AVAILABLE.values() for name in names})
+FEATURES = np.dtype([(name, np.float32) for name in NAMES])

@@ -1,0 +1,1 @@
+"""3DMOTFormer as an associator, and the features that its network reads."""

@@ -1,0 +1,77 @@
+"""Which detections a track may take."""
+
+import numpy as np
+
+from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.scalars import norm, squared
+from grae3dmot.core.spatial.sweep import (
+    clear,
+    find_nearest,
+    offer,
+    shortlist_of,
+    sweep_of,
+    window,
+)
+from grae3dmot.tracking.engine.kalman import gate
+from grae3dmot.tracking.engine.state import HEIGHT, LENGTH, WIDTH, Row
+
+_FURTHEST_M = 40.0
+_OTHER_CLASS_M = 6.0
+
+
+@kernel
+def gated_pairs(
+    detections: np.ndarray, tracks: np.ndarray, rules: np.ndarray, count: int, other_count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of tracks, rising, and of detections: each track's `count` nearest within its gate.
+
+    `other_count` adds close boxes of other classes, as evidence. A `count` of 0 gives every pair.
+    """
+    most = len(tracks) * (count + other_count + 1 if count else len(detections))
+    track_rows, detection_rows, found = np.full(most, 0), np.full(most, 0), 0
+    if not count:
+        for pair in range(most):
+            track_rows[pair], detection_rows[pair] = divmod(pair, len(detections))
+        return track_rows, detection_rows
+    sweep, rule = sweep_of(detections), rules[0]
+    own, others = shortlist_of(count), shortlist_of(other_count + 1)
+    for row, track in enumerate(tracks):
+        along, across = gate(track, rule)
+        radius, unturn = max(along, across), track.last.heading.conjugate()
+        radius = radius if rule.fast_births else min(radius, _FURTHEST_M)
+        clear(own)
+        for place in window(sweep, track.centre, radius):
+            offset = sweep.centres[place] - track.centre
+            if squared(offset) <= radius**2 and may_be(track, detections[sweep.rows[place]], rule):
+                offset *= unturn
+                if rule.fast_births and track.hits == 1:  # the next lane is further than it seems
+                    offset = complex(offset.real * min(across / along, 1.0) ** 2, offset.imag)
+                offer(own, sweep.rows[place], norm(offset))
+        for box in own.rows:
+            if box >= 0:
+                offset = (detections[box].centre - track.centre) * unturn
+                if (offset.real / along) ** 2 + (offset.imag / across) ** 2 <= 1:
+                    track_rows[found], detection_rows[found] = row, box
+                    found += 1
+        if other_count:  # one more than asked for, since the nearest is often of the track's class
+            find_nearest(sweep, track.centre, others)
+            reach = min(1.0 + 0.4 * track.sizes[LENGTH], _OTHER_CLASS_M)
+            for place, box in enumerate(others.rows):
+                if others.costs[place] <= reach and not may_be(track, detections[box], rule):
+                    track_rows[found], detection_rows[found] = row, box
+                    found += 1
+    return track_rows[:found], detection_rows[:found]
+
+
+@step
+def may_be(track: Row, box: Row, rules: Row) -> bool:
+    """Whether a box is of the track's class or, where classes merge, of about its size."""
+    if rules.use_height:
+        # A slope, or a sensor that pitches, moves far boxes up and down.
+        slack = 1.0 + 0.1 * norm(box.centre - track.last.centre)
+        if abs(box.z - track.last.z) > max(box.sizes[HEIGHT], track.sizes[HEIGHT]) + slack:
+            return False
+    if box.class_id == track.class_id:
+        return True
+    length, width = box.sizes[LENGTH] / track.sizes[LENGTH], box.sizes[WIDTH] / track.sizes[WIDTH]
+    return rules.merge_classes and 0.6 < length < 1 / 0.6 and 0.6 < width < 1 / 0.6

@@ -1,1 +1,0 @@
-"""The numbers that a network reads: `declared` names them, and `tables` gathers them."""

@@ -1,0 +1,1 @@
+"""The files of weights and of saved trackers, and their migrations."""

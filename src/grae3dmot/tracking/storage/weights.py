@@ -1,0 +1,103 @@
+"""Weights files: safetensors with a network's tensors, its export, and a card that describes it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.io.files import load_arrays, save_arrays
+from grae3dmot.core.settings import Settings, parse
+from grae3dmot.core.terms import Terms
+from grae3dmot.models.families import part_of
+from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
+from grae3dmot.tracking.settings import Method
+from grae3dmot.tracking.storage.migration import migrated
+
+if TYPE_CHECKING:
+    from torch import nn
+
+FORMAT_VERSION = 4
+_GRAPH = "onnx"
+
+
+class Card(Settings):
+    """All that a weights file says about itself."""
+
+    model: ModelSettings
+    features: Features
+    tracker: Method
+    classes: list[str]
+    trained_on: list[str] = []  # keys of the scenes that trained or chose these weights
+    terms: Terms = "unknown"
+
+    @model_validator(mode="after")
+    def _known_features(self) -> Self:
+        available = part_of(self.model.family, "features")
+        for table, names in self.features:
+            if unknown := [name for name in names if name not in available[table]]:
+                raise ValueError(f"this release has no {table} feature {listing(unknown)}")
+        return self
+
+
+@dataclass
+class Weights:
+    card: Card
+    tensors: dict[str, np.ndarray]
+    graph: bytes | None = None  # the ONNX export; without it, the network needs torch
+    place: str = "the weights"  # for messages
+
+    @classmethod
+    def of(cls, network: "nn.Module", card: Card) -> Self:
+        return cls(card, {k: v.cpu().numpy().copy() for k, v in network.state_dict().items()})
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(tensor.size for tensor in self.tensors.values())
+
+    def network(self, ops: SegmentOps = "torch") -> Any:
+        """The `nn.Module` of its family, in evaluation mode."""
+        import torch
+
+        from grae3dmot.models.exportable import new_network
+
+        card = self.card
+        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's seed alone
+            network = new_network(card.model, card.features, len(card.classes), ops)
+        shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
+        if shapes != {name: array.shape for name, array in self.tensors.items()}:
+            raise GraeError(f"{self.place}: corrupt: its tensors don't fit the settings it states")
+        network.load_state_dict({name: torch.tensor(array) for name, array in self.tensors.items()})
+        return network.eval()
+
+    def exported(self) -> bytes:
+        if self.graph is None:
+            from grae3dmot.models.export import export
+
+            self.graph = export(self.network())
+        return self.graph
+
+    def save(self, path: Path) -> None:
+        arrays = self.tensors | {_GRAPH: np.frombuffer(self.exported(), np.uint8)}
+        header = {"card": self.card.model_dump(), "checksum": _checksum(arrays)}
+        save_arrays(path, "weights", FORMAT_VERSION, arrays, header)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        arrays, header = load_arrays(path, "weights", FORMAT_VERSION)
+        if header.get("checksum") != _checksum(arrays):
+            raise GraeError(f"{path}: corrupt: its tensors don't match its checksum")
+        values, graph = header.get("card"), arrays.pop(_GRAPH, None)
+        try:
+            values, arrays = migrated(int(header["format_version"]), values, arrays)
+        except (KeyError, TypeError, IndexError, ValueError):
+            raise GraeError(f"{path}: corrupt: its card and tensors don't fit its format") from None
+        card = parse(Card, values, str(path))
+        return cls(card, arrays, None if graph is None else graph.tobytes(), str(path))
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> str:
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()

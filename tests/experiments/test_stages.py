@@ -1,0 +1,173 @@
+"""The stages and the plan of a study, without DVC."""
+
+import shlex
+import shutil
+from functools import partial
+from pathlib import Path
+
+import pytest
+from support import REPOSITORY, CommandFailed, scene_of
+
+from grae3dmot import OfflineTracker, Tracker
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.io.files import read_yaml
+from grae3dmot.core.settings import parse
+from grae3dmot.evaluation.table import row_scores
+from grae3dmot.experiments import params
+from grae3dmot.experiments.results import Results
+from grae3dmot.experiments.stages import cache, judge
+from grae3dmot.experiments.studies.plan import Plan
+from grae3dmot.experiments.studies.study import Study
+from grae3dmot.experiments.studies.tables import STUDY_TABLE
+from grae3dmot.tracking.offline.judge import Judge
+from grae3dmot.training.presets import PRESETS
+
+
+@pytest.fixture
+def values(clone, mini):
+    (clone / "data").symlink_to(mini)
+    return read_yaml(clone / "params.yaml")
+
+
+def test_further_data_sets_reach_the_cache_after_the_data_sets_own(
+    grae, clone, values, monkeypatch
+):
+    other = {
+        k: v for k, v in values["data"]["waymo"].items() if k not in ("description", "eval_split")
+    }
+    further = [other | {"name": "second", "terms": "unknown"}]
+    further.append({"name": "made_up", "format": "simulated", "scenes": 2})
+    values["data"]["nuscenes"]["also_train_on"] = further
+    params.write_yaml(clone / "params.yaml", values)
+    given = []
+    monkeypatch.setattr(
+        cache, "build_cache", lambda folder, dataset, scenes, _: given.extend(scenes)
+    )
+    grae("stage", "extract", "nuscenes")
+    grae("stage", "cache", "nuscenes")
+    assert [name for name, _ in given] == ["simulated"] * 12 + ["second/simulated"] * 8 + [
+        "made_up"
+    ] * 2
+    assert all(len(scene.labels) and len(scene.detections) for _, scene in given)
+    assert {name for name, scene in given if scene.meta.get("terms")} == {"second/simulated"}
+
+    further[1]["name"] = "simulated"
+    with pytest.raises(GraeError, match="needs a name of its own: simulated"):
+        params.resolve(values, "params.yaml")
+
+
+def test_a_failed_extraction_leaves_the_earlier_one(grae, clone, values):
+    grae("stage", "extract", "nuscenes")
+    before = sorted((clone / "outputs").rglob("*"))
+    shutil.copytree("data/nuscenes/detections", "broken")
+    (clone / "broken/simulated/sim_val.json").write_text("{")
+    values["data"]["nuscenes"]["detections"] = "broken"
+    params.write_yaml(clone / "params.yaml", values)
+    with pytest.raises(CommandFailed, match="not complete"):
+        grae("stage", "extract", "nuscenes")
+    assert sorted((clone / "outputs").rglob("*")) == before
+
+
+def test_stages_and_studies_keep_a_users_files(grae, clone, values):
+    for module in ("dvc", "mlflow", "lightning"):
+        pytest.importorskip(module, reason="needs the pipeline extra")
+    shutil.copytree(REPOSITORY / "experiments/studies", "experiments/studies")
+    (clone / "mine").mkdir()
+    for name, command in {
+        "greedy.json": ("stage", "track", "nuscenes", "--baseline", "greedy"),
+        "weights.safetensors": ("stage", "train", "nuscenes"),
+        "edges.md": ("ablations", "edges"),
+    }.items():
+        (clone / "mine" / name).write_text("mine")
+        with pytest.raises(CommandFailed, match=f"{name}: exists.*--force"):
+            grae(*command, "--output", "mine")
+
+
+def test_the_committed_tables_are_known_as_ours():
+    tables = [path for path in (REPOSITORY / "experiments/results").rglob("*") if path.is_file()]
+    assert tables and all(map(STUDY_TABLE.is_ours, tables))
+
+
+def test_tables_of_real_data_are_not_replaced_by_simulated_ones(grae, clone, values):
+    pytest.importorskip("dvc", reason="needs the pipeline extra")
+    shutil.copytree(REPOSITORY / "experiments", "experiments")
+    assert params.resolve(values, "params.yaml").ablations.output.parts[0] == "outputs"
+    with pytest.raises(CommandFailed, match=r"edges.csv: was made on other data \(nuScenes"):
+        grae("ablations", "edges", "--output", "experiments/results")
+
+
+def plan_of(values, **study):
+    plan = Plan(values, "params.yaml", "nuscenes")
+    plan.add("own", parse(Study, {"title": "Own", **study}, "own.yaml"), "own.yaml")
+    return plan
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(REPOSITORY.glob("experiments/studies/**/*.yaml")),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_every_study_is_valid_and_no_two_rows_are_the_same(values, path):
+    study = read_yaml(path) | {"files": {}}
+    stages = plan_of(values, **study).stages
+    assert sum(name.startswith("track-") for name in stages) >= len(Study(**study).labels)
+
+
+def test_a_row_of_another_preset_takes_only_the_budget(values):
+    values["train"] |= {"steps_per_epoch": 77, "learning_rate": 0.25}
+    values["model"]["width"] = 16
+    stages = plan_of(values, rows={"rival": {"preset": "paper"}}, reference="rival").stages
+    (command,) = (shlex.split(s["cmd"]) for name, s in stages.items() if name.startswith("train-"))
+    used, paper = params.load(Path(command[command.index("--params") + 1])), PRESETS["paper"]
+    assert (used.model, used.train.learning_rate) == (paper.model, paper.train.learning_rate)
+    assert used.train.steps_per_epoch == 77
+
+
+@pytest.mark.parametrize(
+    ("study", "message"),
+    [
+        ({}, "has no rows"),
+        ({"rows": {"a": {"cache.nms_iou": 1}}}, "a row can change only"),
+        ({"rows": {"kalman": {}}, "baselines": ["kalman"]}, "a name of its own: kalman"),
+        ({"rows": {"a": {}}, "reference": "b"}, "reference 'b' is none of a"),
+        ({"files": {"theirs": "none.json"}}, "none.json: not found"),
+        ({"weights": {"theirs": "none.safetensors"}}, "is not a weights file"),
+    ],
+)
+def test_a_faulty_study_is_refused_before_anything_runs(values, study, message):
+    with pytest.raises(GraeError, match=message):
+        plan_of(values, **study)
+
+
+def test_a_users_associator_gets_safe_names_and_its_package_is_watched(clone, values):
+    (clone / "mine").mkdir()
+    for name in ("near", "helpers"):
+        (clone / f"mine/{name}.py").touch()
+    stage = plan_of(values, baselines=["mine.near:Nächste"]).stages["track-mine-near-Nächste"]
+    output = "outputs/nuscenes/studies/tracks/mine-near-Nächste"
+    assert shlex.split(stage["cmd"])[-4:] == ["--baseline", "mine.near:Nächste", "--output", output]
+    assert {"../../../mine/near.py", "../../../mine/helpers.py"} < set(stage["deps"])
+
+
+def test_a_judge_is_trained_and_the_offline_switch_shows_in_the_scores(
+    grae, clone, values, monkeypatch
+):
+    monkeypatch.setattr(judge, "CLIPS", 12)
+    monkeypatch.setattr(judge, "fit_judge", partial(judge.fit_judge, steps=150))
+    values["track"] |= {"offline": True, "baselines": []}
+    params.write_yaml(clone / "params.yaml", values)
+    grae("stage", "extract", "nuscenes")
+    grae("stage", "cache", "nuscenes")
+    grae("stage", "judge", "nuscenes", "--model", "kalman", "-o", "judge.safetensors")
+    assert Judge.load(clone / "judge.safetensors").terms == "free"
+    scenes = [scene_of(seed, 20) for seed in (101, 102)]
+    online, offline = (
+        row_scores(scenes, list(map(tracker.track_scene, scenes)))["hota"]
+        for tracker in (Tracker("kalman"), OfflineTracker("kalman", judge="judge.safetensors"))
+    )
+    assert offline > online + 1
+
+    grae("stage", "track", "nuscenes", "--baseline", "kalman")
+    results = Results(params.load(clone / "params.yaml", "nuscenes"), "nuscenes")
+    scores = results.score(clone / "outputs/nuscenes/tracks/kalman.json")
+    assert scores.labelled("kalman") == "kalman (offline)"

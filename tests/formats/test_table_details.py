@@ -1,0 +1,73 @@
+import csv
+
+import numpy as np
+import pytest
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.details import DetailedBoxes
+from grae3dmot.formats import table
+from grae3dmot.formats.settings import ReadSettings
+from grae3dmot.formats.source import Provenance, Source
+from grae3dmot.jobs.track_kinds import tracks_kind
+
+COVARIANCE = [[4, 1, 0.5, 0.2], [1, 3, 0.1, 0.4], [0.5, 0.1, 2, 0.3], [0.2, 0.4, 0.3, 1]]
+HEADER = "timestamp,class,score,x,y,z,length,width,height,yaw"
+
+
+def written(folder, text, name="tracks.csv", **settings):
+    """One detection, as a track with COVARIANCE in the world frame."""
+    (folder / "boxes.csv").write_text(text)
+    source = Source(detections=folder / "boxes.csv", settings=ReadSettings(**settings))
+    (scene,) = table.read_scenes(source, False)
+    boxes: Boxes = scene.detections.with_(ids=np.array([0]), velocities=np.zeros((1, 2)))
+    details = map(np.array, ([COVARIANCE], [1.5], [4], [0.0], [np.pi / 10]))
+    tracks = DetailedBoxes(*vars(boxes).values(), *details)
+    table.write_tracks(folder / name, [(scene, tracks)], Provenance())
+    return folder / name
+
+
+def first_row(path):
+    return next(csv.DictReader(path.read_text().splitlines()))
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "wanted"),
+    [
+        (
+            f"{HEADER}\n0,car,0.9,10,2,1,4,2,1.5,0",
+            {},
+            {"cov_x_x": 4, "cov_x_y": 1, "cov_y_vx": 0.1, "cov_vy_vy": 1, "yaw_rate": np.pi / 10},
+        ),
+        (  # the ego looks along the world's y, so its x is the world's y and its y the world's -x
+            f"{HEADER},ego_x,ego_y,ego_z,ego_yaw\n0,car,0.9,10,2,1,4,2,1.5,0,0,0,0,90",
+            {"angle_unit": "deg"},
+            {"cov_x_x": 3, "cov_x_y": -1, "cov_y_vx": -0.2, "cov_vy_vy": 2, "yaw_rate": 18},
+        ),
+        (  # a camera's x is our -y, its z our x, and it turns about an axis that points down
+            f"{HEADER}\n0,car,0.9,200,100,1000,400,200,150,0",
+            {"axes": "camera", "length_unit": "cm"},
+            {"cov_x_x": 3e4, "cov_x_z": -1e4, "cov_z_vx": -2e3, "yaw_rate": -np.pi / 10},
+        ),
+    ],
+)
+def test_details_are_in_the_tables_own_frame_axes_and_units(tmp_path, text, settings, wanted):
+    row = first_row(written(tmp_path, text, **settings))
+    assert {name: float(row[name]) for name in wanted} == pytest.approx(wanted, abs=1e-6)
+    assert (row["age_s"], row["hits"], row["unseen_s"]) == ("1.5", "4", "0.0")
+    assert sum(name.startswith("cov_") for name in row) == 10
+
+
+def test_a_users_column_of_the_same_name_is_kept(tmp_path):
+    row = first_row(written(tmp_path, f"{HEADER},hits\n0,car,0.9,10,2,1,4,2,1.5,0,250"))
+    assert (row["hits"], row["track_hits"]) == ("250", "4")
+
+
+@pytest.mark.parametrize("name", ["tracks.csv", "tracks.parquet"])
+def test_such_a_table_is_known_as_ours_and_can_be_scored_and_seen(tmp_path, grae, name):
+    path = written(tmp_path, f"{HEADER}\n0,car,0.9,10,2,1,4,2,1.5,0", name)
+    assert tracks_kind("table", path).is_ours(path)
+    labels = tmp_path / "labels.csv"
+    labels.write_text(HEADER.replace("score", "track_id") + "\n0,car,1,10,2,1,4,2,1.5,0")
+    assert "100.0" in grae("evaluate", path, "--labels", labels)
+    grae("view", path, "-o", tmp_path / "tracks.gif")
+    assert (tmp_path / "tracks.gif").stat().st_size
