@@ -50,7 +50,7 @@ lint: setup
 
 # Opening the store first mends its paths, if the project has been moved.
 ui: setup
-	.venv/bin/python -c "from grae3dmot.experiments.runs import Runs; Runs()"
+	.venv/bin/python -c "from grae3dmot.experiments.runs import RunStore; RunStore()"
 	.venv/bin/mlflow ui --backend-store-uri "$${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}" \
 		--host 127.0.0.1 --port $(PORT) --workers 1
 

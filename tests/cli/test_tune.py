@@ -10,8 +10,8 @@ from support import REPOSITORY, CommandFailed, scene_of
 
 from grae3dmot import Tracker
 from grae3dmot.evaluation.compare import Difference
-from grae3dmot.experiments.runs import Runs
-from grae3dmot.experiments.tuning.sequences import Sequence, halves
+from grae3dmot.experiments.runs import RunStore
+from grae3dmot.experiments.tuning.sequences import LabelledSequence, halves
 from grae3dmot.experiments.tuning.space import RANGES
 from grae3dmot.experiments.tuning.trials import Bench
 from grae3dmot.experiments.tuning.verdict import Verdict
@@ -41,7 +41,7 @@ def keep_rows(source, target, wanted):
 
 
 def trial_runs():
-    return [run for run in Runs().find() if run.info.run_name.startswith("trial")]
+    return [run for run in RunStore().find() if run.info.run_name.startswith("trial")]
 
 
 def test_the_reported_gain_is_what_track_and_evaluate_give_on_the_held_out_sequences(grae, folder):
@@ -137,7 +137,7 @@ def test_tuned_rules_are_written_only_if_they_win_beyond_noise(tmp_path, low, hi
 def test_a_drive_stays_in_one_half():
     scenes = [replace(scene_of(frames=1), name=str(n), drive=d) for n, d in enumerate("aaabbcdd")]
     for seed in range(5):
-        parts = halves([Sequence(scene, scene) for scene in scenes], seed)
+        parts = halves([LabelledSequence(scene, scene) for scene in scenes], seed)
         searched, held_out = ({sequence.detected.drive for sequence in part} for part in parts)
         assert not searched & held_out and list(map(len, parts)) == [4, 4]
 

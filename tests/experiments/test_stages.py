@@ -16,7 +16,7 @@ from grae3dmot.evaluation.table import row_scores
 from grae3dmot.experiments import params
 from grae3dmot.experiments.results import Results
 from grae3dmot.experiments.stages import cache, judge
-from grae3dmot.experiments.studies.plan import Plan
+from grae3dmot.experiments.studies.plan import StudyPipeline
 from grae3dmot.experiments.studies.study import Study
 from grae3dmot.experiments.studies.tables import STUDY_TABLE
 from grae3dmot.tracking.offline.judge import Judge
@@ -97,7 +97,7 @@ def test_tables_of_real_data_are_not_replaced_by_simulated_ones(grae, clone, val
 
 
 def plan_of(values, **study):
-    plan = Plan(values, "params.yaml", "nuscenes")
+    plan = StudyPipeline(values, "params.yaml", "nuscenes")
     plan.add("own", parse(Study, {"title": "Own", **study}, "own.yaml"), "own.yaml")
     return plan
 

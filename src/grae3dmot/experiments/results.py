@@ -15,7 +15,7 @@ from grae3dmot.evaluation.report import Report
 from grae3dmot.experiments.folders import METRICS_FILE, MODEL, TRAINING_FILE, WEIGHTS_FILE
 from grae3dmot.experiments.params import TRAINING_SECTIONS, Parameters
 from grae3dmot.experiments.run_details import pipeline_tags, run_settings
-from grae3dmot.experiments.runs import Runs, digest, file_digest
+from grae3dmot.experiments.runs import RunStore, digest, file_digest
 from grae3dmot.formats import load_format
 from grae3dmot.formats.table.sheet import as_text_cell
 
@@ -50,7 +50,7 @@ class Results:
 
         A result that has a finished run is left alone. Only a new one gets what `measure` adds.
         """
-        runs, settings = Runs(), self._settings(tracker)
+        runs, settings = RunStore(), self._settings(tracker)
         weights = file_digest(tracker / WEIGHTS_FILE) if isinstance(tracker, Path) else None
         figures, about = _figures(scores) | dict(metrics), pipeline_tags(self.parameters, self.name)
         data = [self.name, about["data"], about["dvc_data_hash"], settings["data"]]

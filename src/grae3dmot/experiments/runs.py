@@ -45,7 +45,7 @@ def git_tags() -> dict[str, str]:
     }
 
 
-class Runs:
+class RunStore:
     def __init__(self) -> None:
         require("train", "mlflow")
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"

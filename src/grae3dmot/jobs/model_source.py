@@ -18,8 +18,8 @@ def model_source(name: str) -> Iterator[str | Path]:
     if not is_run:
         yield name
         return
-    from grae3dmot.experiments.runs import Runs
+    from grae3dmot.experiments.runs import RunStore
 
     with tempfile.TemporaryDirectory() as scratch:
         run = name.removeprefix("runs:/").removesuffix(f"/{WEIGHTS_FILE}")
-        yield Runs().weights_of(run, Path(scratch))
+        yield RunStore().weights_of(run, Path(scratch))

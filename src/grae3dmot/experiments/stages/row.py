@@ -21,7 +21,7 @@ _RESULT = FileKind(
 )
 
 
-class Row(Settings):
+class StudyRow(Settings):
     """All that the `row` stage needs."""
 
     study: str
@@ -36,8 +36,8 @@ class Row(Settings):
 
 
 def row(description: Path, path: Path, force: bool = False) -> None:
-    """`description` holds a `Row`, and `path` gets the key of its MLflow run."""
-    spec = Row.model_validate_json(read_text(description))
+    """`description` holds a `StudyRow`, and `path` gets the key of its MLflow run."""
+    spec = StudyRow.model_validate_json(read_text(description))
     parameters = load(spec.params, spec.data)
     reads = description, spec.params, spec.tracks, spec.reference
     output = claim(path, _RESULT, reads=reads, data_sets=parameters.data_paths, force=force)
@@ -80,7 +80,7 @@ def row(description: Path, path: Path, force: bool = False) -> None:
         write_text(place, to_json({"result": key, "overall": list(scores.whole.overall)}))
 
 
-def _cost(parameters: Parameters, spec: Row) -> dict[str, float]:
+def _cost(parameters: Parameters, spec: StudyRow) -> dict[str, float]:
     """On the configured threads, over every tenth of the first 30 scenes."""
     from grae3dmot.jobs.timing import cost
     from grae3dmot.jobs.track_files import TrackerRecipe

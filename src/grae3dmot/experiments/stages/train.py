@@ -9,7 +9,7 @@ from grae3dmot.core.io.outputs import FolderKind, claim, head
 from grae3dmot.experiments.folders import CACHE, MODEL, OUTPUTS, TRAINING_FILE, WEIGHTS_FILE
 from grae3dmot.experiments.params import TRAINING_SECTIONS, Parameters
 from grae3dmot.experiments.run_details import pipeline_tags, run_settings
-from grae3dmot.experiments.runs import Runs, file_digest
+from grae3dmot.experiments.runs import RunStore, file_digest
 from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.training.fit import Training
 
@@ -57,11 +57,15 @@ class TrainingLog:
 
     def __init__(self, parameters: Parameters, name: str, checkpoints: Path) -> None:
         self.parameters, self.name, self.checkpoints = parameters, name, checkpoints
-        self.opened: tuple[Runs, Any] | None = None
+        self.opened: tuple[RunStore, Any] | None = None
 
-    def _open(self) -> tuple[Runs, Any]:
+    def _open(self) -> tuple[RunStore, Any]:
         if self.opened is None:
-            runs, note, tags = Runs(), self.checkpoints / "run", {"training": self.checkpoints.name}
+            runs, note, tags = (
+                RunStore(),
+                self.checkpoints / "run",
+                {"training": self.checkpoints.name},
+            )
             identity = read_text(note) if note.exists() else None
             stopped = (r for r in runs.find(self.name, **tags) if r.info.status != "FINISHED")
             run = next((run for run in stopped if run.info.run_id == identity), None)

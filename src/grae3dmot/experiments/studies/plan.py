@@ -26,7 +26,7 @@ from grae3dmot.experiments.folders import (
 from grae3dmot.experiments.params import Parameters, defaults, own_values, resolve, write_yaml
 from grae3dmot.experiments.runs import digest, file_digest
 from grae3dmot.experiments.sections import nested, without_equal
-from grae3dmot.experiments.stages.row import Row
+from grae3dmot.experiments.stages.row import StudyRow
 from grae3dmot.experiments.studies.study import Study
 from grae3dmot.jobs.tracker_files import files_of
 from grae3dmot.tracking.models import find_weights
@@ -51,7 +51,7 @@ class _Entry:
     stages: list[str]
 
 
-class Plan:
+class StudyPipeline:
     """One data set's stages. Equal settings get equal names, so rows share trainings and tracks."""
 
     def __init__(self, values: dict[str, Any], place: str, name: str) -> None:
@@ -76,7 +76,7 @@ class Plan:
                 if label in keep and own.tracks.exists():
                     self.kept.update(own.stages)
                 scoring = {k: v for k, v in self.values.items() if k in ("evaluate", "ablations")}
-                row = Row(
+                row = StudyRow(
                     study=title,
                     label=label,
                     data=self.name,
@@ -149,7 +149,7 @@ class Plan:
         tracks = tracks_path(output, self.base.dataset(self.name).format, label)
         return _Entry(values, tracker, tracks, [f"track-{key}"])
 
-    def _scored(self, row: Row) -> dict[str, Path]:
+    def _scored(self, row: StudyRow) -> dict[str, Path]:
         key = digest(row.model_dump())
         description, result = (self.folder / part / f"{key}.json" for part in ("rows", "results"))
         write_text(description, to_json(row.model_dump(mode="json")))

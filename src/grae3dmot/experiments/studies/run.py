@@ -15,9 +15,9 @@ from grae3dmot.core.io.outputs import Output, claim
 from grae3dmot.core.settings import parse
 from grae3dmot.experiments.folders import project_folder
 from grae3dmot.experiments.params import Parameters, resolve
-from grae3dmot.experiments.runs import Runs
+from grae3dmot.experiments.runs import RunStore
 from grae3dmot.experiments.stages.row import row
-from grae3dmot.experiments.studies.plan import Plan
+from grae3dmot.experiments.studies.plan import StudyPipeline
 from grae3dmot.experiments.studies.study import Study, find_studies
 from grae3dmot.experiments.studies.tables import STUDY_TABLE, data_of, write_study
 from grae3dmot.formats.table.sheet import as_text_cell
@@ -36,7 +36,7 @@ def run_studies(
 ) -> Iterator[str]:
     """Yields each study's table as Markdown, as soon as its rows are done."""
     values, files = read_yaml(params), find_studies(names)
-    base, plans, planned = resolve(values, str(params)), dict[str, Plan](), []
+    base, plans, planned = resolve(values, str(params)), dict[str, StudyPipeline](), []
     studies = {title: parse(Study, read_yaml(path), str(path)) for title, path in files.items()}
     labels = [label for study in studies.values() for label in study.labels]
     if unknown := [label for label in keep if label not in labels]:
@@ -48,7 +48,7 @@ def run_studies(
             continue
         stem = (folder or base.ablations.output) / title
         outputs = {} if plan_only else _claim_tables(stem, base, name, force)
-        plan = plans.setdefault(name, Plan(values, str(params), name))
+        plan = plans.setdefault(name, StudyPipeline(values, str(params), name))
         planned.append((study, plan, plan.add(title, study, str(files[title]), keep), outputs))
     for plan in plans.values():
         plan.write()
@@ -84,7 +84,7 @@ def _reproduce(folder: Path, *arguments: str) -> None:
 
 
 def _write_tables(study: Study, results: list[Path], outputs: dict[str, Output]) -> str:
-    runs, found = Runs(), []
+    runs, found = RunStore(), []
     for result in results:
         if not runs.find(result=json.loads(read_text(result))["result"]):  # another MLflow store
             row(result.parent.parent / "rows" / result.name, result)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.io.files import write_text
-from grae3dmot.experiments.runs import Runs, digest, git_tags
+from grae3dmot.experiments.runs import RunStore, digest, git_tags
 from grae3dmot.experiments.tuning.space import Rules
 from grae3dmot.experiments.tuning.trials import Figures
 from grae3dmot.experiments.tuning.verdict import Verdict
@@ -15,12 +15,12 @@ from grae3dmot.experiments.tuning.verdict import Verdict
 EXPERIMENT = "tuning"
 
 
-class Record:
+class SearchLog:
     """Also the search's memory: a trial that has a finished run is not scored again."""
 
     def __init__(self, key: str, name: str, params: Mapping[str, Any]) -> None:
         """`key` stands for all that the search depends on."""
-        self._runs, self._key = Runs(), key
+        self._runs, self._key = RunStore(), key
         self._search = self._runs.open(EXPERIMENT, name, None, key)
         if self._search.info.status != "FINISHED":
             self._runs.log(self._search, params, git_tags() | {"result": key})

@@ -9,7 +9,7 @@ from grae3dmot.core.io.files import write_text
 from grae3dmot.evaluation.compare import differences
 from grae3dmot.experiments.runs import digest
 from grae3dmot.experiments.tuning.fingerprint import bench_fingerprint
-from grae3dmot.experiments.tuning.record import Record
+from grae3dmot.experiments.tuning.record import SearchLog
 from grae3dmot.experiments.tuning.search import best_of, search
 from grae3dmot.experiments.tuning.sequences import halves, read_sequences
 from grae3dmot.experiments.tuning.space import Rules, space_for
@@ -66,7 +66,7 @@ def tune(
         name = short_name(model)
         about = {"dataset": dataset, "model": name, "seed": seed, "fixed": fixed}
         key = digest([bench_fingerprint(whole, default_tracks), defaults, list(space), seed])
-        record = Record(key, f"{name} on {short_name(str(source.detections))}", about)
+        record = SearchLog(key, f"{name} on {short_name(str(source.detections))}", about)
         if len(record):
             log.info("resuming: %d trials are on record in MLflow", len(record))
         tried = search(

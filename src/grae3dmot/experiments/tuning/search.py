@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import optuna
 
-from grae3dmot.experiments.tuning.record import Record
+from grae3dmot.experiments.tuning.record import SearchLog
 from grae3dmot.experiments.tuning.space import Rules, Space, near
 from grae3dmot.experiments.tuning.trials import Bench, Figures
 from grae3dmot.jobs.cells import cell
@@ -38,7 +38,7 @@ def search(
     bench: Bench,
     defaults: Rules,
     space: Space,
-    record: Record,
+    record: SearchLog,
     workers: Workers,
     count: int,
     seed: int,

@@ -16,16 +16,18 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Sequence:
+class LabelledSequence:
     detected: Scene  # as `grae track` reads it
     labelled: Scene  # as `grae evaluate` reads it
 
 
-def read_sequences(dataset: str, source: Source, trained_on: frozenset[str]) -> list[Sequence]:
+def read_sequences(
+    dataset: str, source: Source, trained_on: frozenset[str]
+) -> list[LabelledSequence]:
     """Those with both detections and labels, and if possible only those new to the weights."""
     labelled = {scene.name: scene for scene in read_labelled(dataset, source)}
     detected = list(load_format(dataset).read_scenes(replace(source, labels=None), False))
-    sequences = [Sequence(s, labelled[s.name]) for s in detected if s.name in labelled]
+    sequences = [LabelledSequence(s, labelled[s.name]) for s in detected if s.name in labelled]
     if detected and not sequences and len(detected) + len(labelled) > 2:
         raise GraeError(
             f"{source.detections}: has the sequences {listing(repr(s.name) for s in detected)}, "
@@ -56,7 +58,9 @@ def read_sequences(dataset: str, source: Source, trained_on: frozenset[str]) -> 
     return unseen
 
 
-def halves(sequences: list[Sequence], seed: int) -> tuple[list[Sequence], list[Sequence]]:
+def halves(
+    sequences: list[LabelledSequence], seed: int
+) -> tuple[list[LabelledSequence], list[LabelledSequence]]:
     """The sequences to search on, and the held-out ones, which are at least as many.
 
     Scenes of one drive are alike, so they stay together.
@@ -69,7 +73,7 @@ def halves(sequences: list[Sequence], seed: int) -> tuple[list[Sequence], list[S
         log.warning("all sequences are of one drive, so the gain may be smaller on others")
         groups = [[sequence] for sequence in sequences]
     shuffled = [groups[index] for index in np.random.default_rng(seed).permutation(len(groups))]
-    sides: list[list[Sequence]] = [[], []]
+    sides: list[list[LabelledSequence]] = [[], []]
     for group in sorted(shuffled, key=len, reverse=True):
         min(sides, key=len).extend(group)
     searched, held_out = (

@@ -17,7 +17,7 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.evaluation.files import Tracked, read_tracked
 from grae3dmot.evaluation.report import Comparable, labels_of
 from grae3dmot.evaluation.table import RowsResampled, row_scores
-from grae3dmot.experiments.tuning.sequences import Sequence
+from grae3dmot.experiments.tuning.sequences import LabelledSequence
 from grae3dmot.experiments.tuning.space import Rules
 from grae3dmot.formats import load_format
 from grae3dmot.formats.profiles import PROFILES
@@ -35,7 +35,7 @@ class Bench:
     dataset: str
     source: Source
     model: str | Path
-    sequences: list[Sequence]
+    sequences: list[LabelledSequence]
 
     def track(self, trials: list[Rules], workers: Workers) -> list[list[Boxes]]:
         """Each trial's tracks, by sequence. All workers share each trial."""
