@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import load_arrays, save_arrays
+from grae3dmot.core.terms import Terms
 
 FORMAT_VERSION = 1
 
@@ -18,6 +19,50 @@ MAX_STEP_S = 20.0
 MAX_TIMESTAMP_S = 1e11
 
 _HEADER = ("name", "key", "drive", "class_names", "frame_names", "label_names", "meta")
+
+
+class Extras(TypedDict, total=False):
+    """The arrays that a scene of F frames and N detections may carry beside its boxes."""
+
+    looked: np.ndarray  # (F,) bool: whether the detector was run on the frame
+    # The graph cache: each detection's label id under either rule of matching, or -1.
+    overlap: np.ndarray  # (N,)
+    object: np.ndarray  # (N,)
+    # A table
+    rows: np.ndarray  # the scene's rows as they were read: the bytes of an Arrow stream
+    first_rows: np.ndarray  # (F,) the earliest of each frame's rows
+    frame_numbers: np.ndarray  # (F,) the table's own
+    # A bag
+    stamps_ns: np.ndarray  # (F,) the time in the message's header
+    log_ns: np.ndarray  # (F,) the time at which it was recorded
+    # KITTI
+    projection: np.ndarray  # (3, 4) pixels from the ego frame
+    image_size: np.ndarray  # (2,) width and height in pixels
+    label_text: np.ndarray  # the bytes of the label file
+    # nuScenes
+    racks: np.ndarray  # (R, 11) bicycle racks: frame, centre, length-width-height, quaternion
+
+
+class Meta(TypedDict, total=False):
+    """The plain values that a scene may carry, which are stored as JSON."""
+
+    broken: int  # weak, broken detections that the reader left out
+    untracked: int  # detections of classes that the benchmark does not track
+    track_names: list[str]  # of the tracks that were read for scoring, by id
+    file: str  # where those tracks came from
+    terms: Terms | None  # of the scene's data, where its owner states them
+    detector: dict[str, Any] | str  # nuScenes' `meta`, or the name of a simulated detector
+    conventions: dict[str, Any]  # a table's names, units and axes
+    result_text: str  # KITTI's result file
+    # A bag
+    bag: str
+    topic: str
+    message_type: str
+    world_frame: str
+    # A simulation
+    world: str
+    frame: str
+    tiny: bool
 
 
 @dataclass
@@ -34,9 +79,8 @@ class Scene:
     labels: Boxes | None = None
     frame_names: list[str] = field(default_factory=list)
     label_names: list[str] = field(default_factory=list)  # by label id
-    # What a format needs to write or score tracks, and the graph cache's arrays.
-    extras: dict[str, np.ndarray] = field(default_factory=dict)
-    meta: dict[str, Any] = field(default_factory=dict)
+    extras: Extras = field(default_factory=Extras)
+    meta: Meta = field(default_factory=Meta)
 
     def __len__(self) -> int:
         return len(self.timestamps_us)
@@ -50,7 +94,7 @@ class Scene:
         arrays = {"timestamps_us": self.timestamps_us}
         if self.poses is not None:
             arrays["poses"] = self.poses
-        groups = {"detections": vars(self.detections), "extras": self.extras}
+        groups: dict[str, Any] = {"detections": vars(self.detections), "extras": self.extras}
         if self.labels is not None:
             groups["labels"] = vars(self.labels)
         for group, columns in groups.items():
@@ -65,12 +109,14 @@ class Scene:
             prefix = name + "."
             return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
+        if "habits" in header["meta"]:  # their name in the scenes of releases up to 0.5.0
+            header["meta"]["conventions"] = header["meta"].pop("habits")
         return cls(
             timestamps_us=arrays["timestamps_us"],
             poses=arrays.get("poses"),
             detections=Boxes(**group("detections")),
             labels=Boxes(**group("labels")) if group("labels") else None,
-            extras=group("extras"),
+            extras=cast(Extras, group("extras")),
             **{key: header[key] for key in _HEADER},
         )
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from grae3dmot.core.errors import GraeError
+from grae3dmot.core.scene import Extras
 from grae3dmot.core.spatial.geometry import footprint, rotation_from_quaternion
 from grae3dmot.formats.kitti.rows import numbers, split_lines
 
@@ -34,7 +35,7 @@ class Calibration:
         matrix[:3, :columns] = np.reshape(values, (3, columns))
         return matrix
 
-    def camera(self) -> dict[str, np.ndarray]:
+    def camera(self) -> Extras:
         projection = self.matrix("P2")
         size = _IMAGE_SIZES.get(round(float(projection[0, 0]), 2), _USUAL_IMAGE_SIZE)
         return {"projection": (projection @ CAMERA_FROM_EGO)[:3], "image_size": np.array(size)}

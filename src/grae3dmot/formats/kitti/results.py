@@ -16,8 +16,8 @@ from grae3dmot.formats.kitti.rows import (
     CLASSES,
     LABELS,
     TRACKS,
+    KittiRows,
     Lines,
-    Rows,
     check_types,
     ids_by_class,
     read_lines,
@@ -137,7 +137,7 @@ def _result_lines(path: Path, scene: Scene) -> Lines:
     return lines
 
 
-def _has_3d_box(rows: Rows) -> np.ndarray:
+def _has_3d_box(rows: KittiRows) -> np.ndarray:
     """A 2D tracker fills those columns with anything: -1, -1000, zeros or NaN."""
     sizes = rows.geometry[:, 3:6]
     usable = (abs(rows.geometry) < MAX_SIZE_M).all(1) & np.isfinite(rows.scores)

@@ -25,7 +25,7 @@ _NUMBERED_TYPES = {1.0: "pedestrian", 2.0: "car", 3.0: "cyclist"}
 
 
 @dataclass
-class Rows(Columns):
+class KittiRows(Columns):
     frames: np.ndarray
     ids: np.ndarray
     types: np.ndarray  # lower case
@@ -90,7 +90,7 @@ def _type_name(text: str) -> str:
         return text.lower()
 
 
-def read_rows(lines: Lines, layout: list[str]) -> Rows:
+def read_rows(lines: Lines, layout: list[str]) -> KittiRows:
     row_type = np.dtype([(name, object if name == "type" else float) for name in layout])
     try:
         table = (
@@ -124,7 +124,7 @@ def read_rows(lines: Lines, layout: list[str]) -> Rows:
             height,
             -column["ry"] - np.pi / 2,
         )
-    return Rows(
+    return KittiRows(
         column["frame"].astype(np.int64),
         column["id"].astype(np.int64),
         renamed(column["type"], _type_name),
@@ -150,13 +150,13 @@ def renamed(column: np.ndarray, rename: Callable[[Any], Any], kind: type = objec
     return np.fromiter(map(names.__getitem__, given), kind, len(given))
 
 
-def check_types(rows: Rows, known: Collection[str], way_out: str) -> None:
+def check_types(rows: KittiRows, known: Collection[str], way_out: str) -> None:
     if unknown := set(rows.types.tolist()).difference(known):
         row = next(row for row, name in enumerate(rows.types) if name in unknown)
         raise GraeError(f"{rows.place(row)}: class '{rows.types[row]}' is not KITTI's{way_out}")
 
 
-def read_detections(folder: Path, sequence: str, may_be_tracks: bool = False) -> Rows:
+def read_detections(folder: Path, sequence: str, may_be_tracks: bool = False) -> KittiRows:
     """From a file per sequence, a folder of those per class, or a folder with a file per frame."""
     if (folder / sequence).is_dir():
         files = sorted((folder / sequence).glob("*.txt"))
@@ -179,10 +179,10 @@ def read_detections(folder: Path, sequence: str, may_be_tracks: bool = False) ->
                 )
             layout = TRACKS[: len(first)]
         parts.append(read_rows(lines, layout))
-    rows = Rows.concatenate(parts)
+    rows = KittiRows.concatenate(parts)
     return rows.with_(ids=np.where(rows.ids < 0, -1, ids_by_class(rows))) if may_be_tracks else rows
 
 
-def ids_by_class(rows: Rows) -> np.ndarray:
+def ids_by_class(rows: KittiRows) -> np.ndarray:
     """Trackers that run class by class number each class's tracks anew."""
     return number(list(zip(rows.types.tolist(), rows.ids.tolist(), strict=True)))[0]

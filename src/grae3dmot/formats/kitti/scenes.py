@@ -11,7 +11,14 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import to_world, wrap
 from grae3dmot.formats.kitti import rows as kitti_rows
 from grae3dmot.formats.kitti.calibration import Calibration, read_poses
-from grae3dmot.formats.kitti.rows import CLASSES, Rows, check_types, read_lines, read_rows, renamed
+from grae3dmot.formats.kitti.rows import (
+    CLASSES,
+    KittiRows,
+    check_types,
+    read_lines,
+    read_rows,
+    renamed,
+)
 from grae3dmot.formats.kitti.splits import find_split
 from grae3dmot.formats.mistakes import FEWEST_BOXES, check_shapes, refuse, telling_boxes
 from grae3dmot.formats.source import Source
@@ -79,7 +86,7 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
         yield scene
 
 
-def boxes_of(scene: Scene, rows: Rows) -> Boxes:
+def boxes_of(scene: Scene, rows: KittiRows) -> Boxes:
     """World-frame labels or tracks of the tracked classes; `sources` indexes `rows`."""
     check_length(scene, rows)
     boxes = _ego_boxes(rows)
@@ -87,14 +94,14 @@ def boxes_of(scene: Scene, rows: Rows) -> Boxes:
     return _placed(scene, boxes, rows)
 
 
-def check_length(scene: Scene, rows: Rows) -> None:
+def check_length(scene: Scene, rows: KittiRows) -> None:
     if (late := rows.frames >= len(scene)).any():
         raise GraeError(
             f"{rows.place(int(late.argmax()))}: the sequence has only {len(scene)} frames"
         )
 
 
-def _ego_boxes(rows: Rows) -> Boxes:
+def _ego_boxes(rows: KittiRows) -> Boxes:
     boxes = Boxes.of(
         rows.geometry,
         renamed(rows.types, lambda name: _CLASS_INDEX.get(_LOOKALIKES.get(name, name), -1), int),
@@ -107,13 +114,13 @@ def _ego_boxes(rows: Rows) -> Boxes:
     return boxes[tracked[np.argsort(boxes.frames[tracked], kind="stable")]]
 
 
-def _placed(scene: Scene, boxes: Boxes, rows: Rows) -> Boxes:
+def _placed(scene: Scene, boxes: Boxes, rows: KittiRows) -> Boxes:
     check_frames(boxes, lambda row: rows.place(boxes.sources[row]))
     boxes.geometry[:, 6] = wrap(boxes.geometry[:, 6])
     return boxes if scene.poses is None else to_world(boxes, scene.poses)
 
 
-def _detections(scene: Scene, rows: Rows, source: Source, scale: str) -> tuple[Boxes, int]:
+def _detections(scene: Scene, rows: KittiRows, source: Source, scale: str) -> tuple[Boxes, int]:
     """The boxes of the tracked classes, and the number of weak, broken ones left out."""
     rows.types = renamed(rows.types, source.settings.class_name)
     check_types(rows, [*CLASSES, *_LOOKALIKES, *_UNTRACKED], "; map it with --class-map")
@@ -122,12 +129,12 @@ def _detections(scene: Scene, rows: Rows, source: Source, scale: str) -> tuple[B
     given = _ego_boxes(rows)
     scene.meta["untracked"] = len(rows.scores) - len(given)
     if source.settings.check_units:
-        _check_habits(f"{source.detections}: sequence {scene.name}", telling_boxes(given))
+        _check_units(f"{source.detections}: sequence {scene.name}", telling_boxes(given))
     boxes, broken = without_weak_broken(given, lambda row: rows.place(given.sources[row]))
     return _placed(scene, boxes, rows), broken
 
 
-def _check_habits(place: str, boxes: Boxes) -> None:
+def _check_units(place: str, boxes: Boxes) -> None:
     check_shapes(boxes, _CLASS_INDEX["car"], place, "height, width, length")
     # In the lidar's frame the third coordinate is a height, and the first is the distance.
     depth, side = abs(boxes.xy).T
@@ -135,7 +142,7 @@ def _check_habits(place: str, boxes: Boxes) -> None:
         refuse(place, "the boxes have no depth in z, so they are not in the camera's frame")
 
 
-def flag_unscored(boxes: Boxes, outlines: np.ndarray, regions: Rows) -> None:
+def flag_unscored(boxes: Boxes, outlines: np.ndarray, regions: KittiRows) -> None:
     """Training must not call a detection false where the labels make no claim."""
     sides = outlines[:, 2:] - outlines[:, :2]
     boxes.flags[(sides[:, 1] > 0) & (sides[:, 1] <= _MIN_HEIGHT_PX)] |= IGNORED

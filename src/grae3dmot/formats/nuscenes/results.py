@@ -119,11 +119,11 @@ def _detections(path: Path, file: _File, scene: Scene, source: Source) -> tuple[
     scene.meta["untracked"] = int((boxes.classes < 0).sum())
     boxes = boxes[boxes.classes >= 0]
     if source.settings.check_units:
-        _check_habits(f"{path}: {scene.name}", scene, telling_boxes(boxes), rotations)
+        _check_units(f"{path}: {scene.name}", scene, telling_boxes(boxes), rotations)
     return without_weak_broken(boxes, lambda row: place(boxes.sources[row]))
 
 
-def _check_habits(place: str, scene: Scene, boxes: Boxes, rotations: np.ndarray) -> None:
+def _check_units(place: str, scene: Scene, boxes: Boxes, rotations: np.ndarray) -> None:
     check_shapes(boxes, _CLASS_INDEX["car"], place, "width, length, height")
     _check_map_frame(place, scene, boxes)
     # A heading in x, y, z, w order reads as a roll, which leaves three boxes in four on their side.

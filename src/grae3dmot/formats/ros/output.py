@@ -20,7 +20,7 @@ from grae3dmot.formats.ros.bag import TF, TF_STATIC, Bag, Record, check_sqlite_p
 from grae3dmot.formats.ros.definitions import MARKERS, TRACKED_TYPE, TRANSFORMS, known_types
 from grae3dmot.formats.ros.messages import MARKERS_TOPIC, TRACKS_TOPIC, serialised
 from grae3dmot.formats.source import Provenance
-from grae3dmot.formats.table.habits import Habits
+from grae3dmot.formats.table.conventions import Conventions
 from grae3dmot.formats.table.output import box_columns, write_table
 
 _MARK = "# Tracks that grae3dmot wrote.\n"  # in their definition, which every storage keeps
@@ -122,5 +122,5 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
     }
     columns |= box_columns(tracks) | {"predicted": tracks.sources < 0}
     if isinstance(tracks, DetailedBoxes):
-        columns |= Habits({}, defaultdict(lambda: 1.0), False, False).details(tracks)
+        columns |= Conventions({}, defaultdict(lambda: 1.0), False, False).details(tracks)
     return pa.table(columns)

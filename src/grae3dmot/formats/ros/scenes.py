@@ -18,7 +18,7 @@ from grae3dmot.formats.ros.stream import Stream
 from grae3dmot.formats.ros.survey import survey
 from grae3dmot.formats.source import Source
 from grae3dmot.formats.table.cells import Cells, Role
-from grae3dmot.formats.table.habits import Habits
+from grae3dmot.formats.table.conventions import Conventions
 from grae3dmot.formats.table.reader import Table
 
 
@@ -41,8 +41,8 @@ def as_table(path: Path, source: Source, role: Role) -> Table:
         source = replace(source, settings=source.settings.changed({"world_frame": world}))
     scene = _read(path, source, role)
     scene.class_names = list(map(plain_class, scene.class_names))
-    cells, habits = Cells(path, pa.table({}), None, {}, {}), Habits({}, {}, False, False)
-    return Table(cells, habits, scene.class_names, scene.label_names, {scene.name: scene}, {})
+    cells, conventions = Cells(path, pa.table({}), None, {}, {}), Conventions({}, {}, False, False)
+    return Table(cells, conventions, scene.class_names, scene.label_names, {scene.name: scene}, {})
 
 
 def _read(path: Path, source: Source, role: Role) -> Scene:

@@ -13,7 +13,7 @@ from grae3dmot.core.names import canonical_class
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, to_ego, wrap, yaw_of
 from grae3dmot.formats.table.cells import Cells
-from grae3dmot.formats.table.habits import Habits
+from grae3dmot.formats.table.conventions import Conventions
 from grae3dmot.formats.table.times import Times
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def warn_of_restarts(cells: Cells, times: Times) -> None:
             return
 
 
-def box_mistakes(boxes: Boxes, class_names: list[str], habits: Habits) -> Iterator[str]:
+def box_mistakes(boxes: Boxes, class_names: list[str], conventions: Conventions) -> Iterator[str]:
     """For boxes in metres and radians, z up, that no pose has moved yet."""
     sound = np.isfinite(boxes.geometry).all(1) & (boxes.geometry[:, 3:6] > 0).all(1)
     boxes = boxes[sound & (boxes.classes >= 0)]  # the others are reported by their line
@@ -58,12 +58,12 @@ def box_mistakes(boxes: Boxes, class_names: list[str], habits: Habits) -> Iterat
             f"{size}; for centimetres or millimetres give --length-unit {unit}, "
             f"or --size-unit {unit} if only the sizes are"
         )
-    if usual.max() < 0.06 and habits.scales["length"] < 1:
+    if usual.max() < 0.06 and conventions.scales["length"] < 1:
         yield f"{size}; --length-unit and --size-unit apply to every file of a command"
     if plausibility.most((length > 10) & (width > 4.5) & (height > 3.8)):
         yield "most cars are over 10 × 4.5 × 3.8 m; for feet give --length-unit ft"
     if plausibility.most(width > 1.5 * length, 0.9):
-        names = habits.names
+        names = conventions.names
         yield (
             "cars are wider than long, but length is along the heading; swap the two with "
             f"--column {names['length']}=width --column {names['width']}=length"
@@ -74,7 +74,7 @@ def box_mistakes(boxes: Boxes, class_names: list[str], habits: Habits) -> Iterat
         yield (
             "read with a camera's axes, the boxes are spread in height; --axes applies to every "
             "file of a command"
-            if habits.camera
+            if conventions.camera
             else "the boxes spread along z and hardly along y, so z is a depth; for a camera's "
             "axes (x right, y down, z forward) give --axes camera"
         )
@@ -98,9 +98,9 @@ def time_mistakes(scenes: list[Scene], times: Times) -> Iterator[str]:
         )
 
 
-def heap_mistakes(scenes: list[Scene], habits: Habits) -> Iterator[str]:
+def heap_mistakes(scenes: list[Scene], conventions: Conventions) -> Iterator[str]:
     """Places in metres that are read as centimetres put all of a frame's boxes on one spot."""
-    if habits.scales["x"] > 0.01:
+    if conventions.scales["x"] > 0.01:
         return
     heaped = []
     for scene in scenes:
@@ -156,7 +156,7 @@ def heading_mistakes(scenes: list[Scene], yaws: np.ndarray) -> Iterator[str]:
 
 
 def ego_mistakes(
-    scenes: list[Scene], habits: Habits, yaws: list[np.ndarray], detected: bool
+    scenes: list[Scene], conventions: Conventions, yaws: list[np.ndarray], detected: bool
 ) -> Iterator[str]:
     """`yaws` holds each scene's ego_yaw as given, unless the poses are quaternions."""
     if any(map(_turns_in_degrees, scenes, yaws)):
@@ -167,7 +167,7 @@ def ego_mistakes(
     boxes = Boxes.concatenate([scene.detections for scene in scenes])
     rows = plausibility.telling(boxes.scores)
     ego = np.concatenate([_poses(scene)[scene.detections.frames, :2, 3] for scene in scenes])[rows]
-    if not habits.in_ego_frame:
+    if not conventions.in_ego_frame:
         # Scores need no more than that tracks and labels share a frame.
         if detected and plausibility.around(boxes.xy[rows], np.zeros(2), ego):
             yield "the boxes lie around zero and far from the ego; leave out --box-frame world"

@@ -17,8 +17,8 @@ from grae3dmot.core.spatial.search import latest_marked
 from grae3dmot.formats.source import Provenance
 from grae3dmot.formats.table.cells import is_text
 from grae3dmot.formats.table.columns import BOX, EGO, TIME
+from grae3dmot.formats.table.conventions import Conventions
 from grae3dmot.formats.table.csv_writer import write_csv
-from grae3dmot.formats.table.habits import Habits
 
 
 def write_tracks(
@@ -27,7 +27,7 @@ def write_tracks(
     parts, names = [], {}
     for scene, tracks in results:
         parts.append(_table(scene, tracks))
-        names = scene.meta["habits"]["names"]
+        names = scene.meta["conventions"]["names"]
     table = pa.concat_tables(parts)
     write_table(path, _typed(table, names) if _is_parquet(path) else table)
     provenance.save_beside(path)
@@ -59,9 +59,9 @@ def _rounded(values: np.ndarray) -> np.ndarray:
 
 def _table(scene: Scene, tracks: Boxes) -> pa.Table:
     rows = pa.ipc.open_stream(pa.py_buffer(scene.extras["rows"])).read_all()
-    habits = Habits(**scene.meta["habits"])
-    names = habits.names
-    if scene.poses is not None and habits.in_ego_frame:
+    conventions = Conventions(**scene.meta["conventions"])
+    names = conventions.names
+    if scene.poses is not None and conventions.in_ego_frame:
         tracks = to_ego(tracks, scene.poses)
     first_rows = pa.array(scene.extras["first_rows"][tracks.frames])
     detected = pa.array(tracks.sources, mask=tracks.sources < 0)
@@ -71,13 +71,13 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
             name: _trimmed(rows[names[name]].take(first_rows)) for name in wanted if name in names
         }
 
-    details = habits.details(tracks) if isinstance(tracks, DetailedBoxes) else {}
+    details = conventions.details(tracks) if isinstance(tracks, DetailedBoxes) else {}
     ours = {
         **of_frame("sequence", *TIME),
         "track_id": tracks.ids,
         "class": _trimmed(rows[names["class"]].take(_class_rows(scene.detections, tracks))),
         "score": _rounded(tracks.scores),
-        **{name: _rounded(values) for name, values in habits.columns(tracks).items()},
+        **{name: _rounded(values) for name, values in conventions.columns(tracks).items()},
         "predicted": tracks.sources < 0,
         **{name: _rounded(values) for name, values in details.items()},
         **of_frame(*EGO),

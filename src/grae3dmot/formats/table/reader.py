@@ -15,14 +15,14 @@ from grae3dmot.formats.source import Source
 from grae3dmot.formats.table import checks
 from grae3dmot.formats.table.cells import Cells, Role, read_cells
 from grae3dmot.formats.table.columns import key
-from grae3dmot.formats.table.habits import Habits
+from grae3dmot.formats.table.conventions import Conventions
 from grae3dmot.formats.table.times import Times, frames_of, read_times
 
 
 @dataclass
 class Table:
     cells: Cells
-    habits: Habits
+    conventions: Conventions
     classes: list[str]
     id_names: list[str]
     scenes: dict[str, Scene]  # with the table's boxes as their detections
@@ -38,10 +38,10 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
     cells = read_cells(path, settings, role, source.may_be_tracks and role == "detections")
     times = read_times(cells, settings)
     sequences = _sequences(cells, times)
-    habits = Habits.of(cells, settings)
-    table = Table(cells, habits, [], [], {}, sequences)
+    conventions = Conventions.of(cells, settings)
+    table = Table(cells, conventions, [], [], {}, sequences)
     boxes, broken = _boxes(table, source, role)
-    poses = habits.poses(cells)
+    poses = conventions.poses(cells)
     frames, kept = np.zeros(len(cells), np.int64), np.full(len(cells), -1)
     kept[boxes.sources] = np.arange(len(boxes))
     for name, rows in sequences.items():
@@ -59,7 +59,9 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
         if poses is not None:
             scene.poses = poses[rows[first]]
             _check_poses_agree(cells, poses, rows, own_times)
-            if habits.in_ego_frame:  # by each row's own pose, since its time may be its own too
+            if (
+                conventions.in_ego_frame
+            ):  # by each row's own pose, since its time may be its own too
                 moved = to_world(own.with_(frames=own.sources), poses)
                 scene.detections = moved.with_(frames=own.frames)
         table.scenes[name] = scene
@@ -95,7 +97,7 @@ def _sequences(cells: Cells, times: Times) -> dict[str, np.ndarray]:
 
 def _boxes(table: Table, source: Source, role: Role) -> tuple[Boxes, np.ndarray]:
     """The sound boxes, and a mask of the rows left out as broken. Fills in the table's names."""
-    cells, habits = table.cells, table.habits
+    cells, conventions = table.cells, table.conventions
     if role != "detections":
         cells.need("track_id", why=f", so it cannot hold {role}")
     elif "track_id" not in cells:
@@ -108,9 +110,9 @@ def _boxes(table: Table, source: Source, role: Role) -> tuple[Boxes, np.ndarray]
     scores = cells.numbers("score") if "score" in cells else np.ones(len(cells))
     if role == "detections" and "score" in cells:
         scores = source.probabilities(scores)
-    boxes = Boxes.of(habits.geometry(cells), kinds, scores, habits.velocities(cells))
+    boxes = Boxes.of(conventions.geometry(cells), kinds, scores, conventions.velocities(cells))
     if source.settings.check_units:  # first, since millimetres would pass for broken boxes
-        checks.refuse_first(cells, checks.box_mistakes(boxes, table.classes, habits))
+        checks.refuse_first(cells, checks.box_mistakes(boxes, table.classes, conventions))
 
     # A row with a time but no box marks a frame in which nothing was seen.
     real = (kinds >= 0) | ~np.isnan(boxes.geometry).all(1)
@@ -154,7 +156,7 @@ def _check_poses_agree(
 
 
 def _check_scenes(table: Table, boxes: Boxes, times: Times, role: Role, check_units: bool) -> None:
-    cells, habits, scenes = table.cells, table.habits, list(table.scenes.values())
+    cells, conventions, scenes = table.cells, table.conventions, list(table.scenes.values())
     # Labels and tracks may well be few and far between, and times play no part in matching them.
     if check_units and role == "detections":
         checks.refuse_first(cells, checks.time_mistakes(scenes, times))
@@ -167,7 +169,7 @@ def _check_scenes(table: Table, boxes: Boxes, times: Times, role: Role, check_un
         )
     if not check_units:
         return
-    checks.refuse_first(cells, checks.heap_mistakes(scenes, habits))
+    checks.refuse_first(cells, checks.heap_mistakes(scenes, conventions))
     checks.refuse_first(cells, checks.sweep_mistakes(scenes))
     by_row = np.zeros(len(cells))
     by_row[boxes.sources] = boxes.geometry[:, 6]
@@ -175,6 +177,8 @@ def _check_scenes(table: Table, boxes: Boxes, times: Times, role: Role, check_un
     if "ego_x" in cells:
         yaws = []
         if "ego_qw" not in cells:
-            given = habits.scaled(cells, "ego_yaw")[:, 0] * (-1 if habits.camera else 1)
+            given = conventions.scaled(cells, "ego_yaw")[:, 0] * (-1 if conventions.camera else 1)
             yaws = [given[scene.extras["first_rows"]] for scene in scenes]
-        checks.refuse_first(cells, checks.ego_mistakes(scenes, habits, yaws, role == "detections"))
+        checks.refuse_first(
+            cells, checks.ego_mistakes(scenes, conventions, yaws, role == "detections")
+        )

@@ -90,7 +90,7 @@ def _renumbered(boxes: Boxes, names: list[str], wanted: list[str]) -> Boxes:
 
 
 def _with_rows(table: Table) -> Iterator[Scene]:
-    """Each scene with its own rows and the file's habits, which its tracks are written in."""
+    """Each scene with its own rows and the file's conventions, which its tracks are written in."""
     cells, given = table.cells, table.cells.table
     for name in (*TIME, *EGO):
         # As text, since nanoseconds don't fit a double.
@@ -108,5 +108,5 @@ def _with_rows(table: Table) -> Iterator[Scene]:
         with pa.ipc.new_stream(sink, given.schema) as writer:
             writer.write_table(given.take(rows))
         scene.extras["rows"] = np.frombuffer(sink.getvalue(), np.uint8)
-        scene.meta["habits"] = asdict(table.habits)
+        scene.meta["conventions"] = asdict(table.conventions)
         yield scene

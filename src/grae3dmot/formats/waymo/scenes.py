@@ -136,7 +136,7 @@ def _add_detections(
         raise GraeError(f"{path}: segment {detected.name}: has boxes without an object type")
     given.scores = source.probabilities(given.scores)
     if source.settings.check_units:
-        _check_habits(f"{path}: segment {detected.name}", telling_boxes(given), recording)
+        _check_units(f"{path}: segment {detected.name}", telling_boxes(given), recording)
     boxes, scene.meta["broken"] = without_weak_broken(given, _place(path, detected, given))
     check_frames(boxes, _place(path, detected, boxes))
     keys, known, kind = detected.timestamps_us, recording.timestamps_us, "timestamp"
@@ -157,7 +157,7 @@ def _add_detections(
     scene.extras["looked"] = _looked_at(frames, len(scene), detected.frame_numbers is not None)
 
 
-def _check_habits(place: str, boxes: Boxes, recording: Segment) -> None:
+def _check_units(place: str, boxes: Boxes, recording: Segment) -> None:
     check_shapes(boxes, CLASSES.index("vehicle"), place, "length, width, height")
     if in_camera_axes(boxes.geometry):
         refuse(place, "the boxes spread along z, as in a camera's axes; z must be up")

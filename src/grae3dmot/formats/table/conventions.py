@@ -33,7 +33,7 @@ _OURS_FROM_CAMERA = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 
 
 @dataclass
-class Habits:
+class Conventions:
     """Plain values only, so that a scene's `meta` can hold them."""
 
     names: dict[str, str]  # theirs for each column that we use
