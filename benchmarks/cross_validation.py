@@ -26,8 +26,9 @@ from grae3dmot.experiments.params import Parameters, load
 from grae3dmot.experiments.stages.extract import training_sources
 from grae3dmot.formats import load_format
 from grae3dmot.formats.profiles import PROFILES
-from grae3dmot.training.cache import Entry, build_cache, split_by_drive
+from grae3dmot.training.data.cache import Entry, build_cache, split_by_drive
 from grae3dmot.training.fit import Training
+from grae3dmot.training.module import Validation
 from grae3dmot.training.offline.examples import CLIPS, Examples
 from grae3dmot.training.offline.fit import fit_judge
 
@@ -47,9 +48,12 @@ def trained_without(aside: set[str], parameters: Parameters, name: str) -> dict[
     scenes = ((k, s) for k, source in sources.items() for s in source if s.name not in aside)
     with tempfile.TemporaryDirectory() as scratch:
         build_cache(Path(scratch), data.format, scenes, parameters.cache)
-        training = Training(Path(scratch), parameters.model, parameters.train, parameters.compute)
+        rules = PROFILES[data.format].rules
+        validation = Validation(rules, partial(evaluation.score, data.format))
+        recipe = parameters.model, parameters.train, parameters.compute
+        training = Training(Path(scratch), *recipe, validation)
         training.run(Path(scratch), lambda _: None, lambda weights, _: done.append(weights))
-        (weights,), rules = done, PROFILES[data.format].rules
+        (weights,) = done
         weights.exported()
         trackers: dict[str, Any] = {"online": Tracker(weights, **rules)}
         if parameters.track.offline:

@@ -12,8 +12,8 @@ from grae3dmot import Tracker, evaluation
 from grae3dmot.formats import nuscenes
 from grae3dmot.formats.profiles import PROFILES
 from grae3dmot.formats.source import Source
-from grae3dmot.formats.stand_in import BAD, stand_in_velocities
-from grae3dmot.training.identities import by_object
+from grae3dmot.training.data.identities import by_object
+from grae3dmot.training.data.stand_in import BAD, stand_in_velocities
 
 
 def main(root: str, split: str, detections: str) -> None:

@@ -6,9 +6,9 @@ import numpy as np
 
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, as_xy
-from grae3dmot.formats.stand_in import stand_in_velocities
 from grae3dmot.tracking.inputs import ego_centres
-from grae3dmot.training.identities import by_object
+from grae3dmot.training.data.identities import by_object
+from grae3dmot.training.data.stand_in import stand_in_velocities
 
 
 def worsened(scene: Scene, rng: np.random.Generator) -> Scene:

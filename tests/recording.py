@@ -45,8 +45,8 @@ class Recorder(Grae):
         call.pairs, call.outputs = inputs, dict(zip(PAIR_OUTPUTS, outputs, strict=False))
         return outputs
 
-    def judge_tracks(self, inputs, *encoded):
-        call, outputs = self.calls[-1], self.runtime.judge_tracks(inputs, *encoded)
+    def run_track_head(self, inputs, *encoded):
+        call, outputs = self.calls[-1], self.runtime.run_track_head(inputs, *encoded)
         call.updated = inputs
         call.outputs.update(zip(TRACK_OUTPUTS, outputs, strict=True))
         return outputs

@@ -141,7 +141,7 @@ def test_two_processes_resume_to_the_weights_of_an_unbroken_run(project):
     runs = [run for run in project.runs(STORE)[1] if run.info.run_id not in before]
     assert [run.info.status for run in runs] == ["FINISHED"] * 2
 
-    from grae3dmot.training.data import GraphCacheData
+    from grae3dmot.training.data.datamodule import GraphCacheData
 
     settings = load(project.folder / "params.yaml").train
     aside = len(GraphCacheData(project.folder / "outputs/own/cache", settings, 1).validation)

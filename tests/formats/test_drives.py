@@ -8,7 +8,7 @@ from grae3dmot.core.scene import check_times
 from grae3dmot.core.spatial.geometry import as_complex
 from grae3dmot.core.spatial.search import pairs_within
 from grae3dmot.simulation.drives import drive_scenes
-from grae3dmot.training.identities import by_object
+from grae3dmot.training.data.identities import by_object
 
 
 @pytest.fixture(scope="module")

@@ -29,7 +29,7 @@ def test_the_export_equals_the_module_on_frames_of_any_size(preset, changes):
     for call in recorder.calls:
         found = runtime.score_pairs(call.pairs)
         if call.updated:
-            found += runtime.judge_tracks(call.updated, *found[1:], call.pairs.pair_tracks)
+            found += runtime.run_track_head(call.updated, *found[1:], call.pairs.pair_tracks)
         for array, (name, wanted) in zip(found, call.outputs.items(), strict=True):
             assert array.shape == wanted.shape, name
             np.testing.assert_allclose(array, wanted, atol=1e-4, err_msg=name)

@@ -1,7 +1,7 @@
 from support import car
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.training import identities
+from grae3dmot.training.data import identities
 
 
 def test_identities_use_length_along_the_heading_and_respect_class():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from support import scene_of
+from validation import NUSCENES
 
 from grae3dmot import Tracker, evaluation
 from grae3dmot.formats.nuscenes.tables import CLASSES
@@ -12,11 +13,11 @@ from grae3dmot.tracking.associators.motformer.associator import Motformer
 from grae3dmot.tracking.engine.engine import Engine
 from grae3dmot.tracking.engine.state import DETECTION
 from grae3dmot.tracking.storage.weights import Card, Weights
-from grae3dmot.training.cache import CacheSettings, Index, build_cache
-from grae3dmot.training.clips import ClipStreams
+from grae3dmot.training.data.cache import CacheSettings, Index, build_cache
+from grae3dmot.training.data.streams import ClipStreams
 from grae3dmot.training.fit import Training
 from grae3dmot.training.motformer import losses
-from grae3dmot.training.motformer.rollout import Rollout
+from grae3dmot.training.motformer.rollout import MotformerRollout
 from grae3dmot.training.presets import PRESETS
 from grae3dmot.training.settings import ComputeSettings
 from grae3dmot.training.targets import LABEL
@@ -42,7 +43,7 @@ def rollout():
     torch.manual_seed(0)
     features = features_for(True)
     card = Card(model=MODEL, features=features, tracker=PRESET.train.rollout, classes=CLASSES)
-    return Rollout(Network(MODEL, features, len(CLASSES)).eval(), card)
+    return MotformerRollout(Network(MODEL, features, len(CLASSES)).eval(), card)
 
 
 @pytest.fixture(scope="module")
@@ -74,15 +75,15 @@ def test_clips_side_by_side_get_the_logits_that_tracking_gives_each(rollout, fra
     rollout.network.register_forward_hook(lambda _, __, out: logits.append(out.logits[:, 0]))
     runtime, rules = TorchRuntime(rollout.network, "cpu"), rollout.card.tracker
     trackers = [(Engine(rules, False), Motformer(rollout.card, runtime)) for _ in range(2)]
-    for moments in frames:
+    for clips in frames:
         logits.clear()
-        for (engine, associator), moment in zip(trackers, moments, strict=True):
-            if moment.new_rules is not None:
+        for (engine, associator), labelled in zip(trackers, clips, strict=True):
+            if labelled.new_rules is not None:
                 engine.reset()
-            frame = engine.begin(moment.boxes, moment.step_s, moment.ego)
+            frame = engine.begin(labelled.boxes, labelled.step_s, labelled.ego)
             engine.take(associator.associate(frame, engine.tracks))
             associator.refine(frame, engine.tracks)
-        wanted, step = torch.cat(logits), rollout.advance(moments)
+        wanted, step = torch.cat(logits), rollout.advance(clips)
         torch.testing.assert_close(step.logits, wanted)
     assert 0 < step.positive.sum() < len(step.positive)
 
@@ -90,8 +91,8 @@ def test_clips_side_by_side_get_the_logits_that_tracking_gives_each(rollout, fra
 @pytest.mark.parametrize("detached", [False, True])
 def test_gradients_cross_frames_until_they_are_cut(rollout, frames, detached):
     # The norm on d lies after all that the affinity reads within a frame.
-    for moments in frames[:2]:
-        rollout.advance(moments)
+    for clips in frames[:2]:
+        rollout.advance(clips)
     if detached:
         rollout.detach()
     rollout.advance(frames[2]).logits.sum().backward()
@@ -104,7 +105,7 @@ def test_a_short_training_lowers_the_losses_and_tracks(tmp_path, velocities):
     settings = PRESET.train.changed({"epochs": 1, "steps_per_epoch": 50, "learning_rate": 5e-3})
     path = tmp_path / "weights.safetensors"
     training = Training(
-        cache_in(tmp_path / "cache", velocities), MODEL, settings, ComputeSettings()
+        cache_in(tmp_path / "cache", velocities), MODEL, settings, ComputeSettings(), NUSCENES
     )
     module = training.run(tmp_path, lambda curves: None, lambda weights, curves: weights.save(path))
     first, *_, last = (record for record in module.curves if "loss_total" in record)

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import pytest
 from support import REPOSITORY, released_weights, scene_of
+from validation import NUSCENES
 
 from grae3dmot.core.io.files import load_arrays, save_arrays
 from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.experiments.params import load
 from grae3dmot.tracking.storage.weights import FORMAT_VERSION, Weights
-from grae3dmot.training.cache import CacheSettings, build_cache
+from grae3dmot.training.data.cache import CacheSettings, build_cache
 from grae3dmot.training.fit import Training
 from grae3dmot.training.presets import PRESETS
 from grae3dmot.training.settings import ComputeSettings
@@ -27,7 +28,7 @@ def trained_terms(folder, key, stated=None, init=""):
     preset, weights = PRESETS["default"], []
     changes = {"epochs": 1, "steps_per_epoch": 1, "clips_per_batch": 1, "validation_folds": 0}
     settings = preset.train.changed(changes | {"init": init, "replay_samples": 0})
-    training = Training(folder, preset.model, settings, ComputeSettings())
+    training = Training(folder, preset.model, settings, ComputeSettings(), NUSCENES)
     training.run(folder, lambda curves: None, lambda trained, curves: weights.append(trained))
     return weights[0].card.terms
 

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import torch
 from support import random_weights, released_weights, scene_of
+from validation import NUSCENES
 
 from grae3dmot import GraeError, Tracker, evaluation
 from grae3dmot.core.spatial.geometry import as_complex
 from grae3dmot.formats.profiles import PROFILES
 from grae3dmot.tracking.storage.weights import Weights
-from grae3dmot.training import losses
-from grae3dmot.training.augment import make_clip
-from grae3dmot.training.cache import (
+from grae3dmot.training.data.augment import make_clip
+from grae3dmot.training.data.cache import (
     CacheSettings,
     Entry,
     Index,
@@ -18,9 +18,11 @@ from grae3dmot.training.cache import (
     load_scene,
     split_by_drive,
 )
-from grae3dmot.training.clip import Clip
-from grae3dmot.training.clips import ClipStreams
+from grae3dmot.training.data.clip import Clip
+from grae3dmot.training.data.streams import ClipStreams
 from grae3dmot.training.fit import Training
+from grae3dmot.training.grae import losses
+from grae3dmot.training.losses import focal_loss
 from grae3dmot.training.module import TrackingModule
 from grae3dmot.training.presets import PRESETS
 from grae3dmot.training.settings import AugmentSettings, ComputeSettings, TrainSettings
@@ -43,13 +45,17 @@ def train(cache, folder, preset="default", compute=None, on_epoch=lambda curves:
         {"epochs": 3, "steps_per_epoch": 6, "clips_per_batch": 2} | changes
     )
     training = Training(
-        cache, chosen.model.changed({"width": 16}), settings, ComputeSettings(**compute or {})
+        cache,
+        chosen.model.changed({"width": 16}),
+        settings,
+        ComputeSettings(**compute or {}),
+        NUSCENES,
     )
     return training.run(folder, on_epoch, lambda weights, curves: None)
 
 
 def test_losses_on_worked_examples():
-    found = losses.focal_loss(torch.tensor([np.log(3), np.log(3)]), torch.tensor([True, False]), 1)
+    found = focal_loss(torch.tensor([np.log(3), np.log(3)]), torch.tensor([True, False]), 1)
     assert found.tolist() == pytest.approx([-0.25 * np.log(0.75), -0.75 * np.log(0.25)])
     weights, positive = torch.tensor([0.6, 0.5, 0.3, 0.05, 0.0]), torch.tensor([True, *[False] * 4])
     assert losses.attention_loss(weights, positive).item() == pytest.approx(
@@ -133,7 +139,7 @@ def test_other_data_has_another_fingerprint(cache, tmp_path):
     assert (
         len(
             {
-                Training(c, preset.model, preset.train, ComputeSettings()).fingerprint
+                Training(c, preset.model, preset.train, ComputeSettings(), NUSCENES).fingerprint
                 for c in (cache, tmp_path)
             }
         )
@@ -168,7 +174,9 @@ def test_weights_of_an_earlier_format_are_fine_tuned(cache, tmp_path, version):
     start = Weights.load(path := released_weights(version))
     recipe = PRESETS["default"].continuing(start.card)
     changes = {"init": str(path), "epochs": 1, "steps_per_epoch": 3, "learning_rate": 1e-5}
-    training = Training(cache, recipe.model, recipe.train.changed(changes), ComputeSettings())
+    training = Training(
+        cache, recipe.model, recipe.train.changed(changes), ComputeSettings(), NUSCENES
+    )
     saved = tmp_path / "tuned.safetensors"
     training.run(tmp_path, lambda curves: None, lambda weights, curves: weights.save(saved))
     tuned = Weights.load(saved)

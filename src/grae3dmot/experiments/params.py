@@ -21,7 +21,7 @@ from grae3dmot.tracking.models import SHIPPED, find_weights
 from grae3dmot.tracking.settings import TrackerSettings
 from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.storage.weights import Weights
-from grae3dmot.training.cache import CacheSettings
+from grae3dmot.training.data.cache import CacheSettings
 from grae3dmot.training.presets import PRESETS, Preset
 from grae3dmot.training.settings import ComputeSettings, TrainSettings
 

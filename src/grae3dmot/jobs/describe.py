@@ -28,7 +28,7 @@ def _terms(terms: Terms) -> dict[str, Any]:
 
 def describe_preset(name: str, width: int | None, class_count: int) -> dict[str, Any]:
     require("train", "torch")
-    from grae3dmot.models.exportable import new_features, new_network
+    from grae3dmot.models.families import new_features, new_network
     from grae3dmot.training.presets import preset
 
     chosen = preset(name)

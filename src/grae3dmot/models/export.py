@@ -5,16 +5,16 @@ import warnings
 from typing import Any
 
 import torch
-from torch import nn
 from torch.onnx.utils import register_custom_op_symbolic, unregister_custom_op_symbolic
 
 from grae3dmot.core.errors import require
-from grae3dmot.models.exportable import exportable
+from grae3dmot.models.base import BaseNetwork
+from grae3dmot.models.families import exportable
 
 _OPSET = 18
 
 
-def export(network: nn.Module) -> bytes:
+def export(network: BaseNetwork) -> bytes:
     """The network must be on the CPU, with torch's own segment operations."""
     require("train", "onnx")
     whole, file = exportable(network).eval(), io.BytesIO()

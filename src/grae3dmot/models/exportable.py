@@ -5,8 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from grae3dmot.models.base import BaseNetwork
-from grae3dmot.models.families import part_of
-from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
+from grae3dmot.models.settings import Features, ModelSettings
 
 Shape = tuple[str | int, ...]  # an axis that varies has a name
 
@@ -16,7 +15,8 @@ class Exportable(nn.Module):
 
     # Made from the settings, features, class count and segment operations.
     network_type: type[BaseNetwork]
-    indices: tuple[str, ...]  # the inputs that hold rows
+    # The inputs that hold rows, each with the input that they are rows of, or one for each column.
+    indices: dict[str, tuple[str, ...]]
 
     def __init__(self, network: Any) -> None:
         super().__init__()
@@ -38,21 +38,6 @@ class Exportable(nn.Module):
         """The stage before the assignment, which is all of most networks."""
         return self(*inputs)
 
-    def judge_tracks(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def run_track_head(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         """The stage after the assignment, for a network that has one."""
         raise NotImplementedError
-
-
-def exportable(network: Any) -> Exportable:
-    return part_of(network.settings.family, "exportable")(network)
-
-
-def new_features(settings: ModelSettings, velocities: bool) -> Features:
-    return part_of(settings.family, "exportable").features_for(settings, velocities)
-
-
-def new_network(
-    settings: ModelSettings, features: Features, class_count: int, ops: SegmentOps = "torch"
-) -> Any:
-    """The untrained `nn.Module` of the settings' family."""
-    return part_of(settings.family, "exportable").network_type(settings, features, class_count, ops)

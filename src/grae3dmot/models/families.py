@@ -1,33 +1,31 @@
-"""The families of networks. A new one needs its own files and an entry here."""
+"""Builds the network of each family. This needs torch, which an exported network does not."""
 
-import pkgutil
-from typing import Any, Literal
+from typing import Any
 
-Part = Literal["exportable", "inputs", "features", "associator", "module"]
+from grae3dmot.models.base import BaseNetwork
+from grae3dmot.models.exportable import Exportable
+from grae3dmot.models.grae.exportable import ExportableGrae
+from grae3dmot.models.motformer.exportable import ExportableMotformer
+from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
 
-# Parts are named rather than imported, since only some need torch or Lightning.
-#   exportable  a subclass of `Exportable`, which builds the network and lays it out for the export
-#   inputs      the NamedTuple of arrays that scoring the pairs takes
-#   features    the names that a card may list, by table
-#   associator  an `Associator` made from a card and a `Runtime`
-#   module      a subclass of `TrackingModule`, with the rollout and the losses
-FAMILIES: dict[str, dict[Part, str]] = {
-    "grae": {
-        "exportable": "models.grae.exportable:ExportableGrae",
-        "inputs": "models.stages:PairInputs",
-        "features": "tracking.associators.grae.features:AVAILABLE",
-        "associator": "tracking.associators.grae.associator:Grae",
-        "module": "training.grae_module:GraeModule",
-    },
-    "3dmotformer": {
-        "exportable": "models.motformer.exportable:ExportableMotformer",
-        "inputs": "models.motformer.inputs:Inputs",
-        "features": "tracking.associators.motformer.features:AVAILABLE",
-        "associator": "tracking.associators.motformer.associator:Motformer",
-        "module": "training.motformer.module:MotformerModule",
-    },
+_EXPORTABLE: dict[str, type[Exportable]] = {
+    "grae": ExportableGrae,
+    "3dmotformer": ExportableMotformer,
 }
 
 
-def part_of(family: str, part: Part) -> Any:
-    return pkgutil.resolve_name(f"grae3dmot.{FAMILIES[family][part]}")
+def exportable(network: BaseNetwork) -> Exportable:
+    """Wrap a network in its family's layout of flat, named inputs and outputs."""
+    return _EXPORTABLE[network.settings.family](network)
+
+
+def new_features(settings: ModelSettings, velocities: bool) -> Features:
+    """Choose what a new network reads. `velocities` says whether its training data has any."""
+    return _EXPORTABLE[settings.family].features_for(settings, velocities)
+
+
+def new_network(
+    settings: ModelSettings, features: Features, class_count: int, ops: SegmentOps = "torch"
+) -> Any:
+    """Build an untrained `nn.Module` of the settings' family."""
+    return _EXPORTABLE[settings.family].network_type(settings, features, class_count, ops)

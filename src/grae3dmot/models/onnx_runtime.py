@@ -8,12 +8,14 @@ from google.protobuf.message import DecodeError
 
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.protobuf import message_classes
-from grae3dmot.models.families import part_of
-from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS, TrackInputs
+from grae3dmot.models.motformer.inputs import Inputs
+from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS, PairInputs, TrackInputs
 
 # Only this variable stops all of onnxruntime's telemetry, and only before the import.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
+
+_INPUT_NAMES = {"grae": PairInputs._fields, "3dmotformer": Inputs._fields}
 
 # The part of ONNX that arithmetic needs. Everything else is discarded, so a graph cannot name
 # another file, hold a loop or a function, or use an operator from outside the standard.
@@ -59,7 +61,7 @@ class OnnxRuntime:
         options.enable_mem_pattern = False  # it would keep a plan for every size of frame
         model = _plain_graph(graph, place)
         names = [output.name for output in model.graph.output]
-        first = part_of(family, "inputs")._fields, [n for n in names if n not in TRACK_OUTPUTS]
+        first = _INPUT_NAMES[family], [n for n in names if n not in TRACK_OUTPUTS]
         try:
             self._pairs = _Stage(model, *first, options)
             if TRACK_OUTPUTS[0] in names:
@@ -75,7 +77,7 @@ class OnnxRuntime:
     def score_pairs(self, inputs: tuple[np.ndarray, ...]) -> list[np.ndarray]:
         return self._pairs.run(inputs)
 
-    def judge_tracks(
+    def run_track_head(
         self, inputs: TrackInputs, m: np.ndarray, z: np.ndarray, pair_tracks: np.ndarray
     ) -> list[np.ndarray]:
         return self._tracks.run((*inputs, m, z, pair_tracks))

@@ -1,4 +1,4 @@
-"""The network that each part of the offline mode's judge is."""
+"""The network that each part of the offline mode's refiner is."""
 
 import numpy as np
 import torch

@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 
 from grae3dmot.core.errors import listing
 from grae3dmot.core.settings import Natural, Positive, Settings
-from grae3dmot.models.families import FAMILIES
 
+FAMILIES = ("grae", "3dmotformer")
 SegmentOps = Literal["torch", "torch_scatter"]
 Width = Annotated[int, Field(ge=8, le=1024)]
 
@@ -41,7 +41,7 @@ class ModelSettings(Settings):
 
 
 class Features(Settings):
-    """The columns of each input, by their names in `tracking/features/`."""
+    """The columns of each input, by their names in the family's `features.py`."""
 
     node: list[str]  # then the class, one-hot
     edge: list[str]  # then the difference of the classes

@@ -47,7 +47,7 @@ class Runtime(Protocol):
     def score_pairs(self, inputs: tuple[np.ndarray, ...]) -> list[np.ndarray]:
         """From a family's inputs to its outputs; GRAE's are `PairInputs` and PAIR_OUTPUTS."""
 
-    def judge_tracks(
+    def run_track_head(
         self, inputs: TrackInputs, m: np.ndarray, z: np.ndarray, pair_tracks: np.ndarray
     ) -> list[np.ndarray]:
         """TRACK_OUTPUTS."""

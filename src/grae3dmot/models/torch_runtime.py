@@ -8,7 +8,7 @@ from torch import Tensor
 
 from grae3dmot.core.errors import GraeError
 from grae3dmot.models.base import BaseNetwork
-from grae3dmot.models.exportable import exportable
+from grae3dmot.models.families import exportable
 from grae3dmot.models.stages import TrackInputs
 
 
@@ -33,8 +33,8 @@ class TorchRuntime:
         return as_arrays(self._stages.score_pairs(*as_tensors(inputs, self._device)))
 
     @torch.inference_mode()
-    def judge_tracks(
+    def run_track_head(
         self, inputs: TrackInputs, m: np.ndarray, z: np.ndarray, pair_tracks: np.ndarray
     ) -> list[np.ndarray]:
         tensors = as_tensors([*inputs, m, z, pair_tracks], self._device)
-        return as_arrays(self._stages.judge_tracks(*tensors))
+        return as_arrays(self._stages.run_track_head(*tensors))

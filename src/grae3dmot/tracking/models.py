@@ -10,14 +10,17 @@ from grae3dmot.core.errors import GraeError, listing, require
 from grae3dmot.core.names import canonical_class, plain_class
 from grae3dmot.core.shipped import MODEL_NAMES
 from grae3dmot.core.shipped import SHIPPED as SHIPPED
-from grae3dmot.models.families import part_of
 from grae3dmot.models.settings import SegmentOps
 from grae3dmot.models.stages import Runtime
 from grae3dmot.tracking.associators.baselines import BASELINES
+from grae3dmot.tracking.associators.grae.associator import Grae
 from grae3dmot.tracking.associators.interface import Associator
+from grae3dmot.tracking.associators.motformer.associator import Motformer
 from grae3dmot.tracking.storage.weights import Weights
 
 _CLASS_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
+
+ASSOCIATORS = {"grae": Grae, "3dmotformer": Motformer}  # by family of network
 
 Model = str | Path | Weights | Associator
 
@@ -71,7 +74,7 @@ def associator_of(weights: Weights, device: str, threads: int, ops: SegmentOps) 
         from grae3dmot.models.torch_runtime import TorchRuntime
 
         runtime = TorchRuntime(weights.network(ops), device)
-    return part_of(model.family, "associator")(weights.card, runtime)
+    return ASSOCIATORS[model.family](weights.card, runtime)
 
 
 def has_gpu() -> bool:

@@ -1,1 +1,1 @@
-"""The graph cache, clips, losses and the Lightning modules."""
+"""Training the networks on a graph cache, by tracking its clips through the engine."""

@@ -1,6 +1,5 @@
 """One training run: from a graph cache to weights, resuming where it was stopped."""
 
-import hashlib
 import logging
 import shutil
 import sys
@@ -15,19 +14,21 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMProgressBar
 
 from grae3dmot.core.errors import GraeError
+from grae3dmot.core.io.fingerprints import fingerprint, installation, sha256_of
 from grae3dmot.core.terms import strictest
 from grae3dmot.models.base import BaseNetwork
-from grae3dmot.models.exportable import new_features, new_network
-from grae3dmot.models.families import part_of
+from grae3dmot.models.families import new_features, new_network
 from grae3dmot.models.settings import ModelSettings
 from grae3dmot.tracking.models import class_kind, find_weights
 from grae3dmot.tracking.storage.weights import Card, Weights
-from grae3dmot.training.data import GraphCacheData
-from grae3dmot.training.module import SCORE, Record, TrackingModule
+from grae3dmot.training.data.datamodule import GraphCacheData
+from grae3dmot.training.grae.module import GraeModule
+from grae3dmot.training.module import SCORE, CurvePoint, TrackingModule, Validation
+from grae3dmot.training.motformer.module import MotformerModule
 from grae3dmot.training.settings import ComputeSettings, TrainSettings
 
 log = logging.getLogger(__name__)
-_CODE = ("core", "models", "tracking", "training", "formats", "evaluation")
+_MODULES: dict[str, type[TrackingModule]] = {"grae": GraeModule, "3dmotformer": MotformerModule}
 
 
 @dataclass
@@ -36,34 +37,30 @@ class Training:
     model: ModelSettings
     settings: TrainSettings
     compute: ComputeSettings
+    validation: Validation
 
     def __post_init__(self) -> None:
-        self._module: type[TrackingModule] = part_of(self.model.family, "module")
+        self._module = _MODULES[self.model.family]
         frames = self.settings.frames_per_step if self._module.crosses_frames else 1
         self.data = GraphCacheData(self.cache, self.settings, frames)
         # Names this training among all others, so that only its own checkpoint is resumed.
-        digest = hashlib.sha256(self.data.index.digest.encode())
-        digest.update(repr((self.model, self.settings)).encode())
-        digest.update(
-            repr((self.compute.precision, self.compute.devices, self.compute.nodes)).encode()
-        )
-        package = Path(__file__).parent.parent
-        files = [path for folder in _CODE for path in sorted((package / folder).rglob("*.py"))]
-        for path in [*files, *([find_weights(self.settings.init)] if self.settings.init else [])]:
-            digest.update(path.read_bytes())
-        self.fingerprint = digest.hexdigest()[:16]
+        index, init = self.data.index, self.settings.init
+        recipe = self.model, self.settings, self.validation.rules
+        machine = self.compute.precision, self.compute.devices, self.compute.nodes, installation()
+        start = init and sha256_of(find_weights(init))
+        self.fingerprint = fingerprint([index.digest, index.dataset, recipe, machine, start])[:16]
 
     def run(
         self,
         checkpoints: Path,
-        on_epoch: Callable[[list[Record]], None],
-        on_finish: Callable[[Weights, list[Record]], None],
+        on_epoch: Callable[[list[CurvePoint]], None],
+        on_finish: Callable[[Weights, list[CurvePoint]], None],
     ) -> TrackingModule:
         """Both functions are called in the first process only; `on_epoch` also at the start."""
         settings, compute = self.settings, self.compute
         torch.set_num_threads(compute.threads)
         torch.manual_seed(settings.seed)
-        module = self._module(*self._start(), settings, compute, self.data)
+        module = self._module(*self._start(), settings, compute, self.data, self.validation)
         folder = checkpoints / self.fingerprint
         checkpoint = folder / "last.ckpt"
         saving: dict[str, Any] = {"enable_version_counter": False, "save_on_train_epoch_end": True}

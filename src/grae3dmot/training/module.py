@@ -2,30 +2,37 @@
 
 import math
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import lightning as L
 import numpy as np
 import torch
 from torch import Tensor
 
-from grae3dmot import evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.evaluation.report import Report
 from grae3dmot.models.base import BaseNetwork
-from grae3dmot.models.families import part_of
 from grae3dmot.models.torch_runtime import TorchRuntime
+from grae3dmot.tracking.models import ASSOCIATORS
 from grae3dmot.tracking.storage.weights import Card
 from grae3dmot.tracking.tracker import Tracker
-from grae3dmot.training.cache import Entry, load_scene
-from grae3dmot.training.clips import Moment
-from grae3dmot.training.data import GraphCacheData
+from grae3dmot.training.data.cache import Entry, load_scene
+from grae3dmot.training.data.datamodule import GraphCacheData
+from grae3dmot.training.data.streams import LabelledFrame
 from grae3dmot.training.settings import ComputeSettings, TrainSettings, cosine_rate
 
-Record = dict[str, float]
-_RECORDS_PER_EPOCH = 10
+CurvePoint = dict[str, float]
+_POINTS_PER_EPOCH = 10
 SCORE = "validation_score"
+
+
+class Validation(NamedTuple):
+    """How validation tracks and scores. The caller gives it, since training knows no format."""
+
+    rules: dict[str, Any]  # settings of `Tracker`
+    score: Callable[[list[Scene], list[Boxes]], Report]
 
 
 class TrackingModule(L.LightningModule):
@@ -40,14 +47,16 @@ class TrackingModule(L.LightningModule):
         settings: TrainSettings,
         compute: ComputeSettings,
         data: GraphCacheData,
+        validation: Validation,
     ) -> None:
         super().__init__()
         self.network, self.card = network.train(), card
         self.settings, self.compute, self.data = settings, compute, data
-        self.curves: list[Record] = []
+        self.validation = validation
+        self.curves: list[CurvePoint] = []
         self._recent: dict[str, list[float]] = defaultdict(list)
 
-    def losses(self, frames: list[list[Moment]]) -> dict[str, Tensor]:
+    def losses(self, frames: list[list[LabelledFrame]]) -> dict[str, Tensor]:
         """By name, as means over the frames."""
         raise NotImplementedError
 
@@ -80,13 +89,13 @@ class TrackingModule(L.LightningModule):
         seeds = np.random.SeedSequence([self.settings.seed, self.current_epoch, self.global_rank])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
 
-    def training_step(self, batch: list[list[Moment]], index: int) -> Tensor:
+    def training_step(self, batch: list[list[LabelledFrame]], index: int) -> Tensor:
         losses = self.losses(batch)
         loss = torch.stack([part.float() for part in losses.values()]).sum()
         for name, value in {"total": loss, **losses}.items():
             self._recent[name].append(value.item())
         batches = int(self.trainer.num_training_batches)
-        if (batches - 1 - index) % math.ceil(batches / _RECORDS_PER_EPOCH) == 0:
+        if (batches - 1 - index) % math.ceil(batches / _POINTS_PER_EPOCH) == 0:
             means = {f"loss_{name}": float(np.mean(v)) for name, v in self._recent.items()}
             self.curves.append({"step": self.global_step + 1, **means})
             self.log("loss", means["loss_total"], prog_bar=True, batch_size=1)
@@ -96,8 +105,8 @@ class TrackingModule(L.LightningModule):
 
     def validation_step(self, entries: list[Entry], index: int) -> None:
         runtime = TorchRuntime(self.network, str(self.device))
-        associator = part_of(self.card.model.family, "associator")(self.card, runtime)
-        tracker = Tracker(associator, **PROFILES[self.data.index.dataset].rules)
+        associator = ASSOCIATORS[self.card.model.family](self.card, runtime)
+        tracker = Tracker(associator, **self.validation.rules)
         results: list[tuple[Scene, Boxes]] = []
         for entry in entries:
             scene = load_scene(self.data.folder, entry)
@@ -108,7 +117,7 @@ class TrackingModule(L.LightningModule):
             torch.distributed.all_gather_object(shares, results)
             results = sorted((r for share in shares for r in share), key=lambda r: r[0].name)
         scenes, tracks = map(list, zip(*results, strict=True))
-        report = evaluation.score(self.data.index.dataset, scenes, tracks)
+        report = self.validation.score(scenes, tracks)
         figures = {f"val_{name}": value for name, value in report.overall.items()}
         self.curves.append({"step": self.global_step, "val_scenes": len(scenes), **figures})
         self.log(SCORE, report.main_score, prog_bar=True, batch_size=1)

@@ -1,116 +1,94 @@
 """Tracking several clips side by side, through the tracker's own engine, with gradients."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from grae3dmot.models.grae.association import Associated
-from grae3dmot.models.grae.layers import joined
-from grae3dmot.models.grae.network import Network
-from grae3dmot.models.grae.track_head import Judged
-from grae3dmot.models.stages import PairInputs
-from grae3dmot.models.torch_runtime import as_arrays, as_tensors
-from grae3dmot.tracking.associators.grae.associator import GraeStream, apply_judgement
+from grae3dmot.models.families import exportable
 from grae3dmot.tracking.engine.engine import Engine
+from grae3dmot.tracking.engine.state import Frame
+from grae3dmot.tracking.settings import Method
 from grae3dmot.tracking.storage.weights import Card
-from grae3dmot.training.clips import Moment
-from grae3dmot.training.targets import pair_targets, track_targets
+from grae3dmot.training.data.streams import LabelledFrame
+
+Graph = dict[str, Any]  # one clip's inputs by name, as arrays or tensors
+Bounds = dict[str, slice]  # where one clip's rows of each input lie in a batch
+Step = TypeVar("Step")
 
 
 @dataclass
-class Step:
-    """The network's outputs for one frame of each clip, with what the labels want of them."""
+class RunningClip:
+    """One clip's tracker, and the frame that it is at."""
 
-    associated: Associated
-    pair_targets: Tensor
-    judged: Judged | None = None
-    records: Tensor | None = None  # what the confidence read
-    track_targets: Tensor | None = None
+    engine: Engine
+    labelled: LabelledFrame = field(init=False)
+    frame: Frame = field(init=False)
 
 
-class Rollout:
-    """Each clip has an engine. Their graphs go through the network as one, and the tracks keep
-    copies of its outputs, so no gradient crosses frames."""
+C = TypeVar("C", bound=RunningClip)
 
-    def __init__(
-        self, network: Network, card: Card, class_weights: np.ndarray, by_object: bool
-    ) -> None:
+
+class Rollout(ABC, Generic[C, Step]):
+    """Each clip has an engine, and their graphs go through the network as one."""
+
+    def __init__(self, network: Any, card: Card) -> None:
         self.network, self.card = network, card
-        self.class_weights, self.by_object = class_weights, by_object
-        self.engines: dict[int, Engine] = {}
-        self.streams: dict[int, GraeStream] = {}
+        self.indices = exportable(network).indices
+        self.clips: dict[int, C] = {}
 
-    def advance(self, moments: list[Moment]) -> Step:
-        for index, moment in enumerate(moments):
-            if moment.new_rules is not None:
-                method = self.card.tracker.model_copy(update=moment.new_rules)
-                self.engines[index] = Engine(method, self.card.model.track_head)
-                self.streams[index] = GraeStream(self.card)
-        engines, streams = list(self.engines.values()), list(self.streams.values())
-        frames = [e.begin(m.boxes, m.step_s, m.ego) for e, m in zip(engines, moments, strict=True)]
-        clips = list(zip(engines, streams, frames, strict=True))
-        device = self.network.device
+    def advance(self, frames: list[LabelledFrame]) -> Step:
+        """Track the next frame of each clip, and return what the losses need."""
+        for index, labelled in enumerate(frames):
+            if labelled.new_rules is not None:
+                rules = self.card.tracker.model_copy(update=labelled.new_rules)
+                self.clips[index] = self.start(rules)
+            clip = self.clips[index]
+            clip.labelled = labelled
+            clip.frame = clip.engine.begin(labelled.boxes, labelled.step_s, labelled.ego)
+        graphs = [self.graph(clip) for clip in self.clips.values()]
+        inputs, bounds = collated(graphs, self.indices, self.network.device)
+        outputs = self.network(**inputs)
+        return self.update(outputs, list(zip(self.clips.values(), graphs, bounds, strict=True)))
 
-        parts = [stream.pair_inputs(frame, engine.tracks) for engine, stream, frame in clips]
-        boxes, pairs = _bounds([p.nodes for p in parts]), _bounds([p.pairs for p in parts])
-        associated = self.network(*as_tensors(_collated(parts, boxes), device))
-        logits, m = as_arrays([associated.logits[-1], associated.detection_features])
-        wanted = []
-        for (engine, stream, frame), own_boxes, own_pairs in zip(clips, boxes, pairs, strict=True):
-            scored = stream.pairs(frame, engine.tracks, logits[own_pairs])
-            about = self._weights(engine), self.by_object
-            wanted.append(pair_targets(frame.detections, engine.tracks, *scored[:2], *about))
-            engine.take(scored)
-            stream.remember(frame, engine.tracks, m[own_boxes])
-        step = Step(associated, torch.from_numpy(np.concatenate(wanted)).to(device))
-        if self.network.track_head is None:
-            return step
+    @abstractmethod
+    def start(self, rules: Method) -> C:
+        """Make the tracker of a new clip."""
 
-        heads = [stream.track_inputs(frame, engine.tracks) for engine, stream, frame in clips]
-        tracks = _bounds([head.tracks for head in heads])
-        for head, own_boxes in zip(heads, boxes, strict=True):
-            head.taken[head.taken > 0] += own_boxes.start
-        pair_tracks = [p.pair_tracks + own.start for p, own in zip(parts, tracks, strict=True)]
-        columns = [*zip(*heads, strict=True), pair_tracks]
-        *inputs, rows = as_tensors(map(np.concatenate, columns), device)
-        encoded = associated.detection_features, joined(associated.pair_features)
-        step.judged, step.records = self.network.track_head(*inputs, *encoded, rows), inputs[1]
-        outputs, wanted = as_arrays(step.judged), []
-        for (engine, _, frame), moment, own in zip(clips, moments, tracks, strict=True):
-            judged = (output[own] for output in outputs)
-            apply_judgement(engine.tracks, frame.stream, frame.rules, *judged)
-            weights = self._weights(engine)
-            wanted.append(track_targets(engine.tracks, moment.labels, moment.view, weights))
-        step.track_targets = torch.from_numpy(np.concatenate(wanted)).to(device)
-        return step
+    @abstractmethod
+    def graph(self, clip: C) -> Graph:
+        """Gather the network's inputs for the clip's frame."""
 
-    def _weights(self, engine: Engine) -> np.ndarray:
-        """By class. A crowded clip must not drown out a quiet one."""
-        crowding = 1 + len(engine.tracks) / 10 if self.network.track_head else 1
-        return self.class_weights / crowding**0.5
+    @abstractmethod
+    def update(self, outputs: Any, clips: list[tuple[C, Graph, Bounds]]) -> Step:
+        """Update each clip's tracks from its rows of the outputs, and add the targets."""
 
 
-def _bounds(arrays: list[np.ndarray]) -> list[slice]:
-    """Where each array lies when all are joined."""
-    return [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, arrays)]).tolist())]
+def collated(
+    graphs: Sequence[Graph], indices: Mapping[str, tuple[str, ...]], device: torch.device
+) -> tuple[dict[str, Tensor], list[Bounds]]:
+    """Join graphs into one on `device`, and say where each lies in it.
 
-
-def _collated(parts: list[PairInputs], boxes: list[slice]) -> list[np.ndarray]:
-    """One graph from several. Complete graphs differ in width, and are padded with masked edges."""
-    width, moved = max(part.neighbours.shape[1] for part in parts), []
-    tracks = _bounds([part.track_features for part in parts])
-    for part, own_boxes, own_tracks in zip(parts, boxes, tracks, strict=True):
-        if lacking := width - part.neighbours.shape[1]:
-            padded = (np.pad(a, [(0, 0), (0, lacking), (0, 0)][: a.ndim]) for a in part[1:5])
-            part = PairInputs._make((part.nodes, *padded, *part[5:]))
-        moved.append(
-            part._replace(
-                neighbours=part.neighbours + own_boxes.start,
-                pair_tracks=part.pair_tracks + own_tracks.start,
-                pair_detections=part.pair_detections + own_boxes.start,
-            )
-        )
-    return [np.concatenate(column) for column in zip(*moved, strict=True)]
+    `indices` names the inputs that hold rows of others, as in `Exportable`; -1 stands for no row.
+    Complete graphs differ in width, and are padded with zeros, which are masked edges.
+    """
+    ends = {name: np.cumsum([0, *(len(g[name]) for g in graphs)]).tolist() for name in graphs[0]}
+    spans = {name: [slice(*span) for span in pairwise(stops)] for name, stops in ends.items()}
+    bounds = [{name: spans[name][place] for name in spans} for place in range(len(graphs))]
+    inputs = {}
+    for name in graphs[0]:
+        shape, parts = max(graph[name].shape[1:] for graph in graphs), []
+        for graph, own in zip(graphs, bounds, strict=True):
+            part = graph[name]
+            if part.shape[1:] != shape:
+                part = np.pad(part, [(0, 0), (0, shape[0] - part.shape[1]), (0, 0)][: part.ndim])
+            if name in indices:
+                part = part + (part >= 0) * np.array([own[of].start for of in indices[name]])
+            parts.append(torch.as_tensor(part))
+        inputs[name] = torch.cat(parts).to(device)
+    return inputs, bounds

@@ -13,7 +13,7 @@ from grae3dmot.experiments.folders import (
 )
 from grae3dmot.experiments.params import Parameters
 from grae3dmot.jobs.progress import progress
-from grae3dmot.training.cache import build_cache
+from grae3dmot.training.data.cache import build_cache
 
 
 def cache(parameters: Parameters, name: str) -> None:

@@ -1,17 +1,21 @@
 """The train stage: from the graph cache to weights, with its curves logged to MLflow."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from grae3dmot import evaluation
 from grae3dmot.core.io.files import read_text, write_text
 from grae3dmot.core.io.outputs import FolderKind, claim, head
 from grae3dmot.experiments.folders import CACHE, MODEL, OUTPUTS, TRAINING_FILE, WEIGHTS_FILE
 from grae3dmot.experiments.params import TRAINING_SECTIONS, Parameters
 from grae3dmot.experiments.run_details import pipeline_tags, run_settings
 from grae3dmot.experiments.runs import RunStore, file_digest
+from grae3dmot.formats.profiles import PROFILES
 from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.training.fit import Training
+from grae3dmot.training.module import Validation
 
 _TRAINED = FolderKind(
     "a trained model",
@@ -22,7 +26,7 @@ _TRAINED = FolderKind(
 
 def train(parameters: Parameters, name: str, target: Path | None, force: bool) -> None:
     """It goes on from the last checkpoint of an equal run."""
-    parameters.dataset(name)
+    dataset = parameters.dataset(name).format
     folder, start = OUTPUTS / name, Path(parameters.train.init)
     output = claim(
         target or folder / MODEL,
@@ -31,7 +35,9 @@ def train(parameters: Parameters, name: str, target: Path | None, force: bool) -
         data_sets=parameters.data_paths,
         force=force,
     )
-    training = Training(folder / CACHE, parameters.model, parameters.train, parameters.compute)
+    validation = Validation(PROFILES[dataset].rules, partial(evaluation.score, dataset))
+    recipe = parameters.model, parameters.train, parameters.compute
+    training = Training(folder / CACHE, *recipe, validation)
     checkpoints = folder / "checkpoints"
     live = TrainingLog(parameters, name, checkpoints / training.fingerprint)
 

@@ -12,7 +12,12 @@ from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS, PairInputs, Tra
 
 class ExportableGrae(Exportable):
     network_type = Network
-    indices = ("neighbours", "pair_tracks", "pair_detections", "taken")
+    indices = {
+        "neighbours": ("nodes",),
+        "pair_tracks": ("track_features",),
+        "pair_detections": ("nodes",),
+        "taken": ("nodes",),
+    }
 
     @staticmethod
     def features_for(settings: ModelSettings, velocities: bool) -> Features:
@@ -24,14 +29,14 @@ class ExportableGrae(Exportable):
         logits, *encoded = self.score_pairs(*first.values())
         if self.network.track_head is None:
             return logits, *encoded
-        judged = self.judge_tracks(*inputs[len(first) :], *encoded, first["pair_tracks"])
-        return logits, *encoded, *judged
+        head = self.run_track_head(*inputs[len(first) :], *encoded, first["pair_tracks"])
+        return logits, *encoded, *head
 
     def score_pairs(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         logits, _, m, z = self.network(*inputs)
         return logits[-1], m, *([joined(z)] if self.network.track_head else [])
 
-    def judge_tracks(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def run_track_head(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         return self.network.track_head(*inputs)
 
     def inputs(self) -> dict[str, Shape]:

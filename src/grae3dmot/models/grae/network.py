@@ -11,7 +11,7 @@ from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
 
 
 class Network(BaseNetwork):
-    """`forward` scores the pairs, and `track_head` judges the tracks after the assignment."""
+    """`forward` scores the pairs, and `track_head` the tracks after the assignment."""
 
     def __init__(
         self,

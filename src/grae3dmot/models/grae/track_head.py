@@ -10,7 +10,7 @@ from grae3dmot.models.segments import Segments
 from grae3dmot.models.settings import Features, ModelSettings
 
 
-class Judged(NamedTuple):
+class TrackHeadOutput(NamedTuple):
     """Vectors are along and across the track's heading."""
 
     confidence_logit: Tensor  # (M, 1) that the track's box is on an object of its class
@@ -60,7 +60,7 @@ class TrackHead(nn.Module):
         m: Tensor,
         z: Tensor,
         pair_tracks: Tensor,
-    ) -> Judged:
+    ) -> TrackHeadOutput:
         """The first six are (M, *) features; `surprises` is the detected minus the filter's
         velocity, and `jumps` the same for z and yaw. A track also reads its h_j, the m_i of the
         detection that it has `taken` (M,; counted from 1, or 0), and the z_ij of the pairs that it
@@ -74,7 +74,7 @@ class TrackHead(nn.Module):
         position = (self.position_gains(x).tanh() * position_terms) @ self.position_sum
         velocity = (self.velocity_gains(x).tanh() * velocity_terms) @ self.velocity_sum
         trust = self.velocity_trust(x).sigmoid() * surprises.sign().abs()
-        return Judged(
+        return TrackHeadOutput(
             self.confidence(records),
             self.hint(x),
             position,

@@ -10,7 +10,11 @@ from grae3dmot.models.settings import Features, ModelSettings
 
 class ExportableMotformer(Exportable):
     network_type = Network
-    indices = ("detection_links", "track_links", "pair_links")
+    indices = {
+        "detection_links": ("detections",),
+        "track_links": ("track_features",),
+        "pair_links": ("detections", "track_features"),
+    }
 
     @staticmethod
     def features_for(settings: ModelSettings, velocities: bool) -> Features:

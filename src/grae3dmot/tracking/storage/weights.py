@@ -12,8 +12,9 @@ from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.files import load_arrays, save_arrays
 from grae3dmot.core.settings import Settings, parse
 from grae3dmot.core.terms import Terms
-from grae3dmot.models.families import part_of
 from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
+from grae3dmot.tracking.associators.grae.features import AVAILABLE as GRAE_FEATURES
+from grae3dmot.tracking.associators.motformer.features import AVAILABLE as MOTFORMER_FEATURES
 from grae3dmot.tracking.settings import Method
 from grae3dmot.tracking.storage.migration import migrated
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 4
 _GRAPH = "onnx"
+_FEATURES: dict[str, Any] = {"grae": GRAE_FEATURES, "3dmotformer": MOTFORMER_FEATURES}
 
 
 class Card(Settings):
@@ -36,7 +38,7 @@ class Card(Settings):
 
     @model_validator(mode="after")
     def _known_features(self) -> Self:
-        available = part_of(self.model.family, "features")
+        available = _FEATURES[self.model.family]
         for table, names in self.features:
             if unknown := [name for name in names if name not in available[table]]:
                 raise ValueError(f"this release has no {table} feature {listing(unknown)}")
@@ -62,7 +64,7 @@ class Weights:
         """The `nn.Module` of its family, in evaluation mode."""
         import torch
 
-        from grae3dmot.models.exportable import new_network
+        from grae3dmot.models.families import new_network
 
         card = self.card
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's seed alone

@@ -1,4 +1,4 @@
-"""The LightningModule."""
+"""3DMOTFormer's LightningModule."""
 
 from functools import cached_property
 
@@ -6,20 +6,20 @@ import torch
 from torch import Tensor
 
 from grae3dmot.models.motformer.inputs import regresses_velocity
-from grae3dmot.training.clips import Moment
+from grae3dmot.training.data.streams import LabelledFrame
 from grae3dmot.training.module import TrackingModule
 from grae3dmot.training.motformer.losses import affinity_loss, velocity_loss
-from grae3dmot.training.motformer.rollout import Rollout
+from grae3dmot.training.motformer.rollout import MotformerRollout
 
 
 class MotformerModule(TrackingModule):
     crosses_frames = True
 
     @cached_property
-    def rollout(self) -> Rollout:
-        return Rollout(self.network, self.card)
+    def rollout(self) -> MotformerRollout:
+        return MotformerRollout(self.network, self.card)
 
-    def losses(self, frames: list[list[Moment]]) -> dict[str, Tensor]:
+    def losses(self, frames: list[list[LabelledFrame]]) -> dict[str, Tensor]:
         steps, gamma = list(map(self.rollout.advance, frames)), self.settings.focal_gamma
         self.rollout.detach()
         losses = {"association": [affinity_loss(s.logits, s.positive, gamma) for s in steps]}

@@ -17,8 +17,8 @@ from grae3dmot.tracking.offline.recording import Recording
 from grae3dmot.tracking.offline.sightings import PASS_RULES, Sightings, sightings_of
 from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.tracking.tracker import Tracker
-from grae3dmot.training.clip import Clip
-from grae3dmot.training.data import GraphCacheData
+from grae3dmot.training.data.clip import Clip
+from grae3dmot.training.data.datamodule import GraphCacheData
 from grae3dmot.training.settings import TrainSettings
 
 CLIPS = 1600  # enough for a judge

@@ -16,7 +16,7 @@ from grae3dmot.tracking.offline.judge import Judge, Layers, as_matrix, perceptro
 from grae3dmot.tracking.offline.pieces import sure_pieces
 from grae3dmot.tracking.offline.runs import Runs
 from grae3dmot.tracking.offline.shaping import FIRST_OUTPUTS, Evidence, shaped
-from grae3dmot.training.clip import Clip
+from grae3dmot.training.data.clip import Clip
 from grae3dmot.training.offline.examples import Example
 from grae3dmot.training.offline.networks import Rng, classifier, mean_of, tensor, trained
 from grae3dmot.training.offline.shape_loss import shape_loss

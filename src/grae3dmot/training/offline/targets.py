@@ -11,8 +11,8 @@ from grae3dmot.core.spatial.search import pairs_within
 from grae3dmot.tracking.offline.hindsight import Batch
 from grae3dmot.tracking.offline.joining import Joins
 from grae3dmot.tracking.offline.pieces import Pieces
-from grae3dmot.training.clip import Clip
-from grae3dmot.training.identities import HIT_DISTANCE_M
+from grae3dmot.training.data.clip import Clip
+from grae3dmot.training.data.identities import HIT_DISTANCE_M
 
 _FOLLOWED_M = 6.0
 

@@ -75,8 +75,8 @@ class Grae(Associator):
         self._stream.remember(frame, tracks, self._encoded[0])
         if self.refines:
             inputs = self._stream.track_inputs(frame, tracks)
-            judged = self._runtime.judge_tracks(inputs, *self._encoded)
-            apply_judgement(tracks, frame.stream, frame.rules, *judged)
+            judged = self._runtime.run_track_head(inputs, *self._encoded)
+            apply_track_head(tracks, frame.stream, frame.rules, *judged)
 
     def get_state(self) -> dict[str, np.ndarray]:
         return {"features": self._stream.features}
@@ -142,7 +142,7 @@ def _remembered(
 
 
 @kernel
-def apply_judgement(
+def apply_track_head(
     tracks: np.ndarray,
     streams: np.ndarray,
     rules: np.ndarray,

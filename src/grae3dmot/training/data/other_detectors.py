@@ -9,7 +9,7 @@ from scipy.special import expit, logit, ndtr
 
 from grae3dmot.core.boxes import NO_POINTS, Boxes
 from grae3dmot.core.spatial.geometry import as_complex, as_xy
-from grae3dmot.training.clip import Clip
+from grae3dmot.training.data.clip import Clip
 from grae3dmot.training.settings import AugmentSettings
 
 Rng = np.random.Generator

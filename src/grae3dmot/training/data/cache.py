@@ -15,7 +15,7 @@ from grae3dmot.core.terms import Terms
 from grae3dmot.tracking.engine.nms import selected_rows
 from grae3dmot.tracking.models import class_kind
 from grae3dmot.tracking.settings import Method
-from grae3dmot.training import identities
+from grae3dmot.training.data import identities
 
 FORMAT_VERSION = 1
 KIND = "graph cache"

@@ -14,9 +14,9 @@ from grae3dmot.core.spatial.geometry import (
     quaternion_from_yaw,
     to_ego,
 )
-from grae3dmot.formats.stand_in import BAD, stand_in_velocities
-from grae3dmot.training import other_detectors
-from grae3dmot.training.clip import Clip
+from grae3dmot.training.data import other_detectors
+from grae3dmot.training.data.clip import Clip
+from grae3dmot.training.data.stand_in import BAD, stand_in_velocities
 from grae3dmot.training.settings import TrainSettings
 
 _RATES_HZ = (2, 4, 10, 10, 20)

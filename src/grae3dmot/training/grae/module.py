@@ -8,12 +8,12 @@ from torch import Tensor
 
 from grae3dmot.models.grae.network import Network
 from grae3dmot.tracking.storage.weights import Card
-from grae3dmot.training.clips import Moment
-from grae3dmot.training.data import GraphCacheData
-from grae3dmot.training.losses import association_loss, confidence_loss, motion_loss
-from grae3dmot.training.module import TrackingModule
-from grae3dmot.training.replay import Replay
-from grae3dmot.training.rollout import Rollout
+from grae3dmot.training.data.datamodule import GraphCacheData
+from grae3dmot.training.data.streams import LabelledFrame
+from grae3dmot.training.grae.losses import association_loss, confidence_loss, motion_loss
+from grae3dmot.training.grae.replay import Replay
+from grae3dmot.training.grae.rollout import GraeRollout
+from grae3dmot.training.module import TrackingModule, Validation
 from grae3dmot.training.settings import ComputeSettings, TrainSettings
 
 
@@ -25,12 +25,13 @@ class GraeModule(TrackingModule):
         settings: TrainSettings,
         compute: ComputeSettings,
         data: GraphCacheData,
+        validation: Validation,
     ) -> None:
-        super().__init__(network, card, settings, compute, data)
+        super().__init__(network, card, settings, compute, data, validation)
         counts = np.array(data.index.label_counts)
         weights = np.maximum(counts, 0.01 * counts.max() + 1) ** -settings.class_balance
         by_object = settings.identities == "object"
-        self.rollout = Rollout(network, card, weights / weights.max(), by_object)
+        self.rollout = GraeRollout(network, card, weights / weights.max(), by_object)
         self.replay = Replay(settings.replay_share)
 
     def stores(self) -> list[L.Callback]:
@@ -44,12 +45,12 @@ class GraeModule(TrackingModule):
         decay = self.settings.confidence_decay
         return [{"params": own[False]}, {"params": own[True], "weight_decay": decay}]
 
-    def losses(self, frames: list[list[Moment]]) -> dict[str, Tensor]:
-        (moments,) = frames
-        step, head = self.rollout.advance(moments), self.rollout.network.track_head
+    def losses(self, frames: list[list[LabelledFrame]]) -> dict[str, Tensor]:
+        (clips,) = frames
+        step, head = self.rollout.advance(clips), self.rollout.network.track_head
         losses = {"association": association_loss(step, self.settings)}
-        if head is not None and step.judged is not None and step.track_targets is not None:
+        if head is not None and step.head is not None and step.track_targets is not None:
             samples = self.settings.replay_samples
             losses["confidence"] = confidence_loss(step, head.confidence, self.replay, samples)
-            losses["motion"] = motion_loss(step.judged, step.track_targets)
+            losses["motion"] = motion_loss(step.head, step.track_targets)
         return losses

@@ -12,15 +12,15 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.spatial.geometry import as_complex
 from grae3dmot.tracking.engine.nms import detections_of
-from grae3dmot.training.augment import make_clip
-from grae3dmot.training.cache import Entry, load_scene
-from grae3dmot.training.clip import Clip
+from grae3dmot.training.data.augment import make_clip
+from grae3dmot.training.data.cache import Entry, load_scene
+from grae3dmot.training.data.clip import Clip
 from grae3dmot.training.settings import TrainSettings
 from grae3dmot.training.targets import labels_of
 
 
 @dataclass
-class Moment:
+class LabelledFrame:
     """One frame of one clip."""
 
     boxes: np.ndarray  # of DETECTION; each one's `source` is the id of its label, or negative
@@ -61,11 +61,11 @@ class ClipStreams:
         per_step = settings.clips_per_batch * settings.frames_per_step * processes
         return (settings.steps_per_epoch or max(total // per_step, 1)) * settings.frames_per_step
 
-    def epoch(self, epoch: int, rank: int, processes: int) -> Iterator[list[Moment]]:
+    def epoch(self, epoch: int, rank: int, processes: int) -> Iterator[list[LabelledFrame]]:
         windows = islice(self.shuffled(epoch), rank, None, processes)
         rng = np.random.default_rng([self.settings.seed, epoch, rank, 1])
         count = self.settings.clips_per_batch
-        streams = [self._moments(windows, rng, index / count) for index in range(count)]
+        streams = [self._frames(windows, rng, index / count) for index in range(count)]
         for _ in range(self.frames_per_epoch(processes)):
             yield [next(stream) for stream in streams]
 
@@ -90,17 +90,17 @@ class ClipStreams:
             whole = Clip.of(scene, settings.identities)
             yield make_clip(whole, start, backwards, settings, rng), scene.class_names
 
-    def _moments(
+    def _frames(
         self, windows: Iterator[np.ndarray], rng: np.random.Generator, cut: float
-    ) -> Iterator[Moment]:
+    ) -> Iterator[LabelledFrame]:
         """The first clip is `cut` short, so that a batch mixes young and old tracks."""
         for clip, class_names in self.clips(windows, rng):
             count = len(clip.times_s)
-            yield from islice(_moments_of(clip, len(class_names)), count - int(cut * count))
+            yield from islice(_frames_of(clip, len(class_names)), count - int(cut * count))
             cut = 0
 
 
-def _moments_of(clip: Clip, class_count: int) -> Iterator[Moment]:
+def _frames_of(clip: Clip, class_count: int) -> Iterator[LabelledFrame]:
     def by_frame(rows: np.ndarray, boxes: Boxes) -> list[np.ndarray]:
         return np.split(rows, np.searchsorted(boxes.frames, np.arange(1, len(clip.times_s))))
 
@@ -115,4 +115,4 @@ def _moments_of(clip: Clip, class_count: int) -> Iterator[Moment]:
         strict=True,
     )
     for frame, part in enumerate(parts):
-        yield Moment(*part, None if frame else clip.rules)
+        yield LabelledFrame(*part, None if frame else clip.rules)

@@ -9,14 +9,14 @@ import lightning as L
 
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.terms import strictest, terms_of_scene
-from grae3dmot.training.cache import Entry, Index, load_scene, split_by_drive
-from grae3dmot.training.clips import ClipStreams, Moment
+from grae3dmot.training.data.cache import Entry, Index, load_scene, split_by_drive
+from grae3dmot.training.data.streams import ClipStreams, LabelledFrame
 from grae3dmot.training.settings import TrainSettings
 
 
 class GraphCacheData(L.LightningDataModule):
     def __init__(self, folder: Path, settings: TrainSettings, frames_per_batch: int = 1) -> None:
-        """A batch is a list of successive frames, each with a moment of every running clip."""
+        """A batch is a list of successive frames, each with one frame of every running clip."""
         super().__init__()
         self.frames_per_batch = frames_per_batch
         self.folder, self.index = folder, Index.load(folder)
@@ -59,7 +59,7 @@ class _Epochs:
     def __len__(self) -> int:
         return self.length
 
-    def __iter__(self) -> Iterator[list[list[Moment]]]:
+    def __iter__(self) -> Iterator[list[list[LabelledFrame]]]:
         trainer = self.trainer
         frames = self.streams.epoch(trainer.current_epoch, trainer.global_rank, trainer.world_size)
         while batch := list(islice(frames, self.frames)):

@@ -1,0 +1,1 @@
+"""How GRAE is trained: its rollout, targets and losses."""
