@@ -7,16 +7,20 @@ from grae3dmot.models.settings import Features, ModelSettings
 
 
 class BaseNetwork(nn.Module):
+    """A network that knows its settings, its features and its number of classes."""
+
     def __init__(self, settings: ModelSettings, features: Features, class_count: int) -> None:
         super().__init__()
         self.settings, self.features, self.class_count = settings, features, class_count
 
     @property
     def parameter_count(self) -> int:
+        """The number of trained scalars, without buffers."""
         return sum(parameter.numel() for parameter in self.parameters())
 
     @property
     def device(self) -> torch.device:
+        """The device that inputs must be on."""
         return next(self.parameters()).device
 
     def class_inputs(self) -> dict[str, int]:

@@ -28,6 +28,7 @@ class Exportable(nn.Module):
         raise NotImplementedError
 
     def inputs(self) -> dict[str, Shape]:
+        """Give each input's name and shape, in the order of `forward`."""
         raise NotImplementedError
 
     def outputs(self) -> dict[str, str]:

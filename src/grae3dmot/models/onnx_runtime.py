@@ -54,6 +54,8 @@ def described(graph: bytes, place: str, card: str) -> bytes:
 
 
 class OnnxRuntime:
+    """A `Runtime` on the CPU, with a session for each stage. `place` names the file in errors."""
+
     def __init__(self, graph: bytes, place: str, threads: int, family: str = "grae") -> None:
         self._arguments = graph, place, threads, family
         options = onnxruntime.SessionOptions()
@@ -75,11 +77,13 @@ class OnnxRuntime:
         return type(self), self._arguments
 
     def score_pairs(self, inputs: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+        """Run the graph up to the assignment."""
         return self._pairs.run(inputs)
 
     def run_track_head(
         self, inputs: TrackInputs, m: np.ndarray, z: np.ndarray, pair_tracks: np.ndarray
     ) -> list[np.ndarray]:
+        """Run the rest of the graph, from the first stage's m_i (N, C) and z_ij (E, C)."""
         return self._tracks.run((*inputs, m, z, pair_tracks))
 
 

@@ -23,6 +23,7 @@ class Perceptron(nn.Module):
             self.last.bias.copy_(start)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Map raw features (N, F) to outputs (N, O)."""
         return self.last(self.second(self.first((x - self.mean) * self.scale).relu()).relu())
 
     @torch.no_grad()

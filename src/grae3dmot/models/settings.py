@@ -14,6 +14,8 @@ Width = Annotated[int, Field(ge=8, le=1024)]
 
 
 class ModelSettings(Settings):
+    """The architecture of a network, as the `model` section sets it and its weights state it."""
+
     family: str = "grae"  # 3dmotformer reads only width, heads, rounds, spatial_radius and dropout
     geometry: Literal["object", "map"] = "object"  # the frame that features are measured in
     width: Width = 16  # C

@@ -50,4 +50,5 @@ class Runtime(Protocol):
     def run_track_head(
         self, inputs: TrackInputs, m: np.ndarray, z: np.ndarray, pair_tracks: np.ndarray
     ) -> list[np.ndarray]:
-        """TRACK_OUTPUTS."""
+        """Go from the updated tracks, m_i (N, C), z_ij (E, C) and each pair's track (E,) to
+        `TRACK_OUTPUTS`."""

@@ -33,6 +33,9 @@ _MODULES: dict[str, type[TrackingModule]] = {"grae": GraeModule, "3dmotformer": 
 
 @dataclass
 class Training:
+    """One training of a network. Its `fingerprint` is equal only for the same data, recipe and
+    code."""
+
     cache: Path
     model: ModelSettings
     settings: TrainSettings
@@ -56,7 +59,8 @@ class Training:
         on_epoch: Callable[[list[CurvePoint]], None],
         on_finish: Callable[[Weights, list[CurvePoint]], None],
     ) -> TrackingModule:
-        """Both functions are called in the first process only; `on_epoch` also at the start."""
+        """Train, with checkpoints below `checkpoints`. Both functions are called in the first
+        process only, and `on_epoch` also at the start."""
         settings, compute = self.settings, self.compute
         torch.set_num_threads(compute.threads)
         torch.manual_seed(settings.seed)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 def focal_loss(logits: Tensor, positive: Tensor, gamma: float) -> Tensor:
-    """Per pair, without α."""
+    """Give the focal loss of each logit, without α. With `gamma` 0 it is the cross-entropy."""
     surprise = F.binary_cross_entropy_with_logits(
         logits.float(), positive.float(), reduction="none"
     )

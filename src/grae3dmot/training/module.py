@@ -57,7 +57,8 @@ class TrackingModule(L.LightningModule):
         self._recent: dict[str, list[float]] = defaultdict(list)
 
     def losses(self, frames: list[list[LabelledFrame]]) -> dict[str, Tensor]:
-        """By name, as means over the frames."""
+        """Track successive frames of each clip, and give each loss by name, as a mean over the
+        frames."""
         raise NotImplementedError
 
     def stores(self) -> list[L.Callback]:
@@ -65,9 +66,11 @@ class TrackingModule(L.LightningModule):
         return []
 
     def parameter_groups(self) -> list[dict[str, Any]]:
+        """Group the parameters for the optimiser. By default all are treated alike."""
         return [{"params": list(self.parameters())}]
 
     def configure_optimizers(self) -> Any:
+        """Make AdamW, with a learning rate that is set at each step."""
         settings = self.settings
         optimizer = torch.optim.AdamW(
             self.parameter_groups(),
@@ -85,11 +88,12 @@ class TrackingModule(L.LightningModule):
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 
     def on_train_epoch_start(self) -> None:
-        # Nothing random carries over from the last epoch, so a resumed run equals an unbroken one.
+        """Seed torch anew, so that a resumed run equals an unbroken one."""
         seeds = np.random.SeedSequence([self.settings.seed, self.current_epoch, self.global_rank])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
 
     def training_step(self, batch: list[list[LabelledFrame]], index: int) -> Tensor:
+        """Add up the batch's losses, and now and then add their recent means to the curves."""
         losses = self.losses(batch)
         loss = torch.stack([part.float() for part in losses.values()]).sum()
         for name, value in {"total": loss, **losses}.items():
@@ -104,6 +108,7 @@ class TrackingModule(L.LightningModule):
         return loss * self.settings.frames_per_step
 
     def validation_step(self, entries: list[Entry], index: int) -> None:
+        """Track whole scenes as a user would, and score those of all processes together."""
         runtime = TorchRuntime(self.network, str(self.device))
         associator = ASSOCIATORS[self.card.model.family](self.card, runtime)
         tracker = Tracker(associator, **self.validation.rules)
@@ -123,7 +128,9 @@ class TrackingModule(L.LightningModule):
         self.log(SCORE, report.main_score, prog_bar=True, batch_size=1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Add the curves so far to a checkpoint."""
         checkpoint["curves"] = self.curves
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Go on with a checkpoint's curves."""
         self.curves = checkpoint["curves"]

@@ -12,6 +12,8 @@ from grae3dmot.training.settings import AugmentSettings, TrainSettings
 
 @dataclass(frozen=True)
 class Preset:
+    """An architecture with the recipe that trains it."""
+
     model: ModelSettings
     train: TrainSettings  # its rollout holds the preset's tracking rules
 
@@ -101,6 +103,7 @@ PRESETS = {
 
 
 def preset(name: str) -> Preset:
+    """Look a preset up, and refuse an unknown name with the choices."""
     if name not in PRESETS:
         raise GraeError(f"unknown preset '{name}'; choose {listing(PRESETS)}")
     return PRESETS[name]

@@ -33,6 +33,8 @@ class AugmentSettings(Settings):
 
 
 class TrainSettings(Settings):
+    """The recipe of a training, as the `train` section sets it."""
+
     seed: Natural = 0
     init: str = ""  # weights to fine-tune
     epochs: Count = 5
@@ -76,6 +78,8 @@ def cosine_rate(step: int, steps: float) -> float:
 
 
 class ComputeSettings(Settings):
+    """Where a network runs and in what precision, as the `compute` section sets it."""
+
     device: Literal["auto", "cpu", "cuda", "mps"] = "cpu"
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
     devices: Count = 1  # processes per node; above one, training uses DDP

@@ -21,6 +21,7 @@ LABEL = np.dtype(
 
 
 def labels_of(boxes: Boxes) -> np.ndarray:
+    """Lay labelled boxes out as (N,) rows of LABEL, which kernels can read."""
     labels, geometry = np.zeros(len(boxes), LABEL), boxes.geometry
     labels["centre"], labels["velocity"] = as_complex(geometry), as_complex(boxes.velocities)
     labels["z"], labels["sizes"], labels["yaw"] = geometry[:, 2], geometry[:, 3:6], geometry[:, 6]

@@ -18,6 +18,8 @@ from grae3dmot.models.settings import ModelSettings
 
 
 class Associated(NamedTuple):
+    """What the rounds of association give, for the assignment, the losses and the track head."""
+
     logits: list[Tensor]  # (E, 1) for each round
     attention: list[Tensor]  # (E, H) for each round; none without the track feature
     detection_features: Tensor  # m_i (N, C)
@@ -25,6 +27,8 @@ class Associated(NamedTuple):
 
 
 class SpatiotemporalEncoder(nn.Module):
+    """Encodes each pair from its edge features, its distance and its detection."""
+
     def __init__(self, settings: ModelSettings, inputs: int) -> None:
         super().__init__()
         width = settings.width
@@ -68,10 +72,13 @@ class WithoutAttention(AttentionBlock):
         super().__init__(settings.width, settings.heads, settings.dropout, attends=False)
 
     def forward(self, z: Tensor) -> Tensor:
+        """Pass z_ij (E, C) through the block's norms and MLP alone."""
         return self.finish(z)
 
 
 class Association(nn.Module):
+    """Scores each pair of a track and a detection, in one or more rounds."""
+
     def __init__(self, settings: ModelSettings, pair_inputs: int, segments: Segments) -> None:
         super().__init__()
         width, self.segments = settings.width, segments

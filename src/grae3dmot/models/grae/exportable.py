@@ -11,6 +11,8 @@ from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS, PairInputs, Tra
 
 
 class ExportableGrae(Exportable):
+    """Both stages as one graph, which a runtime cuts at the assignment."""
+
     network_type = Network
     indices = {
         "neighbours": ("nodes",),
@@ -21,6 +23,7 @@ class ExportableGrae(Exportable):
 
     @staticmethod
     def features_for(settings: ModelSettings, velocities: bool) -> Features:
+        """Choose by the geometry alone, since a feature says whether there are velocities."""
         return features_for(settings.geometry)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
@@ -33,13 +36,16 @@ class ExportableGrae(Exportable):
         return logits, *encoded, *head
 
     def score_pairs(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """Give the last round's logits (E, 1), m_i (N, C) and, for a track head, z_ij (E, C)."""
         logits, _, m, z = self.network(*inputs)
         return logits[-1], m, *([joined(z)] if self.network.track_head else [])
 
     def run_track_head(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """Go from `TrackInputs`, m_i, z_ij and each pair's track to `TRACK_OUTPUTS`."""
         return self.network.track_head(*inputs)
 
     def inputs(self) -> dict[str, Shape]:
+        """Give the shapes of `PairInputs` and, with a track head, of `TrackInputs`."""
         network = self.network
         settings, features, classes = network.settings, network.features, network.class_count
         degree = settings.neighbours or "neighbours"
@@ -68,6 +74,7 @@ class ExportableGrae(Exportable):
         return {name: shapes[name] for name in names}
 
     def outputs(self) -> dict[str, str]:
+        """Say whether each output has a row for each pair, detection or track."""
         rows = dict(zip(PAIR_OUTPUTS, ("pairs", "detections", "pairs"), strict=True))
         names = PAIR_OUTPUTS + TRACK_OUTPUTS if self.network.track_head else PAIR_OUTPUTS[:2]
         return {name: rows.get(name, "tracks") for name in names}

@@ -55,4 +55,5 @@ _HEAD = {
 
 
 def features_for(geometry: str) -> Features:
+    """List the paper's features for the `map` geometry, and else those in the object's frame."""
     return Features.of(**(PAPER_GRAPHS if geometry == "map" else _OBJECT_GRAPHS), **_HEAD)

@@ -8,6 +8,7 @@ DENSE_PIECES = 16
 
 
 def xavier(module: nn.Module) -> None:
+    """Give each linear layer in `module` Xavier's uniform weights and no bias, in place."""
     for layer in module.modules():
         if isinstance(layer, nn.Linear):
             nn.init.xavier_uniform_(layer.weight)
@@ -15,6 +16,7 @@ def xavier(module: nn.Module) -> None:
 
 
 def joined(pieces: list[Tensor]) -> Tensor:
+    """Concatenate along the rows. A single piece adds no step to an export."""
     return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
 
 
@@ -32,6 +34,7 @@ class MLP(nn.Module):
             xavier(self)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Map (*, inputs) to (*, outputs)."""
         return self.second(self.dropout(self.first(x).relu()))
 
 

@@ -50,6 +50,7 @@ class Network(BaseNetwork):
         )
 
     def class_inputs(self) -> dict[str, int]:
+        """Name the first layers of the nodes, the edges and the track head."""
         inputs = {"spatial.node.first.weight": 0}
         if self.track_head is not None:
             inputs |= {"track_head.record.weight": 0, "track_head.confidence.0.weight": 0}

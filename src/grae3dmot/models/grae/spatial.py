@@ -20,6 +20,8 @@ def _rows(x: Tensor) -> Tensor:
 
 
 class RowAttention(AttentionBlock):
+    """Attention within each detection's own neighbours."""
+
     def forward(self, u: Tensor, mask: Tensor, barred: Tensor, degree: int) -> Tensor:
         """Self-attention among each detection's K = `degree` rows of u (N K, C). The softmax runs
         over the queries.
@@ -36,6 +38,8 @@ class RowAttention(AttentionBlock):
 
 
 class SpatialEncoder(nn.Module):
+    """Encodes each detection together with its nearest neighbours."""
+
     def __init__(self, settings: ModelSettings, node_width: int, edge_width: int) -> None:
         super().__init__()
         self.width = width = settings.width

@@ -11,7 +11,8 @@ from grae3dmot.models.settings import Features, ModelSettings
 
 
 class TrackHeadOutput(NamedTuple):
-    """Vectors are along and across the track's heading."""
+    """What the track head gives each track. Vectors are along and across the track's heading, in
+    metres and m/s."""
 
     confidence_logit: Tensor  # (M, 1) that the track's box is on an object of its class
     hint: Tensor  # (M, 1) what the deep features would add to that logit
@@ -22,6 +23,8 @@ class TrackHeadOutput(NamedTuple):
 
 
 class TrackHead(nn.Module):
+    """Gives each track a confidence, and learned gains on top of its Kalman filter's."""
+
     def __init__(
         self, settings: ModelSettings, features: Features, class_count: int, segments: Segments
     ) -> None:

@@ -9,6 +9,8 @@ from grae3dmot.models.settings import Features, ModelSettings
 
 
 class ExportableMotformer(Exportable):
+    """The whole network as a single stage, before the assignment."""
+
     network_type = Network
     indices = {
         "detection_links": ("detections",),
@@ -18,12 +20,15 @@ class ExportableMotformer(Exportable):
 
     @staticmethod
     def features_for(settings: ModelSettings, velocities: bool) -> Features:
+        """Choose the paper's features, with blanks for velocities that the data lacks."""
         return features_for(velocities)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """Go from `Inputs` to `Outputs`, as a plain tuple."""
         return tuple(self.network(*inputs))
 
     def inputs(self) -> dict[str, Shape]:
+        """Give the shapes of `Inputs`."""
         network = self.network
         return {
             "detections": ("detections", len(network.features.node) + network.class_count),
@@ -35,5 +40,6 @@ class ExportableMotformer(Exportable):
         }
 
     def outputs(self) -> dict[str, str]:
+        """Say whether each output has a row for each pair, detection or track."""
         rows = "pairs", "detections", "detections", "detections", "tracks"
         return dict(zip(Outputs._fields, rows, strict=True))

@@ -61,11 +61,14 @@ class SelfAttention(nn.Module):
         self.norm, self.attention = nn.LayerNorm(settings.width), Attention(settings, segments)
 
     def forward(self, x: Tensor, links: Tensor) -> Tensor:
+        """Let the nodes x (N, C) attend to each other along `links` (L, 2)."""
         u = self.norm(x)
         return self.attention(u, u, links)[0]
 
 
 class Encoder(nn.Module):
+    """Lets each track attend to the tracks around it."""
+
     def __init__(self, settings: ModelSettings, segments: Segments) -> None:
         super().__init__()
         self.self_attention = SelfAttention(settings, segments)

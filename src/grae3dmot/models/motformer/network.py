@@ -12,6 +12,8 @@ from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
 
 
 class Outputs(NamedTuple):
+    """What the network gives for the pairs, the detections and the tracks of one frame."""
+
     logits: Tensor  # (E, 1) of the affinity
     velocities: Tensor  # (N, 2) m/s, on the world's axes
     embeddings: Tensor  # (N, C) the features of a sequence's first tracks
@@ -20,6 +22,8 @@ class Outputs(NamedTuple):
 
 
 class Network(BaseNetwork):
+    """A graph transformer that encodes the tracks, and decodes the detections against them."""
+
     def __init__(
         self,
         settings: ModelSettings,
@@ -60,4 +64,5 @@ class Network(BaseNetwork):
         return Outputs(self.affinity(e), self.velocity(d), embeddings, d, t)
 
     def class_inputs(self) -> dict[str, int]:
+        """Name the detections' embedding, which alone reads the class."""
         return {"embed_detection.weight": 0}

@@ -25,6 +25,7 @@ _RATES_HZ = (2, 4, 10, 10, 20)
 def make_clip(
     scene: Clip, start: int, backwards: bool, recipe: TrainSettings, rng: np.random.Generator
 ) -> Clip:
+    """Cut a clip from frame `start` of a scene, and draw each change with the recipe's chance."""
     settings, length = recipe.augment, recipe.clip_frames
 
     def drawn(share: float) -> bool:

@@ -29,6 +29,8 @@ class CacheSettings(Settings):
 
 
 class Entry(msgspec.Struct):
+    """One cached scene, as the index lists it."""
+
     file: str
     detector: str
     key: str
@@ -38,6 +40,8 @@ class Entry(msgspec.Struct):
 
 
 class Index(msgspec.Struct):
+    """A cache's `index.json`, which says all that training needs before it opens a scene."""
+
     format_version: int
     dataset: str
     classes: list[str]
@@ -47,6 +51,7 @@ class Index(msgspec.Struct):
 
     @classmethod
     def load(cls, folder: Path) -> "Index":
+        """Read the index in `folder`, and refuse one of a newer format."""
         index = read_json(folder / "index.json", cls)
         check_version(folder / "index.json", index.format_version, FORMAT_VERSION)
         return index
@@ -101,6 +106,7 @@ def build_cache(
 
 
 def load_scene(folder: Path, entry: Entry) -> Scene:
+    """Read a cached scene, whose detections are filtered and matched to its labels."""
     return Scene.load(folder / entry.file, KIND)
 
 

@@ -14,6 +14,8 @@ _CAMERA_HALF_VIEW = np.radians(40)
 
 @dataclass
 class Clip:
+    """Detections and labels of F frames in the world frame, which augmentation changes in place."""
+
     times_s: np.ndarray
     ego: np.ndarray  # (F, 3) x, y, yaw
     detections: Boxes  # `sources` holds each one's row in `labels`, or -1
@@ -25,6 +27,7 @@ class Clip:
 
     @classmethod
     def of(cls, scene: Scene, identities: str) -> "Clip":
+        """Take a whole cached scene, with the rule `identities` for each detection's label."""
         assert scene.labels is not None
         poses = np.tile(np.eye(4), (len(scene), 1, 1)) if scene.poses is None else scene.poses
         return cls(

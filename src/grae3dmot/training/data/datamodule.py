@@ -15,6 +15,8 @@ from grae3dmot.training.settings import TrainSettings
 
 
 class GraphCacheData(L.LightningDataModule):
+    """Splits a cache by drive into clips to train on and whole scenes to validate on."""
+
     def __init__(self, folder: Path, settings: TrainSettings, frames_per_batch: int = 1) -> None:
         """A batch is a list of successive frames, each with one frame of every running clip."""
         super().__init__()
@@ -40,15 +42,18 @@ class GraphCacheData(L.LightningDataModule):
         )
 
     def train_dataloader(self) -> "_Epochs":
+        """Give this process's batches, which are drawn anew in each epoch."""
         assert self.trainer is not None
         return _Epochs(self.streams, self.trainer, self.frames_per_batch)
 
     def val_dataloader(self) -> "_Share":
+        """Give this process's share of the validation scenes, as one batch."""
         assert self.trainer is not None
         return _Share(self.validation[self.trainer.global_rank :: self.trainer.world_size])
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
-        return batch  # the tracker's state lives on the host; the network moves what it reads
+        """Leave the batch on the host, where the engine is. The network moves what it reads."""
+        return batch
 
 
 class _Epochs:

@@ -16,6 +16,7 @@ Rng = np.random.Generator
 
 
 def change_detector(clip: Clip, settings: AugmentSettings, rng: Rng) -> None:
+    """Draw each kind of detector error with its chance, and apply it to the clip in place."""
     if rng.random() < settings.one_class and len(clip.labels):
         kept = rng.choice(clip.labels.classes)
         clip.detections = clip.detections[clip.detections.classes == kept]

@@ -62,6 +62,7 @@ class ClipStreams:
         return (settings.steps_per_epoch or max(total // per_step, 1)) * settings.frames_per_step
 
     def epoch(self, epoch: int, rank: int, processes: int) -> Iterator[list[LabelledFrame]]:
+        """Yield the next frame of every running clip, for process `rank` of `processes`."""
         windows = islice(self.shuffled(epoch), rank, None, processes)
         rng = np.random.default_rng([self.settings.seed, epoch, rank, 1])
         count = self.settings.clips_per_batch
@@ -70,6 +71,7 @@ class ClipStreams:
             yield [next(stream) for stream in streams]
 
     def shuffled(self, epoch: int) -> Iterator[np.ndarray]:
+        """Yield windows without end, as (scene, first frame, backwards), alike in all processes."""
         rng = np.random.default_rng([self.settings.seed, epoch])
         while True:
             if self.settings.shares:
@@ -80,7 +82,7 @@ class ClipStreams:
     def clips(
         self, windows: Iterator[np.ndarray], rng: np.random.Generator
     ) -> Iterator[tuple[Clip, list[str]]]:
-        """Each with the names of its classes."""
+        """Yield an augmented clip from each window, with the names of its classes."""
         settings = self.settings
         for index, start, backwards in windows:
             entry = self.entries[index]

@@ -20,6 +20,7 @@ def attention_loss(weights: Tensor, positive: Tensor) -> Tensor:
 
 
 def association_loss(step: GraeStep, settings: TrainSettings) -> Tensor:
+    """Sum the weighted focal loss and the attention loss over the rounds."""
     associated, (positive, weights) = step.associated, step.pair_targets.unbind(1)
     # The empty sum keeps the loss differentiable when there is no pair.
     loss = associated.detection_features[:0].sum()

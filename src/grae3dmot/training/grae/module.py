@@ -18,6 +18,8 @@ from grae3dmot.training.settings import ComputeSettings, TrainSettings
 
 
 class GraeModule(TrackingModule):
+    """Trains the association and the track head together, with more weight on rare classes."""
+
     def __init__(
         self,
         network: Network,
@@ -35,6 +37,7 @@ class GraeModule(TrackingModule):
         self.replay = Replay(settings.replay_share)
 
     def stores(self) -> list[L.Callback]:
+        """Put the replay store into checkpoints."""
         return [self.replay]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -46,6 +49,7 @@ class GraeModule(TrackingModule):
         return [{"params": own[False]}, {"params": own[True], "weight_decay": decay}]
 
     def losses(self, frames: list[list[LabelledFrame]]) -> dict[str, Tensor]:
+        """Track the batch's one frame, and give the association's and the track head's losses."""
         (clips,) = frames
         step, head = self.rollout.advance(clips), self.rollout.network.track_head
         losses = {"association": association_loss(step, self.settings)}

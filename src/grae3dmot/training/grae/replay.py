@@ -52,6 +52,7 @@ class Replay(L.Callback):
         return {"stores": stores}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Take this process's own store from a checkpoint."""
         rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
         rows, self.added = state["stores"][rank]
         self.rows = torch.nn.functional.pad(rows, (0, 0, 0, _CAPACITY - len(rows)))
