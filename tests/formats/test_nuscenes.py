@@ -275,3 +275,18 @@ def test_only_our_own_submission_is_known_again(track, mini, tmp_path):
     assert nuscenes.is_tracks(tmp_path / "t.json")
     others = [tmp_path, tmp_path / "peer.json", *mini.glob("nuscenes/**/*.json")]
     assert not any(map(nuscenes.is_tracks, others))
+
+
+def test_what_the_tracks_lose_is_said_once(mini, tmp_path, caplog):
+    file = json.loads((mini / "nuscenes/detections/simulated/sim_val.json").read_text())
+    pitched = [np.cos(np.radians(3)), 0, np.sin(np.radians(3)), 0]
+    for box in (box for boxes in file["results"].values() for box in boxes):
+        box.update(rotation=pitched, velocity=[1, 0, 2], attribute_name="vehicle.moving")
+    file["results"]["of another split"] = []
+    (tmp_path / "d.json").write_text(json.dumps(file))
+    caplog.set_level("INFO")
+    list(nuscenes.read_scenes(Source(mini / "nuscenes", "sim_val", tmp_path / "d.json"), False))
+    samples, fields, tilt = caplog.messages
+    assert "1 of its samples are not in split 'sim_val'" in samples
+    assert fields.endswith("not used: attribute_name, the velocity along z")
+    assert "pitch or roll, here of up to 6.0°" in tilt

@@ -13,6 +13,7 @@ from support import CommandFailed
 from grae3dmot import GraeError
 from grae3dmot.core.names import canonical_class
 from grae3dmot.core.plausibility import check_frame
+from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import to_ego
 from grae3dmot.formats import table
 from grae3dmot.formats.settings import ReadSettings
@@ -153,11 +154,32 @@ def test_world_boxes_beside_a_pose(read, write, origin):
     assert np.array(write(scene)["x"], float) == pytest.approx(columns["x"])
 
 
-def test_a_length_unit_that_only_the_sizes_have(read):
-    columns = cars(**scaled(100, LENGTHS[3:]))
-    with pytest.raises(GraeError, match="--size-unit in place of --length-unit"):
-        read(columns, length_unit="cm")
-    assert read(columns, size_unit="cm")[0].detections.geometry == pytest.approx(GEOMETRY)
+@pytest.mark.parametrize(
+    ("columns", "stated"),
+    [
+        (cars(yaw=np.degrees(YAW)), {"angle_unit": "rad"}),
+        (renamed(cars(yaw=np.degrees(YAW)), yaw="yaw_rad"), {}),
+        (cars(yaw=np.random.default_rng(0).normal(5, 2, 60)), {"angle_unit": "rad"}),
+        (cars(**scaled(100)), {"length_unit": "m"}),
+        (cars(**scaled(3.3)), {"size_unit": "m"}),
+        (CAMERA, {"axes": "z-up"}),
+        (cars(timestamp=FRAME * 30), {"time_unit": "s"}),
+    ],
+)
+def test_a_stated_unit_is_believed(read, columns, stated):
+    (scene,) = read(columns, **stated)
+    given = np.column_stack(np.broadcast_arrays(*list(columns.values())[3:]))
+    assert scene.detections.geometry == pytest.approx(given)
+    assert scene.times_s == pytest.approx(columns["timestamp"][::3])
+
+
+def test_a_stated_pose_is_believed(read):
+    (scene,) = read(seen_from(STRAIGHT) | {"ego_yaw": 90.0}, ego_angle_unit="rad")
+    assert scene.poses[0, 0, 0] == pytest.approx(np.cos(90))
+    (scene,) = read(cars(x=X + 1400, **ego(1400.0)), box_frame="ego")
+    assert scene.detections.xy[:, 0] == pytest.approx(X + 2800)
+    (scene,) = read(cars(**ego(1400.0)), box_frame="world")
+    assert scene.detections.xy[:, 0] == pytest.approx(X)
 
 
 def test_small_degrees_on_a_straight_road(read):
@@ -200,12 +222,13 @@ def test_honest_boxes_are_not_refused(read, case):
         check_frame(given.geometry, given.scores, pose)
 
 
-def test_drones_have_a_way_out(grae, tmp_path):
-    drones = save(tmp_path / "in.csv", cars(**{"class": "drone"}, x=Y, z=X))
-    command = "track", drones, "-o", tmp_path / "out.csv", "--model", "kalman"
+def test_the_checks_can_be_turned_off(grae, tmp_path):
+    boxes = save(tmp_path / "in.csv", cars(length=1.9, width=4.5))
+    command = "track", boxes, "-o", tmp_path / "out.csv", "--model", "kalman"
     with pytest.raises(CommandFailed, match="--no-check-units"):
         grae(*command)
     grae(*command, "--no-check-units")
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 61
 
 
 @pytest.mark.parametrize(
@@ -224,10 +247,10 @@ def test_one_frame_gives_mistakes_away(columns, place, cause):
         check_frame(geometry, np.ones(3), pose)
 
 
-def test_a_time_for_each_box_needs_frame_numbers(read, write):
+def test_a_time_for_each_box_needs_frame_numbers(read, write, caplog):
     columns = cars(timestamp=(TIME + np.tile([0, 0.03, 0.05], 20)).round(2))
-    with pytest.raises(GraeError, match="frame column"):
-        read(columns)
+    assert len(read(columns)[0]) == 60  # as from three sensors that are out of step
+    assert "frame column" in caplog.text
     (scene,) = read(columns | {"frame": FRAME})
     assert scene.times_s == pytest.approx(TIME[::3])
     assert write(scene)["frame"] == list(map(str, FRAME))
@@ -381,6 +404,41 @@ def test_a_weak_broken_box_is_counted_and_a_confident_one_refused(read, name, va
     assert (scene.meta["broken"], len(scene.detections)) == (1, 59)
     with pytest.raises(GraeError, match="line 7"):
         read(broken)
+
+
+@pytest.mark.parametrize(("axes", "about"), [("z-up", "qy"), ("z-up", "qx"), ("camera", "qz")])
+def test_a_tilt_that_tracks_lose_is_said_once(read, caplog, axes, about):
+    upright = cars(yaw=None, qw=1.0, qx=0.0, qy=0.0, qz=0.0, sequence=FRAME // 10)
+    read(upright | {"qy" if axes == "camera" else "qz": 0.7}, axes=axes)
+    assert not caplog.messages
+    read(upright | {"qw": np.cos(np.radians(5)), about: np.sin(np.radians(5))}, axes=axes)
+    (said,) = caplog.messages
+    assert "pitch or roll, here of up to 10.0°" in said
+
+
+def test_columns_that_tracking_does_not_use_are_copied_and_named(read, write, caplog):
+    caplog.set_level("INFO")
+    (scene,) = read(cars(pitch=0.1, roll_deg=2, vz=3, ego_pitch=4, note="a", **QUATERNION))
+    (said,) = caplog.messages
+    assert said.endswith("tracking: pitch, roll_deg, vz, ego_pitch, qw, qx, qy, qz")
+    written = write(scene)
+    assert [written[name][7] for name in ("pitch", "roll_deg", "note")] == ["0.1", "2", "a"]
+
+
+def test_columns_that_scoring_does_not_use_are_named(tmp_path, caplog):
+    caplog.set_level("INFO")
+    labels = save(tmp_path / "l.csv", cars(track_id=np.arange(60) % 3, ignore=1))
+    tracks = save(tmp_path / "t.csv", cars(track_id=np.arange(60) % 3, predicted=0, pitch=0.1))
+    source = Source(labels=labels)
+    table.read_tracks(tracks, list(table.read_scenes(source, True)), source)
+    assert caplog.messages == [f"{labels}: not used: score, ignore", f"{tracks}: not used: pitch"]
+
+
+def test_a_scene_that_release_0_5_stored_is_written_in_its_conventions(read, write, tmp_path):
+    (scene,) = read(cars(**scaled(100)), length_unit="cm")
+    scene.meta["habits"] = scene.meta.pop("conventions")
+    scene.save(tmp_path / "scene")
+    assert write(Scene.load(tmp_path / "scene"))["length"] == ["450.0"] * 60
 
 
 def test_class_numbers_and_synonyms(read):

@@ -377,3 +377,10 @@ def test_only_our_own_tracks_are_known_again(tmp_path):
         assert len(read_objects(tmp_path / "t.bin")) == len(written)
     (tmp_path / "peer.bin").write_bytes(encode_objects(NAME, scene.timestamps_us, scene.labels))
     assert not any(map(waymo.is_tracks, [tmp_path / "peer.bin", *OFFICIAL.rglob("*")]))
+
+
+def test_keys_of_a_pickle_that_are_not_used_are_said_once(tmp_path, caplog):
+    caplog.set_level("INFO")
+    path = dumped(tmp_path / "r.pkl", [entry | {"iou": [0.5]} for entry in results("casa")])
+    list(waymo.read_scenes(Source(OFFICIAL, "v2", path), False))
+    assert caplog.messages == [f"{path}: not used: iou"]

@@ -12,6 +12,7 @@ MAX_BOXES_PER_FRAME = 10_000
 MAX_COORDINATE_M = 1e8
 MAX_SIZE_M = 1e3
 MAX_SPEED_MPS = 1e3
+MAX_YAW_RAD = 1e6  # weeks of circling; beyond it, float32 cannot tell headings 4° apart
 WEAK_SCORE = 0.3
 
 # Bits of `Boxes.flags`.
@@ -28,15 +29,15 @@ class Columns:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         if isinstance(rows, slice):
-            return type(self)(*[column[rows] for column in vars(self).values()])
+            return type(self)(**{name: column[rows] for name, column in vars(self).items()})
         if rows.dtype == bool:
             rows = np.flatnonzero(rows)
-        return type(self)(*[column.take(rows, axis=0) for column in vars(self).values()])
+        return type(self)(**{name: column.take(rows, 0) for name, column in vars(self).items()})
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        columns = zip(*[vars(part).values() for part in parts], strict=True)
-        return cls(*[np.concatenate(column) for column in columns])
+        names = vars(parts[0])
+        return cls(**{n: np.concatenate([getattr(part, n) for part in parts]) for n in names})
 
     def with_(self, **columns: np.ndarray) -> Self:
         return replace(self, **columns)  # type: ignore[type-var]
@@ -148,6 +149,10 @@ def _faults(boxes: Boxes, any_score: bool) -> tuple[tuple[np.ndarray, str], ...]
         (sizes <= 0, "length, width and height must be above zero"),
         (sizes > MAX_SIZE_M, f"the box is over {MAX_SIZE_M:g} m in size; use metres"),
         (abs(boxes.geometry[:, :3]) > MAX_COORDINATE_M, "a coordinate is beyond 1e8 m; use metres"),
+        (
+            abs(boxes.geometry[:, 6]) > MAX_YAW_RAD,
+            "the yaw is too large for an angle: over 1e6",
+        ),
         (~np.isfinite(scores), "the score is missing, NaN or infinite"),
         (
             ((scores < 0) | (scores > 1)) & (not any_score),

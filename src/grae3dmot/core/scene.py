@@ -135,5 +135,5 @@ def check_times(
     if steps and len(gaps) and gaps.min() > MAX_STEP_S:
         raise GraeError(
             f"{place}: frames are {gaps.min():g} s or more apart; if the timestamps are not in "
-            "seconds, give --time-unit, and if they are, --no-check-units"
+            "seconds, give their --time-unit, and if they are, --time-unit s"
         )

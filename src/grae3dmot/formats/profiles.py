@@ -38,7 +38,7 @@ PROFILES = {
     "kitti": Profile(
         ("",), or_open("kitti"), {"min_output_score": 0.6}, "out of the camera's view"
     ),
-    "table": Profile((".csv", ".parquet", ".tsv", ".txt")),
+    "table": Profile((".csv", ".parquet", ".feather", ".tsv", ".txt")),
     "ros": Profile((".mcap", ".db3")),
 }
 

@@ -28,12 +28,13 @@ class ReadSettings(Settings):
     columns: dict[str, str] = {}  # our name for each of theirs
     time_unit: Literal["s", "ms", "us", "ns"] | None = None  # None: seconds, unless in doubt
     frame_rate: Annotated[float, Field(ge=0.001, le=1000)] | None = None  # Hz
-    angle_unit: AngleUnit = "rad"
+    # A unit that is stated is believed. None is the usual one, unless the numbers deny it.
+    angle_unit: AngleUnit | None = None  # None: rad
     ego_angle_unit: AngleUnit | None = None  # None: angle_unit
-    length_unit: LengthUnit = "m"
+    length_unit: LengthUnit | None = None  # None: m
     size_unit: LengthUnit | None = None  # None: length_unit
-    axes: Literal["z-up", "camera"] = "z-up"
-    box_frame: Literal["ego", "world"] = "ego"  # of boxes that have the ego's pose beside them
+    axes: Literal["z-up", "camera"] | None = None  # None: z-up
+    box_frame: Literal["ego", "world"] | None = None  # of boxes beside an ego pose; None: ego
     unlabelled_frames: Literal["auto", "empty", "skip"] = "auto"
 
     def class_name(self, name: object) -> str:

@@ -35,6 +35,10 @@ def _is_table_of_tracks(path: Path) -> bool:
         import pyarrow.parquet as pq
 
         names = pq.read_schema(path).names
+    elif start.startswith(b"ARROW1"):
+        from pyarrow import ipc
+
+        names = ipc.open_file(path).schema.names
     else:
         names = re.split("[,;\t]", start.splitlines()[0].decode())
     return _TRACK_COLUMNS.search(",".join(names)) is not None

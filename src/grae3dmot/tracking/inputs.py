@@ -10,6 +10,7 @@ from grae3dmot.core.boxes import (
     MAX_COORDINATE_M,
     MAX_SIZE_M,
     MAX_SPEED_MPS,
+    MAX_YAW_RAD,
     Boxes,
     check_count,
     without_weak_broken,
@@ -23,7 +24,6 @@ from grae3dmot.tracking.engine.state import Pairs
 
 _NO_VELOCITIES = np.zeros((0, 2))
 _PLAIN_NAMES = {str, int}
-_USUAL, _ODD, _BROKEN = range(3)
 
 
 class Given(NamedTuple):
@@ -34,11 +34,11 @@ class Given(NamedTuple):
     names: list[Any]
     velocities: np.ndarray  # empty if there are none
     pose: np.ndarray  # likewise
-    suspect: bool  # of being in other units
     broken: int = 0  # weak boxes that were left out
     rows: np.ndarray | None = None  # of the others, if any was
 
     def check_units(self) -> None:
+        """Refuse boxes that are plainly in another unit, other axes or another frame."""
         plausibility.check_frame(self.geometry, self.scores, self.pose if len(self.pose) else None)
 
 
@@ -58,32 +58,27 @@ def read_frame(boxes: Any, scores: Any, classes: Any, velocities: Any, ego_pose:
     else:
         velocities = _shaped("velocities", _numbers("velocities", velocities), (count, 2))
     pose = read_pose(ego_pose)
-    if (state := _glance(geometry, scores, velocities)) != _BROKEN:
-        return Given(geometry, scores, names, velocities, pose, state == _ODD)
+    if _glance(geometry, scores, velocities):
+        return Given(geometry, scores, names, velocities, pose)
     whole = Boxes.of(geometry, 0, scores, velocities if len(velocities) else np.nan)
     kept, broken = without_weak_broken(whole, lambda row: f"boxes, row {row}")
     names = [names[row] for row in kept.sources]
-    return Given(
-        kept.geometry, kept.scores, names, kept.velocities, pose, True, broken, kept.sources
-    )
+    return Given(kept.geometry, kept.scores, names, kept.velocities, pose, broken, kept.sources)
 
 
 @kernel
-def _glance(geometry: np.ndarray, scores: np.ndarray, velocities: np.ndarray) -> int:
-    """Whether the full checks, which take longer than tracking does, could find anything."""
-    state = _USUAL
+def _glance(geometry: np.ndarray, scores: np.ndarray, velocities: np.ndarray) -> bool:
+    """Whether all boxes are sound, which spares checks that take longer than tracking does."""
     for row in range(len(geometry)):
         box = geometry[row]
-        sound = 0 <= scores[row] <= 1 and math.isfinite(box[6])
+        sound = 0 <= scores[row] <= 1 and abs(box[6]) <= MAX_YAW_RAD
         for axis in range(3):
             sound &= abs(box[axis]) <= MAX_COORDINATE_M and 0 < box[3 + axis] <= MAX_SIZE_M
         for axis in range(2 if len(velocities) else 0):
             sound &= not abs(velocities[row, axis]) > MAX_SPEED_MPS
         if not sound:
-            return _BROKEN
-        if abs(box[6]) > plausibility.UNWRAPPED_RAD or box[4] > plausibility.THICKEST_M:
-            state = _ODD
-    return state
+            return False
+    return True
 
 
 def read_pose(ego_pose: Any) -> np.ndarray:

@@ -36,7 +36,7 @@ class Sequence:
         self.set_classes([], [])
 
     def update(self, given: Given, timestamp: Any, check_units: bool) -> TrackedBoxes:
-        if check_units and (given.suspect or self.steps_with_boxes < _CHECKED_FRAMES):
+        if check_units and self.steps_with_boxes < _CHECKED_FRAMES:
             given.check_units()
         timestamp, step_s = check_step(timestamp, self.latest.timestamp, self.steps == 1)
         # All checks have passed, and only from here on does the state change.

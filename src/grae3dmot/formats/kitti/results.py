@@ -25,6 +25,7 @@ from grae3dmot.formats.kitti.rows import (
 )
 from grae3dmot.formats.kitti.scenes import boxes_of, check_length
 from grae3dmot.formats.source import Provenance, Source
+from grae3dmot.formats.unused import say_unused
 
 # A person doesn't fill the corners of a 3D box, so the outline is that of a slimmer one.
 PEDESTRIAN_FILL = 0.75
@@ -100,9 +101,10 @@ def is_our_text(path: Path) -> bool:
 
 def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[Boxes], Provenance]:
     """The rows that have a 3D box. Each scene keeps the text of all, whose 2D boxes are scored."""
-    tracks = []
+    tracks, widest = [], 0
     for scene in scenes:
-        lines = _result_lines(path, scene)
+        lines, width = _result_lines(path, scene)
+        widest = max(widest, width)
         rows = read_rows(lines, TRACKS)
         check_length(scene, rows)
         check_types(rows[rows.ids >= 0], _SCORED_TYPES, f"; use {listing(CLASSES)}")
@@ -114,16 +116,21 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
         if len(set(by_class.tolist())) > len(set(rows.ids.tolist())):
             rows.ids = by_class
         tracks.append(boxes_of(scene, rows[solid]))
+    say_unused(path, [f"column {n + 1}" for n in range(len(TRACKS), widest)])
     return tracks, Provenance.load_beside(path)
 
 
-def _result_lines(path: Path, scene: Scene) -> Lines:
-    """Padded or cut to the columns of TRACKS, since trackeval needs only the first ten."""
+def _result_lines(path: Path, scene: Scene) -> tuple[Lines, int]:
+    """The lines, padded or cut to the columns of TRACKS, and the most columns that one had.
+
+    trackeval needs only the first ten.
+    """
     if not (file := path / f"{scene.name}.txt").is_file():
         raise GraeError(f"{path}: has no {file.name}; was it made for another split?")
-    lines = read_lines(file)
+    lines, widest = read_lines(file), 0
     for row, text in enumerate(lines.texts):
         fields = text.split()
+        widest = max(widest, len(fields))
         if len(fields) < _COLUMNS_2D:
             raise GraeError(
                 f"{lines.place(row)}: has {len(fields)} columns, not: {' '.join(TRACKS)}"
@@ -134,7 +141,7 @@ def _result_lines(path: Path, scene: Scene) -> Lines:
             )
         unknown = ["-1"] * (len(LABELS) - len(fields))
         lines.texts[row] = " ".join([*fields, *unknown, "1"][: len(TRACKS)])
-    return lines
+    return lines, widest
 
 
 def _has_3d_box(rows: KittiRows) -> np.ndarray:

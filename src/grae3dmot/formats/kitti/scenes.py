@@ -22,6 +22,7 @@ from grae3dmot.formats.kitti.rows import (
 from grae3dmot.formats.kitti.splits import find_split
 from grae3dmot.formats.mistakes import FEWEST_BOXES, check_shapes, refuse, telling_boxes
 from grae3dmot.formats.source import Source
+from grae3dmot.formats.unused import say_unused
 
 log = logging.getLogger(__name__)
 _STEP_US = 100_000
@@ -47,6 +48,7 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
         if source.settings.score_scale is None and ((scores >= 0) & (scores <= 1)).all():
             log.info("every score is within [0, 1], so they are read as probabilities, not logits")
             scale = "probability"
+        say_unused(source.detections, ["alpha", "the 2D box"], "computed anew for each track")
         if poses is None:
             log.warning("no poses were given (--poses), so tracking is in the sensor frame")
     for name, length in lengths.items():

@@ -30,6 +30,7 @@ from grae3dmot.formats.mistakes import (
 from grae3dmot.formats.nuscenes.submission import LIDAR_ONLY, MAX_SUBMITTED
 from grae3dmot.formats.nuscenes.tables import CLASSES, placements, read_tables, stacked
 from grae3dmot.formats.source import REFINE_ADVICE, TRACKS_FORMAT_VERSION, Provenance, Source
+from grae3dmot.formats.unused import say_tilted, say_unused
 
 _UNTRACKED = {"barrier", "construction_vehicle", "traffic_cone"}
 _CLASS_INDEX = {name: index for index, name in enumerate(CLASSES)}
@@ -64,10 +65,12 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
         return
     file = _open(path, scenes, split)
     meta = _complete_meta(path, file.meta or {})
+    tilted = False
     while scenes:  # a scene is let go once it has been used
         scene = scenes.pop(0)
         scene.meta["detector"] = meta
-        scene.detections, scene.meta["broken"] = _detections(path, file, scene, source)
+        cosines = _add_detections(path, file, scene, source)
+        tilted = tilted or say_tilted(f"{path}: {scene.name}", cosines)
         yield scene
 
 
@@ -82,8 +85,8 @@ def _complete_meta(path: Path, meta: dict[str, Any]) -> dict[str, Any]:
     return meta | added
 
 
-def _detections(path: Path, file: _File, scene: Scene, source: Source) -> tuple[Boxes, int]:
-    """The boxes of the tracked classes, and the number of weak, broken ones left out."""
+def _add_detections(path: Path, file: _File, scene: Scene, source: Source) -> np.ndarray:
+    """Give the scene its boxes of the tracked classes, and return the cosine of each one's tilt."""
     records, frames, place = _records(path, file, scene, check_count)
     are_tracks = source.may_be_tracks and any(r.tracking_id is not None for r in records)
     for record in records if are_tracks else ():
@@ -120,7 +123,9 @@ def _detections(path: Path, file: _File, scene: Scene, source: Source) -> tuple[
     boxes = boxes[boxes.classes >= 0]
     if source.settings.check_units:
         _check_units(f"{path}: {scene.name}", scene, telling_boxes(boxes), rotations)
-    return without_weak_broken(boxes, lambda row: place(boxes.sources[row]))
+    kept, scene.meta["broken"] = without_weak_broken(boxes, lambda row: place(boxes.sources[row]))
+    scene.detections = kept
+    return rotations[kept.sources, 2, 2]
 
 
 def _check_units(place: str, scene: Scene, boxes: Boxes, rotations: np.ndarray) -> None:
@@ -140,10 +145,16 @@ def _check_map_frame(place: str, scene: Scene, boxes: Boxes) -> None:
 def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[Boxes], Provenance]:
     file = _open(path, scenes, str(source.split))
     check_version(path, file.grae3dmot.format_version, TRACKS_FORMAT_VERSION)
-    return [_tracks(path, file, scene, source) for scene in scenes], file.grae3dmot
+    tracks, tilted = [], False
+    for scene in scenes:
+        boxes, cosines = _tracks(path, file, scene, source)
+        tracks.append(boxes)
+        tilted = tilted or say_tilted(f"{path}: {scene.name}", cosines)
+    return tracks, file.grae3dmot
 
 
-def _tracks(path: Path, file: _File, scene: Scene, source: Source) -> Boxes:
+def _tracks(path: Path, file: _File, scene: Scene, source: Source) -> tuple[Boxes, np.ndarray]:
+    """A scene's tracks, and the cosine of each one's tilt."""
     records, frames, place = _records(path, file, scene, _check_submitted)
     classes = [_CLASS_INDEX.get(r.tracking_name or "", -1) for r in records]
     if -1 in classes:
@@ -158,13 +169,15 @@ def _tracks(path: Path, file: _File, scene: Scene, source: Source) -> Boxes:
     if None in names:
         raise GraeError(f"{place(int(np.argmax(ids == names.index(None))))}: no tracking_id")
     scores = np.array([r.tracking_score for r in records], float)
-    boxes = Boxes.of(placements(records)[0], classes, scores, ids=ids, frames=frames)
+    geometry, rotations = placements(records)
+    boxes = Boxes.of(geometry, classes, scores, ids=ids, frames=frames)
     check_boxes(boxes, place, any_score=True)
     check_frames(boxes, lambda row: f"{place(row)}, tracking_id {names[ids[row]]!r}")
     if source.settings.check_units:
         _check_map_frame(f"{path}: {scene.name}", scene, telling_boxes(boxes))
     scene.meta["track_names"] = list(map(str, names))
-    return boxes.with_(velocities=_velocities(records))  # unchecked: the benchmark ignores them
+    boxes.velocities = _velocities(records)  # unchecked: the benchmark ignores them
+    return boxes, rotations[:, 2, 2]
 
 
 def _open(path: Path, scenes: list[Scene], split: str) -> _File:
@@ -181,6 +194,16 @@ def _open(path: Path, scenes: list[Scene], split: str) -> _File:
             f"{path}: {len(missing)} of the {len(tokens)} sample tokens of split '{split}' are "
             f"missing: {listing(missing, 3)}. A sample without boxes needs an empty list"
         )
+    if spare := len(file.results) - len(tokens):
+        log.info("%s: %d of its samples are not in split '%s'; left out", path, spare, split)
+    # One program wrote all the boxes, so the first sample that has any shows their fields.
+    for token in tokens:
+        if boxes := decode_json(file.results[token], list[dict], f"{path}: sample {token}"):
+            fields = {name for box in boxes for name, value in box.items() if value != ""}
+            unused = sorted(fields - {"sample_token", *_Box.__struct_fields__})
+            upward = any(isinstance(v := box.get("velocity"), list) and any(v[2:]) for box in boxes)
+            say_unused(path, unused + ["the velocity along z"] * upward)
+            break
     return file
 
 

@@ -179,7 +179,8 @@ def _add_labels(folder: Path, scenes: list[Scene]) -> None:
                     kept.append(a)
                     frames.append(frame)
                 elif category[a.instance_token] == RACK:
-                    racks.append((frame, *a.translation, *a.size, *a.rotation))
+                    width, length, height = a.size
+                    racks.append((frame, *a.translation, length, width, height, *a.rotation))
         ids, scene.label_names = number([a.instance_token for a in kept])
         scene.labels = Boxes.of(
             placements(kept)[0],
@@ -188,6 +189,4 @@ def _add_labels(folder: Path, scenes: list[Scene]) -> None:
             frames=frames,
             flags=[NO_POINTS * (a.num_lidar_pts + a.num_radar_pts == 0) for a in kept],
         )
-        scene.extras["racks"] = np.array(racks, float).reshape(-1, 11)[
-            :, [0, 1, 2, 3, 5, 4, 6, 7, 8, 9, 10]
-        ]  # frame, centre, length-width-height, quaternion
+        scene.extras["racks"] = np.array(racks, float).reshape(-1, 11)

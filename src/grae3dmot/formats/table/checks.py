@@ -1,4 +1,7 @@
-"""Mistakes that a whole table's numbers give away, each with the option that fixes it."""
+"""Mistakes that a whole table's numbers give away, each with the option that fixes it.
+
+No check doubts a unit, an axis or a frame that the user has stated.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -12,8 +15,10 @@ from grae3dmot.core.errors import GraeError
 from grae3dmot.core.names import canonical_class
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, to_ego, wrap, yaw_of
+from grae3dmot.formats.mistakes import telling_boxes
+from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.table.cells import Cells
-from grae3dmot.formats.table.conventions import Conventions
+from grae3dmot.formats.table.conventions import stated_units
 from grae3dmot.formats.table.times import Times
 
 log = logging.getLogger(__name__)
@@ -42,40 +47,35 @@ def warn_of_restarts(cells: Cells, times: Times) -> None:
             return
 
 
-def box_mistakes(boxes: Boxes, class_names: list[str], conventions: Conventions) -> Iterator[str]:
-    """For boxes in metres and radians, z up, that no pose has moved yet."""
-    sound = np.isfinite(boxes.geometry).all(1) & (boxes.geometry[:, 3:6] > 0).all(1)
-    boxes = boxes[sound & (boxes.classes >= 0)]  # the others are reported by their line
-    if not len(boxes := boxes[plausibility.telling(boxes.scores)]):
-        return
-    geometry, usual = boxes.geometry, np.median(boxes.geometry[:, 3:6], axis=0)
-    size = "boxes are typically {:.3g} × {:.3g} × {:.3g} m".format(*usual)
-    is_car = np.array([canonical_class(name) == "car" for name in class_names])
+def box_mistakes(
+    boxes: Boxes, class_names: list[str], cells: Cells, settings: ReadSettings
+) -> Iterator[str]:
+    """Yield the mistakes in boxes that are in the order of time, and that no pose has moved yet."""
+    boxes = telling_boxes(boxes[boxes.classes >= 0])
+    geometry, stated = boxes.geometry, stated_units(cells, settings)
+    is_car = np.array([canonical_class(name) == "car" for name in class_names], bool)
     length, width, height = geometry[is_car[boxes.classes], 3:6].T
-    if plausibility.too_large(geometry):
-        unit = "mm" if usual.min() > 400 else "cm"
-        yield (
-            f"{size}; for centimetres or millimetres give --length-unit {unit}, "
-            f"or --size-unit {unit} if only the sizes are"
-        )
-    if usual.max() < 0.06 and conventions.scales["length"] < 1:
-        yield f"{size}; --length-unit and --size-unit apply to every file of a command"
-    if plausibility.most((length > 10) & (width > 4.5) & (height > 3.8)):
-        yield "most cars are over 10 × 4.5 × 3.8 m; for feet give --length-unit ft"
+    if not stated["height"]:
+        if plausibility.too_large(geometry):
+            usual = np.median(geometry[:, 3:6], axis=0)
+            unit = "mm" if usual.min() > 400 else "cm"
+            yield (
+                "boxes are typically {:.3g} × {:.3g} × {:.3g} m; ".format(*usual)
+                + f"for centimetres or millimetres give --length-unit {unit}, "
+                f"or --size-unit {unit} if only the sizes are"
+            )
+        if plausibility.most((length > 10) & (width > 4.5) & (height > 3.8)):
+            yield "most cars are over 10 × 4.5 × 3.8 m; for feet give --length-unit ft"
     if plausibility.most(width > 1.5 * length, 0.9):
-        names = conventions.names
         yield (
             "cars are wider than long, but length is along the heading; swap the two with "
-            f"--column {names['length']}=width --column {names['width']}=length"
+            f"--column {cells.names['length']}=width --column {cells.names['width']}=length"
         )
-    if plausibility.in_degrees(geometry[:, 6]):
+    if not stated["yaw"] and plausibility.in_degrees(geometry[:, 6]):
         yield f"yaw reaches {abs(geometry[:, 6]).max():.0f}; for degrees give --angle-unit deg"
-    if plausibility.in_camera_axes(geometry):
+    if not settings.axes and plausibility.in_camera_axes(geometry):
         yield (
-            "read with a camera's axes, the boxes are spread in height; --axes applies to every "
-            "file of a command"
-            if conventions.camera
-            else "the boxes spread along z and hardly along y, so z is a depth; for a camera's "
+            "the cars spread along z and hardly along y, so z is a depth; for a camera's "
             "axes (x right, y down, z forward) give --axes camera"
         )
 
@@ -98,24 +98,11 @@ def time_mistakes(scenes: list[Scene], times: Times) -> Iterator[str]:
         )
 
 
-def heap_mistakes(scenes: list[Scene], conventions: Conventions) -> Iterator[str]:
-    """Places in metres that are read as centimetres put all of a frame's boxes on one spot."""
-    if conventions.scales["x"] > 0.01:
-        return
-    heaped = []
-    for scene in scenes:
-        boxes = scene.detections[plausibility.telling(scene.detections.scores)]
-        full = (own for own in boxes.by_frame(min(len(scene), _SAMPLES)) if len(own) >= 3)
-        heaped += [np.ptp(own.xy, axis=0).max() < np.median(own.geometry[:, 3]) / 2 for own in full]
-    if plausibility.most(np.array(heaped, bool)):
-        yield (
-            "each frame's boxes lie on one spot; if only the sizes are in centimetres or "
-            "millimetres, give --size-unit in place of --length-unit"
-        )
+def warn_of_own_times(cells: Cells, scenes: list[Scene]) -> None:
+    """Warn if objects are absent from the next frame but back soon after.
 
-
-def sweep_mistakes(scenes: list[Scene]) -> Iterator[str]:
-    """With a time for each box, an object is absent from the next "frame" but back soon after."""
+    That happens when each box has its own time, but also with two sensors that are out of step.
+    """
     back = skipped = 0
     for scene in scenes:
         times, boxes = scene.times_s, scene.detections
@@ -131,9 +118,10 @@ def sweep_mistakes(scenes: list[Scene]) -> Iterator[str]:
             back += near.any()
             skipped += near.any() and boxes.frames[later][near.argmax()] > frame + 1
     if skipped >= 6 and skipped > 0.6 * back:
-        yield (
-            "each box seems to have its own time, so no timestamp holds a whole frame; add a "
-            "frame column that numbers the frames, or name yours with --column THEIRS=frame"
+        log.warning(
+            "%s: most objects skip timestamps. If each box has its own time, add a frame column "
+            "that numbers the frames, or name yours with --column THEIRS=frame",
+            cells.path,
         )
 
 
@@ -155,26 +143,22 @@ def heading_mistakes(scenes: list[Scene], yaws: np.ndarray) -> Iterator[str]:
         yield "as radians, the yaw jumps from frame to frame; for degrees give --angle-unit deg"
 
 
-def ego_mistakes(
-    scenes: list[Scene], conventions: Conventions, yaws: list[np.ndarray], detected: bool
-) -> Iterator[str]:
-    """`yaws` holds each scene's ego_yaw as given, unless the poses are quaternions."""
-    if any(map(_turns_in_degrees, scenes, yaws)):
+def ego_yaw_mistakes(scenes: list[Scene], yaws: np.ndarray) -> Iterator[str]:
+    """Yield a cause if `yaws`, the ego_yaw of each of the table's rows, are degrees."""
+    if any(_turns_in_degrees(scene, yaws[scene.extras["first_rows"]]) for scene in scenes):
         yield (
             "the ego's yaw does not fit its path as radians; for degrees give --ego-angle-unit "
             "deg, or --angle-unit deg if the boxes' yaw is in degrees too"
         )
-    boxes = Boxes.concatenate([scene.detections for scene in scenes])
-    rows = plausibility.telling(boxes.scores)
+
+
+def frame_mistakes(scenes: list[Scene]) -> Iterator[str]:
+    """Yield a cause if boxes that were read as in the ego's frame are in the world's."""
+    rows = plausibility.telling(np.concatenate([scene.detections.scores for scene in scenes]))
     ego = np.concatenate([_poses(scene)[scene.detections.frames, :2, 3] for scene in scenes])[rows]
-    if not conventions.in_ego_frame:
-        # Scores need no more than that tracks and labels share a frame.
-        if detected and plausibility.around(boxes.xy[rows], np.zeros(2), ego):
-            yield "the boxes lie around zero and far from the ego; leave out --box-frame world"
-        return
     local = [to_ego(scene.detections, _poses(scene)) for scene in scenes]
     xy = np.concatenate([part.xy for part in local])[rows]
-    if plausibility.around(xy, ego, np.zeros(2)) or _dragged_sideways(scenes, local):
+    if plausibility.around(xy, ego) or _dragged_sideways(scenes, local):
         yield (
             "the boxes seem to be in the world frame, but beside the ego's columns they are taken "
             "to be in the ego's; give --box-frame world"

@@ -28,13 +28,25 @@ from grae3dmot.formats.table.columns import (
     SIZE,
     VELOCITY,
 )
+from grae3dmot.formats.unused import say_tilted
 
 _OURS_FROM_CAMERA = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 
 
+def stated_units(cells: Cells, settings: ReadSettings) -> dict[str, str | None]:
+    """The unit that its name or an option gives each column of lengths or angles, or else None."""
+    options: dict[str, str | None] = {
+        **dict.fromkeys((*PLACE, *VELOCITY, *EGO_PLACE), settings.length_unit),
+        **dict.fromkeys(SIZE, settings.size_unit or settings.length_unit),
+        "yaw": settings.angle_unit,
+        "ego_yaw": settings.ego_angle_unit or settings.angle_unit,
+    }
+    return {name: cells.units.get(name, unit) for name, unit in options.items()}
+
+
 @dataclass
 class Conventions:
-    """Plain values only, so that a scene's `meta` can hold them."""
+    """How one table writes its boxes, in plain values that a scene's `meta` can hold."""
 
     names: dict[str, str]  # theirs for each column that we use
     scales: dict[str, float]  # metres or radians in one unit of a column
@@ -54,20 +66,18 @@ class Conventions:
         if posed := any(name in cells for name in EGO):
             turn = EGO_QUATERNION if any(n in cells for n in EGO_QUATERNION) else ("ego_yaw",)
             cells.need(*EGO_PLACE, *turn, why=" to complete the ego's pose")
-        units: dict[str, str] = {
-            **dict.fromkeys((*PLACE, *VELOCITY, *EGO_PLACE), settings.length_unit),
-            **dict.fromkeys(SIZE, settings.size_unit or settings.length_unit),
-            "yaw": settings.angle_unit,
-            "ego_yaw": settings.ego_angle_unit or settings.angle_unit,
-        }
-        scales = {n: (METRES | RADIANS)[cells.units.get(n, unit)] for n, unit in units.items()}
-        return cls(dict(cells.names), scales, camera, posed and settings.box_frame == "ego")
+        stated = stated_units(cells, settings)
+        scales = {name: (METRES | RADIANS)[unit] if unit else 1.0 for name, unit in stated.items()}
+        return cls(dict(cells.names), scales, camera, posed and settings.box_frame != "world")
 
     def geometry(self, cells: Cells) -> np.ndarray:
         if "yaw" in cells:
             yaw = self._turned(self.scaled(cells, "yaw")[:, 0])
         else:
-            yaw = yaw_of(self._axes @ rotation_from_quaternion(cells.stack(*QUATERNION)))
+            rotations = rotation_from_quaternion(cells.stack(*QUATERNION))
+            up = 1 if self.camera else 2
+            say_tilted(cells.path, rotations[:, up, up])
+            yaw = yaw_of(self._axes @ rotations)
         return np.column_stack([self._places(cells, PLACE), self.scaled(cells, *SIZE), yaw])
 
     def velocities(self, cells: Cells) -> np.ndarray | float:

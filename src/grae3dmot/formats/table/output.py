@@ -19,6 +19,7 @@ from grae3dmot.formats.table.cells import is_text
 from grae3dmot.formats.table.columns import BOX, EGO, TIME
 from grae3dmot.formats.table.conventions import Conventions
 from grae3dmot.formats.table.csv_writer import write_csv
+from grae3dmot.formats.table.sheet import is_binary
 
 
 def write_tracks(
@@ -29,16 +30,17 @@ def write_tracks(
         parts.append(_table(scene, tracks))
         names = scene.meta["conventions"]["names"]
     table = pa.concat_tables(parts)
-    write_table(path, _typed(table, names) if _is_parquet(path) else table)
+    write_table(path, _typed(table, names) if is_binary(path) else table)
     provenance.save_beside(path)
 
 
 def write_table(path: Path, table: pa.Table) -> None:
     with atomic(path) as scratch, scratch.open("wb") as file:
-        if _is_parquet(path):
-            import pyarrow.parquet as pq  # slow to import, and most runs don't need it
+        if is_binary(path):
+            from pyarrow import feather, parquet  # slow to import, and most runs don't need them
 
-            pq.write_table(table, file)
+            is_feather = path.suffix.lower() == ".feather"
+            (feather.write_feather if is_feather else parquet.write_table)(table, file)
         else:
             write_csv(file, table, "\t" if path.suffix.lower() == ".tsv" else ",")
 
@@ -46,10 +48,6 @@ def write_table(path: Path, table: pa.Table) -> None:
 def box_columns(boxes: Boxes) -> dict[str, np.ndarray]:
     values = _rounded(np.column_stack([boxes.scores, boxes.geometry, boxes.velocities]))
     return dict(zip(("score", *BOX, "vx", "vy"), values.T, strict=True))
-
-
-def _is_parquet(path: Path) -> bool:
-    return path.suffix.lower() == ".parquet"
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

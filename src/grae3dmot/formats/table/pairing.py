@@ -65,7 +65,7 @@ def on_labelled_frames(table: Table, scenes: list[Scene], settings: ReadSettings
             f"{path}: shares no timestamp with the labels; both need the same clock and unit "
             "(see --time-unit and --frame-rate)"
         )
-    if settings.check_units and settings.box_frame == "ego":
+    if settings.check_units and not settings.box_frame:
         refuse_first(table.cells, _pose_mistakes(scenes, own, found))
     if added:
         log.warning(

@@ -11,11 +11,12 @@ from grae3dmot.core.names import fold
 from grae3dmot.core.scene import Scene, check_times
 from grae3dmot.core.spatial.geometry import to_world
 from grae3dmot.formats.profiles import is_bag
+from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
 from grae3dmot.formats.table import checks
 from grae3dmot.formats.table.cells import Cells, Role, read_cells
 from grae3dmot.formats.table.columns import key
-from grae3dmot.formats.table.conventions import Conventions
+from grae3dmot.formats.table.conventions import Conventions, stated_units
 from grae3dmot.formats.table.times import Times, frames_of, read_times
 
 
@@ -40,7 +41,7 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
     sequences = _sequences(cells, times)
     conventions = Conventions.of(cells, settings)
     table = Table(cells, conventions, [], [], {}, sequences)
-    boxes, broken = _boxes(table, source, role)
+    boxes, broken = _boxes(table, times, source, role)
     poses = conventions.poses(cells)
     frames, kept = np.zeros(len(cells), np.int64), np.full(len(cells), -1)
     kept[boxes.sources] = np.arange(len(boxes))
@@ -59,13 +60,11 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
         if poses is not None:
             scene.poses = poses[rows[first]]
             _check_poses_agree(cells, poses, rows, own_times)
-            if (
-                conventions.in_ego_frame
-            ):  # by each row's own pose, since its time may be its own too
+            if conventions.in_ego_frame:  # by each row's pose, since its time may be its own
                 moved = to_world(own.with_(frames=own.sources), poses)
                 scene.detections = moved.with_(frames=own.frames)
         table.scenes[name] = scene
-    _check_scenes(table, boxes, times, role, settings.check_units)
+    _check_scenes(table, boxes, times, role, settings)
     return table
 
 
@@ -95,7 +94,7 @@ def _sequences(cells: Cells, times: Times) -> dict[str, np.ndarray]:
     return dict(sorted(zip(names, rows, strict=True), key=lambda item: item[0]))
 
 
-def _boxes(table: Table, source: Source, role: Role) -> tuple[Boxes, np.ndarray]:
+def _boxes(table: Table, times: Times, source: Source, role: Role) -> tuple[Boxes, np.ndarray]:
     """The sound boxes, and a mask of the rows left out as broken. Fills in the table's names."""
     cells, conventions = table.cells, table.conventions
     if role != "detections":
@@ -112,7 +111,9 @@ def _boxes(table: Table, source: Source, role: Role) -> tuple[Boxes, np.ndarray]
         scores = source.probabilities(scores)
     boxes = Boxes.of(conventions.geometry(cells), kinds, scores, conventions.velocities(cells))
     if source.settings.check_units:  # first, since millimetres would pass for broken boxes
-        checks.refuse_first(cells, checks.box_mistakes(boxes, table.classes, conventions))
+        in_time = boxes[np.argsort(times.microseconds, kind="stable")]
+        causes = checks.box_mistakes(in_time, table.classes, cells, source.settings)
+        checks.refuse_first(cells, causes)
 
     # A row with a time but no box marks a frame in which nothing was seen.
     real = (kinds >= 0) | ~np.isnan(boxes.geometry).all(1)
@@ -155,8 +156,11 @@ def _check_poses_agree(
     cells.refuse(differs, "the ego pose differs from another at this timestamp")
 
 
-def _check_scenes(table: Table, boxes: Boxes, times: Times, role: Role, check_units: bool) -> None:
+def _check_scenes(
+    table: Table, boxes: Boxes, times: Times, role: Role, settings: ReadSettings
+) -> None:
     cells, conventions, scenes = table.cells, table.conventions, list(table.scenes.values())
+    check_units, stated = settings.check_units, stated_units(cells, settings)
     # Labels and tracks may well be few and far between, and times play no part in matching them.
     if check_units and role == "detections":
         checks.refuse_first(cells, checks.time_mistakes(scenes, times))
@@ -164,21 +168,18 @@ def _check_scenes(table: Table, boxes: Boxes, times: Times, role: Role, check_un
         check_times(
             scene.timestamps_us,
             f"{cells.path}: sequence '{scene.name}'" if scene.name else str(cells.path),
-            steps=check_units and role != "tracks",
+            steps=check_units and times.assumed and role != "tracks",
             advice=". Check --time-unit, or add a frame column if each box has its own time",
         )
     if not check_units:
         return
-    checks.refuse_first(cells, checks.heap_mistakes(scenes, conventions))
-    checks.refuse_first(cells, checks.sweep_mistakes(scenes))
-    by_row = np.zeros(len(cells))
-    by_row[boxes.sources] = boxes.geometry[:, 6]
-    checks.refuse_first(cells, checks.heading_mistakes(scenes, by_row))
-    if "ego_x" in cells:
-        yaws = []
-        if "ego_qw" not in cells:
-            given = conventions.scaled(cells, "ego_yaw")[:, 0] * (-1 if conventions.camera else 1)
-            yaws = [given[scene.extras["first_rows"]] for scene in scenes]
-        checks.refuse_first(
-            cells, checks.ego_mistakes(scenes, conventions, yaws, role == "detections")
-        )
+    checks.warn_of_own_times(cells, scenes)
+    if not stated["yaw"]:
+        by_row = np.zeros(len(cells))
+        by_row[boxes.sources] = boxes.geometry[:, 6]
+        checks.refuse_first(cells, checks.heading_mistakes(scenes, by_row))
+    if "ego_yaw" in cells and "ego_qw" not in cells and not stated["ego_yaw"]:
+        yaws = cells.numbers("ego_yaw") * (-1 if conventions.camera else 1)
+        checks.refuse_first(cells, checks.ego_yaw_mistakes(scenes, yaws))
+    if conventions.in_ego_frame and not settings.box_frame:
+        checks.refuse_first(cells, checks.frame_mistakes(scenes))

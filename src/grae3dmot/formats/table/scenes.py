@@ -13,13 +13,16 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.scene import Scene
 from grae3dmot.formats.source import Provenance, Source
-from grae3dmot.formats.table.cells import is_text
+from grae3dmot.formats.table.cells import Role, is_text
 from grae3dmot.formats.table.columns import EGO, TIME, key
 from grae3dmot.formats.table.pairing import on_labelled_frames, paired_classes, partners, poses_at
 from grae3dmot.formats.table.reader import Table, read_table
+from grae3dmot.formats.table.sheet import BINARY_SUFFIXES
+from grae3dmot.formats.unused import say_unused
 
 log = logging.getLogger(__name__)
 _ABOUT_A_TRACK = re.compile(r"predicted|given_track_id|age_s|hits|unseen_s|yaw_rate|cov_v?\w_v?\w")
+_ABOUT_A_POSE = re.compile(r"(ego_)?(pitch|roll|q[wxyz]|v[yz]|vel(ocity)?_[yz])(_|$)")
 
 
 def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
@@ -27,19 +30,19 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
     if source.detections is not None and not labelled:
         yield from _with_rows(read_table(source.detections, source, "detections"))
         return
-    labels = read_table(_label_file(source), source, "labels")
+    labels = _read_boxes(_label_file(source), source, "labels")
     scenes = list(labels.scenes.values())
     for scene in scenes:
         scene.labels, scene.label_names = scene.detections, labels.id_names
         scene.detections = Boxes.of()
     if source.detections is not None:
-        _add_detections(read_table(source.detections, source, "detections"), scenes, source)
+        _add_detections(_read_boxes(source.detections, source, "detections"), scenes, source)
     yield from scenes
 
 
 def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[Boxes], Provenance]:
     """Each scene gains the frames and classes in which only the tracks have rows."""
-    table, provenance = read_table(path, source, "tracks"), Provenance.load_beside(path)
+    table, provenance = _read_boxes(path, source, "tracks"), Provenance.load_beside(path)
     tracks = on_labelled_frames(table, scenes, source.settings)
     names = paired_classes(table.classes, scenes[0].class_names)
     if unlabelled := sorted(set(names) - set(scenes[0].class_names)):
@@ -59,14 +62,22 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
     return [_renumbered(boxes, names, scenes[0].class_names) for boxes in tracks], provenance
 
 
+def _read_boxes(path: Path, source: Source, role: Role) -> Table:
+    """For scoring or training, where no output carries the table's other columns on."""
+    table = read_table(path, source, role)
+    ours = _ABOUT_A_TRACK.fullmatch if role == "tracks" else lambda _: False
+    say_unused(path, [name for name in table.cells.others if not ours(key(name))])
+    return table
+
+
 def _label_file(source: Source) -> Path:
     if source.labels is not None:
         return source.labels
     if source.root is None:
         raise GraeError("this needs --labels: a table of the true boxes with a track_id, or a bag")
     root, split = source.root_and_split("a table")
-    parquet = root / f"{split}.parquet"
-    return parquet if parquet.exists() else root / f"{split}.csv"
+    files = (root / f"{split}{suffix}" for suffix in BINARY_SUFFIXES)
+    return next(filter(Path.exists, files), root / f"{split}.csv")
 
 
 def _add_detections(table: Table, scenes: list[Scene], source: Source) -> None:
@@ -99,7 +110,10 @@ def _with_rows(table: Table) -> Iterator[Scene]:
             given = given.set_column(index, cells.names[name], cells.digits(name))
     if "track_id" in cells:  # what its tracker said beyond the ids does not hold for the new tracks
         stale = [name for name in cells.others if _ABOUT_A_TRACK.fullmatch(key(name))]
+        say_unused(cells.path, stale, "left out, since they describe the old tracks")
         given = given.drop_columns(stale).append_column("given_track_id", cells["track_id"])
+    copied = [name for name in cells.others if _ABOUT_A_POSE.match(key(name))]
+    say_unused(cells.path, copied, "copied to the output, but not used for tracking")
     given = given.combine_chunks()
     for name, scene in table.scenes.items():
         rows, sink = table.rows[name], pa.BufferOutputStream()

@@ -1,4 +1,4 @@
-"""A table out of a CSV file as people save it, or out of Parquet."""
+"""A table out of a CSV file as people save it, or out of Parquet or Feather."""
 
 import csv
 import io
@@ -17,6 +17,7 @@ from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import read_text
 from grae3dmot.formats.table.columns import BOX, TIME, meaning
 
+BINARY_SUFFIXES = (".parquet", ".feather")
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _ESSENTIAL = {*TIME, "score", *BOX}
@@ -31,10 +32,15 @@ def _from_text_cell(text: str) -> str:
     return text[1:] if text[:1] == "'" and as_text_cell(text[1:]) == text else text
 
 
+def is_binary(path: Path) -> bool:
+    """Whether the path's ending names Parquet or Feather, whose columns have types."""
+    return path.suffix.lower() in BINARY_SUFFIXES
+
+
 def read_sheet(path: Path, renamed: Mapping[str, str]) -> tuple[pa.Table, np.ndarray | None]:
     """The table and, for a CSV file, each row's line. A CSV file's cells all stay text."""
-    if path.suffix.lower() == ".parquet":
-        return _parquet(path), None
+    if is_binary(path):
+        return _binary(path), None
 
     def essential(name: str) -> str | None:
         column = meaning(name, renamed)
@@ -53,14 +59,20 @@ def read_sheet(path: Path, renamed: Mapping[str, str]) -> tuple[pa.Table, np.nda
     return _tidied(table, lines, header[:width])
 
 
-def _parquet(path: Path) -> pa.Table:
-    import pyarrow.parquet as pq  # takes longer to import than a small CSV file takes to read
+def _binary(path: Path) -> pa.Table:
+    from pyarrow import feather, parquet  # slower to import than a small CSV file is to read
 
+    kind = path.suffix[1:].title()
     try:
         with path.open("rb") as file:
-            return pq.ParquetFile(file).read().replace_schema_metadata()
-    except pa.ArrowException as error:
-        raise GraeError(f"{path}: not a readable Parquet file: {error}") from None
+            if kind == "Feather":
+                table = feather.read_table(file)
+                table.validate(full=True)  # its bytes became arrays unchecked
+            else:
+                table = parquet.ParquetFile(file).read()
+    except (pa.ArrowException, OSError) as error:
+        raise GraeError(f"{path}: not a readable {kind} file: {error}") from None
+    return table.replace_schema_metadata()
 
 
 def _find_header(

@@ -11,9 +11,11 @@ from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.formats.safe_pickle import load_pickle
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import REFINE_ADVICE, Source
+from grae3dmot.formats.unused import say_unused
 from grae3dmot.formats.waymo.objects import CLASSES, Segment, context_name, read_objects
 
 NO_TIME = -1
+_KEYS = {"name", "score", "boxes_lidar", "seq_id", "frame_id", "metadata"}
 
 
 def read_detections(path: Path, source: Source) -> dict[str, Segment]:
@@ -35,6 +37,7 @@ def read_detections(path: Path, source: Source) -> dict[str, Segment]:
     entries = load_pickle(path)
     if not isinstance(entries, list):
         raise GraeError(f"{path}: is not a list with a dict for each frame")
+    keys = set[str]()
     for index, entry in enumerate(entries):
         try:
             name, frame, time = _frame_of(entry)
@@ -43,7 +46,9 @@ def read_detections(path: Path, source: Source) -> dict[str, Segment]:
         except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
             cause = f"lacks {error}" if isinstance(error, KeyError) else error
             raise GraeError(f"{path}: entry {index}: {cause}") from None
+        keys.update(map(str, entry))
         entries[index] = None
+    say_unused(path, sorted(keys - _KEYS))
     return {name: _segment(name, frames.pop(name)) for name in sorted(frames)}
 
 

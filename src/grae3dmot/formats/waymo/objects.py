@@ -16,6 +16,7 @@ import numpy as np
 from grae3dmot.core.boxes import HARD, IGNORED, Boxes, number
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import atomic
+from grae3dmot.formats.unused import say_unused
 from grae3dmot.formats.waymo.messages import MESSAGES, parse
 
 CLASSES = ["vehicle", "pedestrian", "cyclist", "sign"]  # signs are scored but never tracked
@@ -61,6 +62,11 @@ def read_objects(path: Path) -> dict[str, Segment]:
     message = parse("Objects", path.read_bytes(), str(path))
     if path.stat().st_size and not (message.objects or message.written_by):
         raise GraeError(f"{path}: holds no objects; is it a Waymo Objects file?")
+    for first in message.objects[:1]:  # one program wrote them all
+        size = first.ByteSize()
+        first.DiscardUnknownFields()
+        if first.ByteSize() < size:
+            say_unused(path, ["fields beyond box, type, id, score, ground speed and difficulty"])
     rows, names = defaultdict(list), defaultdict[str, dict[str, int]](dict)
     for index, (name, run) in enumerate(groupby(message.objects, lambda o: o.context_name)):
         if not isinstance(name, str) or not name:

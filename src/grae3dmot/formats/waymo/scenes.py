@@ -14,6 +14,7 @@ from grae3dmot.core.scene import Scene, check_times
 from grae3dmot.core.spatial.geometry import to_ego, to_world
 from grae3dmot.formats.mistakes import check_range, check_shapes, refuse, telling_boxes
 from grae3dmot.formats.source import Provenance, Source
+from grae3dmot.formats.unused import say_unused
 from grae3dmot.formats.waymo.detections import NO_TIME, read_detections
 from grae3dmot.formats.waymo.objects import (
     CLASSES,
@@ -46,6 +47,11 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
         recordings = read_objects(origin).values()
     else:
         recordings = read_recordings(origin, labelled)
+
+    if origin is None or origin.suffix == ".bin":
+        given = (s.boxes.velocities for s in detected.values() if s.boxes and s.world_speeds)
+        if any(np.isfinite(speeds).any() for speeds in given):
+            say_unused(path, ["speed"], "not used without poses")
 
     any_detected, absent, looked = bool(detected), [], []
     for recording in recordings:

@@ -24,7 +24,7 @@ def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> Scene:
         try:
             _check_keys(frame)
             given = read_frame(*(frame.get(key) for key in (*_NEEDED[:3], *_OPTIONAL[:2])))
-            if check_units:
+            if check_units and not names:  # as online, only until the first boxes are accepted
                 given.check_units()
             times.append(
                 check_step(frame["timestamp"], times[-1] if times else None, index == 1)[0]
