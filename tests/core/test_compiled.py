@@ -1,10 +1,12 @@
 """The cache of compiled code, on a copy of the package."""
 
+import csv
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import run_python
+from support import REPOSITORY, run_python
 
 import grae3dmot
 
@@ -31,6 +33,7 @@ from grae3dmot import Tracker
 from grae3dmot.a_kernel import ask
 print(ask())
 """
+RUN_ALONE = RUN.replace("from grae3dmot import Tracker", "")
 NOTICE = "compiling for this machine; later runs start at once\n"
 
 
@@ -52,6 +55,40 @@ def test_only_a_first_run_compiles_until_an_imported_step_or_numpy_changes(packa
     assert run_python(RUN) == f"{NOTICE}22\n"
     other_numpy = "import numba, numpy; numpy.__version__ += '.post1'"
     assert run_python(other_numpy + RUN) == f"{NOTICE}22\n"
+
+
+def test_an_empty_or_cut_file_in_the_cache_is_compiled_again_and_mended(package):
+    run_python(RUN_ALONE)
+    for ending, share in (("nbi", 0), ("nbi", 0.5), ("nbc", 0), ("nbc", 0.5)):
+        (file,) = package.rglob(f"a_kernel*.{ending}")
+        file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
+        assert run_python(RUN_ALONE) == f"{NOTICE}1\n"
+    assert run_python(RUN_ALONE) == "1\n"
+
+
+@pytest.mark.parametrize("limit", [0, 3000])  # bytes; the second has room for the index alone
+def test_a_cache_that_cannot_grow_costs_only_the_compiling(package, limit):
+    full_disk = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
+    assert run_python(full_disk + RUN_ALONE, PYTHONDONTWRITEBYTECODE="1") == f"{NOTICE}1\n"
+    assert list(package.rglob("a_kernel*.nb*")) == []
+
+
+@pytest.mark.parametrize("options", [[], ["--model", "kalman"], ["--offline"]], ids=str)
+def test_plain_python_gives_the_compiled_tracks(grae, tmp_path, options):
+    lines = (REPOSITORY / "examples/boxes.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "boxes.csv").write_text("".join(lines[:150]))
+    command = "track", tmp_path / "boxes.csv", *options, "-o"
+    grae(*command, tmp_path / "compiled.csv")
+    main = "from grae3dmot.cli.main import main; main()"
+    run_python(main, *command, tmp_path / "plain.csv", NUMBA_DISABLE_JIT="1")
+    compiled, plain = (
+        list(csv.DictReader((tmp_path / name).read_text().splitlines()))
+        for name in ("compiled.csv", "plain.csv")
+    )
+    assert len(compiled) > 50
+    for column in ("track_id", "x", "y", "yaw", "vx", "score"):
+        values = ([float(row[column]) for row in rows] for rows in (plain, compiled))
+        np.testing.assert_allclose(*values, atol=1e-3, err_msg=column)
 
 
 @pytest.mark.parametrize("has_home", [True, False])
