@@ -10,7 +10,7 @@ export MLFLOW_MODEL_CATALOG_URI :=
 export MLFLOW_SERVER_ENABLE_JOB_EXECUTION := false
 PIP := .venv/bin/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup repro refresh test lint ablations ui scatter waymo-env
+.PHONY: setup unlock repro refresh test lint ablations ui scatter waymo-env
 
 setup: .venv/installed
 
@@ -22,18 +22,23 @@ setup: .venv/installed
 	$(PIP) --no-deps trackeval
 	touch $@
 
-data: data.dvc | setup
+# A killed DVC may leave locks that the next one cannot tell from a living one's.
+unlock: setup
+	@.venv/bin/python -c "from grae3dmot.experiments.reproduce import *; release_dead_locks()"
+
+data: data.dvc | unlock
 	.venv/bin/dvc pull --remote mini data.dvc
 	touch $@
 
-repro: setup data
+repro: unlock data
 	.venv/bin/dvc repro
 	@.venv/bin/grae report
 
 # After a change to the code or the defaults: all that git keeps of the mini split's run.
-refresh: setup
+# It lowers a floor of the tests only with LOWER=yes.
+refresh: unlock
 	dvc pull --remote mini data.dvc && grae use experiments/mini.yaml && dvc repro
-	python tests/experiments/write_floors.py && grae report
+	python tests/experiments/write_floors.py $(if $(filter yes,$(LOWER)),--lower) && grae report
 
 # STUDIES="edges width" runs only those.
 ablations: setup data

@@ -2,9 +2,6 @@
 
 import json
 import logging
-import os
-import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,8 +10,8 @@ from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.files import read_text, read_yaml
 from grae3dmot.core.io.outputs import Output, claim
 from grae3dmot.core.settings import parse
-from grae3dmot.experiments.folders import project_folder
 from grae3dmot.experiments.params import Parameters, resolve
+from grae3dmot.experiments.reproduce import reproduce
 from grae3dmot.experiments.runs import RunStore
 from grae3dmot.experiments.stages.row import row
 from grae3dmot.experiments.studies.plan import StudyPipeline
@@ -34,7 +31,7 @@ def run_studies(
     plan_only: bool,
     force: bool,
 ) -> Iterator[str]:
-    """Yields each study's table as Markdown, as soon as its rows are done."""
+    """Run the studies, and yield each one's table as Markdown as soon as its rows are done."""
     values, files = read_yaml(params), find_studies(names)
     base, plans, planned = resolve(values, str(params)), dict[str, StudyPipeline](), []
     studies = {title: parse(Study, read_yaml(path), str(path)) for title, path in files.items()}
@@ -54,9 +51,9 @@ def run_studies(
         plan.write()
     if plan_only or not plans:
         return
-    _reproduce(Path(), *(f"cache@{name}" for name in plans))
+    reproduce(Path(), *(f"cache@{name}" for name in plans))
     for study, plan, results, outputs in planned:
-        _reproduce(plan.folder, "--no-run-cache", *results)
+        reproduce(plan.folder, "--no-run-cache", *results)
         yield _write_tables(study, list(results.values()), outputs)
 
 
@@ -72,15 +69,6 @@ def _claim_tables(stem: Path, base: Parameters, name: str, force: bool) -> dict[
         end: claim(Path(f"{stem}{end}"), STUDY_TABLE, data_sets=base.data_paths, force=force)
         for end in STUDY_TABLE.suffixes
     }
-
-
-def _reproduce(folder: Path, *arguments: str) -> None:
-    # The stages call `grae`, and log to this project's MLflow store.
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "DVC_ROOT": str(project_folder())}
-    command = [sys.executable, "-m", "dvc", "repro", *arguments]
-    if subprocess.run(command, cwd=folder, env=env, check=False).returncode:
-        raise GraeError("a stage failed; run the same command again to go on from there")
 
 
 def _write_tables(study: Study, results: list[Path], outputs: dict[str, Output]) -> str:
