@@ -1,4 +1,7 @@
 # A test compares each stage's deps with what it imports and opens.
+vars:
+  - refiner: {}  # params.yaml may add to it
+
 stages:
   # DVC has no dependency that is optional or a list. So this stage links such files into a folder
   # for each later stage. `persist` keeps DVC from restoring the links as copies.
@@ -9,15 +12,15 @@ stages:
       deps:
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/formats
-        - src/grae3dmot/models
         - src/grae3dmot/experiments/data_settings.py
         - src/grae3dmot/experiments/folders.py
         - src/grae3dmot/experiments/own_code.py
         - src/grae3dmot/experiments/params.py
         - src/grae3dmot/experiments/sections.py
         - src/grae3dmot/experiments/stages/link.py
-        - src/grae3dmot/jobs/tracker_files.py
+        - src/grae3dmot/formats
+        - src/grae3dmot/jobs
+        - src/grae3dmot/models
         - src/grae3dmot/tracking
         - src/grae3dmot/training
       params:
@@ -42,12 +45,12 @@ stages:
         - outputs/${key}/inputs/extract
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/formats
         - src/grae3dmot/experiments/data_settings.py
         - src/grae3dmot/experiments/folders.py
         - src/grae3dmot/experiments/own_code.py
-        - src/grae3dmot/jobs/progress.py
         - src/grae3dmot/experiments/stages/extract.py
+        - src/grae3dmot/formats
+        - src/grae3dmot/jobs/progress.py
         - src/grae3dmot/simulation
       params:
         - data.${key}
@@ -64,15 +67,17 @@ stages:
         - outputs/${key}/train_scenes
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/formats
-        - src/grae3dmot/models
         - src/grae3dmot/experiments/data_settings.py
         - src/grae3dmot/experiments/folders.py
         - src/grae3dmot/experiments/own_code.py
         - src/grae3dmot/experiments/params.py
-        - src/grae3dmot/jobs/progress.py
         - src/grae3dmot/experiments/sections.py
         - src/grae3dmot/experiments/stages/cache.py
+        - src/grae3dmot/formats/profiles.py
+        - src/grae3dmot/formats/settings.py
+        - src/grae3dmot/formats/source.py
+        - src/grae3dmot/jobs/progress.py
+        - src/grae3dmot/models
         - src/grae3dmot/tracking
         - src/grae3dmot/training
       params:
@@ -82,6 +87,7 @@ stages:
         - outputs/${key}/cache
 
   # Its checkpoints lie in outputs/NAME/checkpoints, where DVC doesn't delete them before a rerun.
+  # It validates by the data set's own benchmark, which imports that one format.
   train:
     foreach: ${data}
     do:
@@ -91,9 +97,7 @@ stages:
         - outputs/${key}/inputs/train
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/formats
         - src/grae3dmot/evaluation
-        - src/grae3dmot/models
         - src/grae3dmot/experiments/data_settings.py
         - src/grae3dmot/experiments/folders.py
         - src/grae3dmot/experiments/own_code.py
@@ -102,6 +106,13 @@ stages:
         - src/grae3dmot/experiments/runs.py
         - src/grae3dmot/experiments/sections.py
         - src/grae3dmot/experiments/stages/train.py
+        - src/grae3dmot/formats/${item.format}
+        - src/grae3dmot/formats/mistakes.py
+        - src/grae3dmot/formats/profiles.py
+        - src/grae3dmot/formats/safe_pickle.py
+        - src/grae3dmot/formats/settings.py
+        - src/grae3dmot/formats/source.py
+        - src/grae3dmot/models
         - src/grae3dmot/tracking
         - src/grae3dmot/training
       params:
@@ -112,6 +123,39 @@ stages:
         - compute
       outs:
         - outputs/${key}/model
+
+  # The offline mode's refiner, for the data sets that the `refiner` section names.
+  judge:
+    foreach: ${refiner}
+    do:
+      cmd: grae stage judge ${key}
+      deps:
+        - outputs/${key}/cache
+        - outputs/${key}/inputs/train
+        - src/grae3dmot/cli/stages.py
+        - src/grae3dmot/core
+        - src/grae3dmot/experiments/data_settings.py
+        - src/grae3dmot/experiments/folders.py
+        - src/grae3dmot/experiments/own_code.py
+        - src/grae3dmot/experiments/params.py
+        - src/grae3dmot/experiments/sections.py
+        - src/grae3dmot/experiments/stages/judge.py
+        - src/grae3dmot/formats/profiles.py
+        - src/grae3dmot/formats/settings.py
+        - src/grae3dmot/formats/source.py
+        - src/grae3dmot/jobs/progress.py
+        - src/grae3dmot/jobs/workers
+        - src/grae3dmot/models
+        - src/grae3dmot/tracking
+        - src/grae3dmot/training
+        - src/grae3dmot/weights
+      params:
+        - preset
+        - listed_for
+        - train
+        - refiner.${key}
+      outs:
+        - outputs/${key}/refiner.safetensors
 
   track:
     foreach: ${data}
@@ -124,17 +168,15 @@ stages:
         - outputs/${key}/model
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/formats
-        - src/grae3dmot/models
         - src/grae3dmot/experiments/data_settings.py
         - src/grae3dmot/experiments/folders.py
         - src/grae3dmot/experiments/own_code.py
         - src/grae3dmot/experiments/params.py
-        - src/grae3dmot/jobs/progress.py
         - src/grae3dmot/experiments/sections.py
         - src/grae3dmot/experiments/stages/track.py
-        - src/grae3dmot/jobs/track_files.py
-        - src/grae3dmot/jobs/track_kinds.py
+        - src/grae3dmot/formats
+        - src/grae3dmot/jobs
+        - src/grae3dmot/models
         - src/grae3dmot/tracking
         - src/grae3dmot/training
         - src/grae3dmot/weights
@@ -157,18 +199,10 @@ stages:
         - outputs/${key}/tracks
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/formats
         - src/grae3dmot/evaluation
+        - src/grae3dmot/experiments
+        - src/grae3dmot/formats
         - src/grae3dmot/models
-        - src/grae3dmot/experiments/data_settings.py
-        - src/grae3dmot/experiments/folders.py
-        - src/grae3dmot/experiments/own_code.py
-        - src/grae3dmot/experiments/params.py
-        - src/grae3dmot/experiments/results.py
-        - src/grae3dmot/experiments/run_details.py
-        - src/grae3dmot/experiments/runs.py
-        - src/grae3dmot/experiments/sections.py
-        - src/grae3dmot/experiments/stages/evaluate.py
         - src/grae3dmot/tracking
         - src/grae3dmot/training
         - src/grae3dmot/viewer

@@ -1,5 +1,5 @@
-# The data of the offline mode's non-commercial judge: that of default.yaml, and simulated drives.
-# docs/offline.md has the commands.
+# The recipe of the shipped non-commercial refiner, on the data of default.yaml and simulated drives.
+# `dvc repro judge` trains it alone.
 data:
   offline:
     format: nuscenes
@@ -26,6 +26,8 @@ data:
         train_split: train
       - {name: practice, format: simulated, scenes: 500, seed: 1}
       - {name: drives, format: simulated, kind: drives, scenes: 500, seed: 1}
+refiner:
+  offline: {models: [default, open]}
 train:
   validation_folds: 0
   shares:

@@ -12,6 +12,8 @@ data:
     also_train_on:
       - {name: drives, format: simulated, kind: drives, scenes: 4500, seed: 0}
       - {name: practice, format: simulated, scenes: 1500, seed: 0}
+refiner:
+  open: {models: [open, open, kalman]}  # the shipped `offline_open`
 train:
   epochs: 22
   validation_folds: 0

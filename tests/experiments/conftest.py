@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,7 @@ class Project:
         self.audit.mkdir()
         self.env = os.environ | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "PYTHONPATH": str(Path(__file__).parent / "audit"),
+            "PYTHONPATH": f"{Path(__file__).parent / 'audit'}{os.pathsep}{REPOSITORY / 'src'}",
             "AUDIT_FOLDER": str(self.audit),
             "DVC_NO_ANALYTICS": "1",
             "DVC_SITE_CACHE_DIR": str(folder / "site"),
@@ -77,6 +78,15 @@ class Project:
             time.sleep(0.02)
         os.killpg(process.pid, number)
         assert process.wait()
+
+    @contextmanager
+    def changed(self, *paths):
+        contents = [path.read_bytes() for path in paths]
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content + b"\n")
+        yield
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content)
 
     def commit(self):
         self.run("git", "add", ".")
@@ -134,9 +144,12 @@ class Project:
             and "egg-info" not in path.parent.name
         )
 
-    def check_dependencies(self, name):
+    def check_dependencies(self, name, refiner=False):
         stages = read_yaml(self.folder / "dvc.lock")["stages"]
         for kind in read_yaml(self.folder / "dvc.yaml")["stages"]:
+            if kind == "judge" and not refiner:
+                assert f"{kind}@{name}" not in stages
+                continue
             stage = stages[f"{kind}@{name}"]
             deps, outs = ([item["path"] for item in stage[part]] for part in ("deps", "outs"))
             assert self.undeclared(f"{kind}@{name}", deps, outs) == [], kind

@@ -1,4 +1,4 @@
-"""The real `dvc repro` in a fresh clone. The tests build on each other's outputs, in order."""
+"""The real `dvc repro` in a fresh clone."""
 
 import json
 import shutil
@@ -13,6 +13,14 @@ FLOORS = json.loads((Path(__file__).parent / "mini_floors.json").read_text())
 def reproduced(project):
     project.run("grae", "use", "experiments/mini.yaml")
     project.run("dvc", "repro", "--pull")
+
+
+@pytest.fixture(scope="module")
+def short_age(project):
+    """Runs an experiment with another λ, which stays in the workspace. Gives the stages run."""
+    project.commit()
+    command = "dvc", "exp", "run", "--name", "short-age", "-S", "track.max_track_age=1"
+    return project.stages_run(*command, "evaluate@nuscenes")
 
 
 def metrics(project, name):
@@ -57,18 +65,22 @@ def test_a_second_run_does_nothing(project):
     assert project.stages_run("dvc", "repro") == []
 
 
-def test_a_new_lambda_reruns_only_tracking_and_evaluation_and_is_logged(project):
-    project.commit()
-    command = "dvc", "exp", "run", "--name", "short-age", "-S", "track.max_track_age=1"
-    stages = project.stages_run(*command, "evaluate@nuscenes")
-    assert stages == ["track@nuscenes", "evaluate@nuscenes"]
+def test_a_fix_to_code_that_training_does_not_run_leaves_the_model_alone(project):
+    folders = (project.folder / "src/grae3dmot" / name for name in ("formats/ros", "viewer", "cli"))
+    with project.changed(*(folder / "__init__.py" for folder in folders)):
+        stale = {stage.partition("@")[0] for stage in project.json("dvc", "status")}
+    assert "evaluate" in stale and not stale & {"cache", "train"}
+
+
+def test_a_new_lambda_reruns_only_tracking_and_evaluation_and_is_logged(project, short_age):
+    assert short_age == ["track@nuscenes", "evaluate@nuscenes"]
     (run,) = (run for run in project.runs()[1] if run.data.params.get("track.max_track_age") == "1")
     assert run.data.tags["dvc_experiment"] == "short-age"
     assert {"loss_total", "amota"} < set(run.data.metrics)
     assert len(project.runs()[1]) == 7  # the baselines' runs are the same as before
 
 
-def test_dvc_shows_the_old_and_the_new_values(project):
+def test_dvc_shows_the_old_and_the_new_values(project, short_age):
     age = project.json("dvc", "params", "diff")["params.yaml"]["track.max_track_age"]
     assert (age["old"], age["new"]) == (0, 1)
     ids = project.json("dvc", "metrics", "diff")["outputs/nuscenes/metrics.json"]["default.ids"]
@@ -84,14 +96,16 @@ def test_dvc_shows_the_old_and_the_new_values(project):
     assert project.untracked() == []
 
 
-def test_turning_the_clip_off_adds_no_run(project, grae, clone, monkeypatch):
+def test_turning_the_clip_off_adds_no_run(project, short_age, grae, clone, monkeypatch):
     project.set(evaluate={"clip": False})
     monkeypatch.chdir(project.folder)
     grae("stage", "evaluate", "nuscenes")
     assert len(project.runs()[1]) == 7
 
 
-def test_a_run_can_be_named_as_the_model_after_the_project_has_moved(project, grae, monkeypatch):
+def test_a_run_can_be_named_as_the_model_after_the_project_has_moved(
+    project, short_age, grae, monkeypatch
+):
     model = f"runs:/{trained_run(project).info.run_id}"
     project.folder = shutil.move(project.folder, project.folder.with_name("moved"))
     monkeypatch.chdir(project.folder)

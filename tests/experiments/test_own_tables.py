@@ -1,10 +1,9 @@
-"""Fine-tuning on a user's tables through DVC. The tests build on each other's outputs, in order."""
+"""Fine-tuning on a user's tables through DVC."""
 
 import json
 import shutil
 import signal
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ from grae3dmot.experiments.params import load
 from grae3dmot.tracking.storage.weights import Weights
 
 STORE = "outputs/store/runs.db"
+SHORT_REFINER = "import functools; CLIPS, fit_judge = 12, functools.partial(fit_judge, steps=2)\n"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -37,26 +37,25 @@ def root(project):
         data={"own": {"poses": "external/own/poses", "also_train_on": [further]}},
         train={"epochs": 3, "steps_per_epoch": 30, "clips_per_batch": 1, "validation_folds": 2},
         track={"settings": "tuned.yaml", "baselines": [manual_associator(project.folder)]},
+        refiner={"own": {"models": ["kalman"]}},
         evaluate={"clip": False},
     )
+    with (project.folder / "src/grae3dmot/experiments/stages/judge.py").open("a") as code:
+        code.write(SHORT_REFINER)
     return root
 
 
-@contextmanager
-def changed(*paths):
-    contents = [path.read_bytes() for path in paths]
-    for path, content in zip(paths, contents, strict=True):
-        path.write_bytes(content + b"\n")
-    yield
-    for path, content in zip(paths, contents, strict=True):
-        path.write_bytes(content)
-
-
-def test_ctrl_c_marks_the_run_as_killed_and_it_resumes_as_the_same_run(project):
+@pytest.fixture(scope="module", autouse=True)
+def resumed(project, root):
+    """Stops the training and goes on. Gives the runs in between, and the second output."""
     project.interrupt(["dvc", "repro"], "outputs/own/checkpoints/*/last.ckpt", signal.SIGINT)
-    (killed,) = project.runs(STORE)[1]
+    return project.runs(STORE)[1], project.run("dvc", "repro")
+
+
+def test_ctrl_c_marks_the_run_as_killed_and_it_resumes_as_the_same_run(project, resumed):
+    (killed,), output = resumed
     assert killed.info.status == "KILLED"
-    assert "resuming from" in project.run("dvc", "repro")
+    assert "resuming from" in output
     runs = {run.info.run_name: run for run in project.runs(STORE)[1]}
     assert [run.info.status for run in project.runs(STORE)[1]] == ["FINISHED"] * 2
     assert runs.keys() == {"default", "my_tracker:Nearest"}
@@ -65,11 +64,12 @@ def test_ctrl_c_marks_the_run_as_killed_and_it_resumes_as_the_same_run(project):
     outputs = project.folder / "outputs/own"
     assert "tram" in Weights.load(outputs / "model/weights.safetensors").card.classes
     assert json.loads((outputs / "metrics.json").read_text())["default"]["amota"] > 0.6
+    assert (outputs / "refiner.safetensors").is_file()
     assert not {"mlflow.db", "mlruns"} & {path.name for path in project.folder.iterdir()}
 
 
 def test_each_stage_declares_what_it_imports_and_opens(project):
-    project.check_dependencies("own")
+    project.check_dependencies("own", refiner=True)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_each_stage_declares_what_it_imports_and_opens(project):
     ids=lambda files: Path(next(iter(files.values()))).parent.name,
 )
 def test_dvc_sees_a_change_to_a_file_that_only_the_parameters_name(project, files):
-    with changed(*(project.folder / file for file in files.values())):
+    with project.changed(*(project.folder / file for file in files.values())):
         status = json.dumps(project.json("dvc", "status"))
     seen = {kind for kind in ("extract", "train", "track") if f"/inputs/{kind}" in status}
     assert seen == files.keys()
@@ -115,6 +115,7 @@ def test_training_again_leaves_the_finished_run_as_it_was(project, grae, clone, 
 
 
 def test_a_queued_experiment_runs_its_own_code_on_linked_data(project, tmp_path):
+    project.commit()
     code = project.folder / "src/grae3dmot/experiments/stages/extract.py"
     text, note = code.read_text(), tmp_path / "ran"
     code.write_text(f"{text}\nPath({str(note)!r}).write_text(__file__)\n")

@@ -1,5 +1,7 @@
 """The stages and the plan of a study, without DVC."""
 
+import json
+import runpy
 import shlex
 import shutil
 from functools import partial
@@ -10,7 +12,7 @@ from support import REPOSITORY, CommandFailed, scene_of
 
 from grae3dmot import OfflineTracker, Tracker
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.io.files import read_yaml
+from grae3dmot.core.io.files import read_yaml, write_text
 from grae3dmot.core.settings import parse
 from grae3dmot.evaluation.table import row_scores
 from grae3dmot.experiments import params
@@ -54,6 +56,56 @@ def test_further_data_sets_reach_the_cache_after_the_data_sets_own(
     further[1]["name"] = "simulated"
     with pytest.raises(GraeError, match="needs a name of its own: simulated"):
         params.resolve(values, "params.yaml")
+
+
+def test_scenes_without_a_list_of_sources_as_release_0_3_extracted_them_are_cached(grae, values):
+    grae("stage", "extract", "nuscenes")
+    grae("stage", "cache", "nuscenes")
+    index = Path("outputs/nuscenes/cache/index.json").read_text()
+    shutil.rmtree("outputs/nuscenes/cache")
+    Path("outputs/nuscenes/train_scenes/sources.json").unlink()
+    grae("stage", "cache", "nuscenes")
+    assert Path("outputs/nuscenes/cache/index.json").read_text() == index
+
+
+def test_the_code_that_the_stages_depend_on_exists():
+    stages = read_yaml(REPOSITORY / "dvc.yaml")["stages"].values()
+    code = {dep for stage in stages for dep in stage["do"]["deps"] if dep.startswith("src/")}
+    paths = [REPOSITORY / dep.replace("${item.format}", "kitti") for dep in code]
+    assert [path for path in paths if not path.exists()] == []
+
+
+def test_a_floor_is_lowered_only_when_that_is_asked_for(clone, monkeypatch):
+    floors = clone / "tests/experiments/mini_floors.json"
+    write_text(floors, json.dumps({name: {"default": 0.8} for name in ("nuscenes", "waymo")}))
+
+    def refreshed(amota, mota, *options):
+        for name in ("nuscenes", "waymo"):
+            scores = json.dumps({"default": {"amota": amota, "mota": mota}})
+            write_text(clone / "outputs" / name / "metrics.json", scores)
+        monkeypatch.setattr("sys.argv", ["write_floors.py", *options])
+        runpy.run_path(str(REPOSITORY / "tests/experiments/write_floors.py"))
+        return [own["default"] for own in json.loads(floors.read_text()).values()]
+
+    assert refreshed(0.81, 0.9) == [0.8, 0.88]
+    with pytest.raises(SystemExit, match=r"amota 0\.7 on nuscenes, below its floor of 0\.8"):
+        refreshed(0.7, 0.99)
+    assert refreshed(0.8, 0.88) == [0.8, 0.88]
+    assert refreshed(0.7, 0.9, "--lower") == [0.68, 0.88]
+
+
+@pytest.mark.parametrize(
+    ("refiner", "message"),
+    [
+        ({}, r"give --model, or set refiner\.nuscenes\.models"),
+        ({"other": {"models": ["open"]}}, "there is no data set other"),
+        ({"nuscenes": {"models": ["mine.safetensors"]}}, "give a file to grae stage judge"),
+    ],
+)
+def test_a_refiner_needs_its_data_set_and_trackers(grae, clone, values, refiner, message):
+    params.write_yaml(clone / "params.yaml", values | {"refiner": refiner})
+    with pytest.raises(CommandFailed, match=message):
+        grae("stage", "judge", "nuscenes")
 
 
 def test_a_failed_extraction_leaves_the_earlier_one(grae, clone, values):

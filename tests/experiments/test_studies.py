@@ -1,4 +1,4 @@
-"""A study through the real DVC and MLflow. The tests build on each other's outputs, in order."""
+"""A study through the real DVC and MLflow."""
 
 import csv
 import shutil
@@ -35,17 +35,23 @@ def study(project):
     project.commit()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def resumed(project, study):
+    """Kills the study and runs it again. Gives the kinds of stage that ran, and all runs."""
+    project.interrupt(COMMAND, f"{STUDIES}/results/*.json", signal.SIGKILL)
+    return [stage.partition("-")[0] for stage in project.stages_run(*COMMAND)], project.runs()[1]
+
+
 def table(project):
     text = (project.folder / "outputs/tables/own.csv").read_text()
     return {row["row"]: row for row in csv.DictReader(text.splitlines())}
 
 
-def test_a_killed_study_goes_on_and_shares_its_training(project):
-    project.interrupt(COMMAND, f"{STUDIES}/results/*.json", signal.SIGKILL)
-    stages = [stage.partition("-")[0] for stage in project.stages_run(*COMMAND)]
+def test_a_killed_study_goes_on_and_shares_its_training(project, resumed):
+    stages, runs = resumed
     assert "train" not in stages and stages.count("track") == 2
     assert len(list(project.folder.glob(f"{STUDIES}/models/*"))) == 1
-    assert [run.info.status for run in project.runs()[1]] == ["FINISHED"] * 4
+    assert [run.info.status for run in runs] == ["FINISHED"] * 4
     assert project.untracked() == []
 
 

@@ -18,6 +18,7 @@ Name = Annotated[str, Argument(help="A key of the parameters' data section.")]
 
 
 def before_any() -> None:
+    """Switch to the code that DVC watches, if this command runs on another copy."""
     from grae3dmot.experiments.own_code import enter_project
 
     enter_project()
@@ -74,17 +75,23 @@ def train(
 def judge(
     name: Name,
     models: Annotated[
-        list[str], Option("--model", help="The trackers that make its examples, in turn.")
-    ],
-    output: Annotated[Path, Option("--output", "-o", help="A .safetensors file.")],
+        list[str] | None,
+        Option(
+            "--model",
+            help="The trackers that make its examples, in turn. [default: refiner.NAME.models]",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="[default: outputs/NAME/refiner.safetensors]")
+    ] = None,
     params: o.Params = o.PARAMS,
     force: Force = False,
 ) -> None:
-    """Train the offline mode's judge on the graph cache."""
+    """Train the offline mode's refiner on the graph cache."""
     require("train", "lightning")
     from grae3dmot.experiments.stages.judge import judge
 
-    judge(_load(params, None), name, models, output, force)
+    judge(_load(params, None), name, models or [], output, force)
 
 
 def track(

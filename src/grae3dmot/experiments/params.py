@@ -3,14 +3,15 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 from ruamel.yaml import YAML
 
 from grae3dmot.core.errors import listing
 from grae3dmot.core.io.files import atomic, read_yaml
 from grae3dmot.core.settings import Count, Natural, Settings, merge, parse
+from grae3dmot.core.shipped import MODEL_NAMES
 from grae3dmot.experiments.data_settings import DataParameters
 from grae3dmot.experiments.folders import MODEL, OUTPUTS
 from grae3dmot.experiments.sections import flatten, without_equal
@@ -42,59 +43,87 @@ def _preset(name: str) -> str:
     return name
 
 
+def _built_in(name: str) -> str:
+    if name not in (known := [*MODEL_NAMES, *BASELINES]):
+        raise ValueError(f"'{name}' is none of {listing(known)}; give a file to grae stage judge")
+    return name
+
+
 Baseline = Annotated[str, AfterValidator(_baseline)]
 PresetName = Annotated[str, AfterValidator(_preset)]
 
 
 class TrackSettings(TrackerSettings):
+    """The `track` section holds the model's rules, and the trackers that run beside it."""
+
     offline: bool = False  # every tracker may use later frames
     baselines: list[Baseline] = ["greedy", "kalman"]
     settings: str | dict[str, str] = ""  # the model's settings file, or one for each tracker
 
     @property
     def files(self) -> dict[str, Path]:
-        """Each tracker's settings file."""
+        """Map each tracker that has a settings file to it."""
         given = {MODEL: self.settings} if isinstance(self.settings, str) else self.settings
         return {tracker: Path(file) for tracker, file in given.items() if file}
 
 
+class RefinerSettings(Settings):
+    """An entry of the `refiner` section trains the offline mode's refiner on one data set."""
+
+    # The trackers that make its examples, in turn. DVC could not watch a file that is named here.
+    models: Annotated[list[Annotated[str, AfterValidator(_built_in)]], Field(min_length=1)]
+
+
 class EvaluateSettings(Settings):
+    """The `evaluate` section chooses the evaluator, and what is logged with the scores."""
+
     official: bool = False
     clip: bool = True  # log a GIF of the first scene
 
 
 class AblationSettings(Settings):
+    """The `ablations` section holds what all studies share."""
+
     seeds: Annotated[list[Natural], Field(min_length=1)] = [0]
     resamples: Count = 1000
     output: Path = OUTPUTS / "tables"
 
 
 class Parameters(DataParameters):
+    """This is all of params.yaml. `load` fills in what the file leaves out."""
+
     preset: PresetName = "default"
     listed_for: PresetName | None = None  # the preset whose values the file spells out
     cache: CacheSettings = CacheSettings()
     model: ModelSettings
     train: TrainSettings
     compute: ComputeSettings = ComputeSettings()
+    refiner: dict[str, RefinerSettings] = {}  # for the data sets that train one
     track: TrackSettings
     evaluate: EvaluateSettings = EvaluateSettings()
     ablations: AblationSettings = AblationSettings()
 
+    @model_validator(mode="after")
+    def _refiners_have_data(self) -> Self:
+        if unknown := sorted(self.refiner.keys() - self.data.keys()):
+            raise ValueError(f"refiner: there is no data set {listing(unknown)}")
+        return self
+
     def rules_of(self, tracker: str) -> dict[str, Any]:
-        """All of the model's rules, or the changes to a baseline's own."""
+        """Return all of the model's rules, or the changes to a baseline's own."""
         if tracker == MODEL:
             return self.track.model_dump(include=set(TrackerSettings.model_fields))
         return read_rules(self.track.files[tracker]) if tracker in self.track.files else {}
 
 
 def check(values: Mapping[str, Any], place: str) -> Parameters:
-    """The values over their preset's. No file that they name is read."""
+    """Validate the values over their preset's, without reading any file that they name."""
     preset = PRESETS.get(str(values.get("preset")), PRESETS["default"])
     return parse(Parameters, merge(_sections(preset), values), place)
 
 
 def own_values(values: Mapping[str, Any], place: str, name: str | None) -> dict[str, Any]:
-    """Without the values that are only spelled out, and that the user has left as they were."""
+    """Drop the values that are only spelled out, and that the user has left as they were."""
     listed_for, own = values.get("listed_for"), dict(values)
     own.pop("listed_for", None)
     if listed_for is None:
@@ -104,7 +133,7 @@ def own_values(values: Mapping[str, Any], place: str, name: str | None) -> dict[
 
 
 def defaults(given: Parameters, name: str | None) -> dict[str, Any]:
-    """What `model`, `train` and `track` fall back on. Weights to fine-tune bring their own."""
+    """Return what `model`, `train` and `track` fall back on: the preset's, or `train.init`'s."""
     preset = PRESETS[given.preset]
     if given.train.init in SHIPPED or Path(given.train.init).is_file():
         preset = preset.continuing(Weights.load(find_weights(given.train.init)).card)
@@ -112,7 +141,7 @@ def defaults(given: Parameters, name: str | None) -> dict[str, Any]:
 
 
 def resolve(values: Mapping[str, Any], place: str, name: str | None = None) -> Parameters:
-    """The user's own values over the defaults. The tracking rules need data set `name`."""
+    """Lay the user's own values over the defaults. The tracking rules need data set `name`."""
     own = own_values(values, place, name)
     given = check(own, place)
     base = defaults(given, name)
@@ -131,7 +160,7 @@ def _sections(
 
 
 def load(path: Path, name: str | None = None) -> Parameters:
-    """Says so if a value in the file has given way, so that none is ignored in silence."""
+    """Read and resolve a file of parameters, and warn of each value in it that has given way."""
     values = read_yaml(path)
     parameters = resolve(values, str(path), name)
     used = flatten(parameters.model_dump())
@@ -150,6 +179,7 @@ def load(path: Path, name: str | None = None) -> Parameters:
 
 
 def write_yaml(path: Path, values: Any) -> None:
+    """Write atomically, with None as `null` and with any comments that `values` carries."""
     yaml = YAML()
     yaml.width = 200
     yaml.representer.add_representer(

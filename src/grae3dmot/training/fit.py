@@ -14,7 +14,7 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMProgressBar
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.io.fingerprints import fingerprint, installation, sha256_of
+from grae3dmot.core.io.fingerprints import fingerprint, sha256_of
 from grae3dmot.core.terms import strictest
 from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.families import new_features, new_network
@@ -28,6 +28,8 @@ from grae3dmot.training.motformer.module import MotformerModule
 from grae3dmot.training.settings import ComputeSettings, TrainSettings
 
 log = logging.getLogger(__name__)
+# The code that training runs. A change elsewhere must not cost a stopped run its checkpoint.
+_CODE = ("core", "models", "tracking", "training", "evaluation")
 _MODULES: dict[str, type[TrackingModule]] = {"grae": GraeModule, "3dmotformer": MotformerModule}
 
 
@@ -49,7 +51,9 @@ class Training:
         # Names this training among all others, so that only its own checkpoint is resumed.
         index, init = self.data.index, self.settings.init
         recipe = self.model, self.settings, self.validation.rules
-        machine = self.compute.precision, self.compute.devices, self.compute.nodes, installation()
+        package = Path(__file__).parent.parent
+        code = [sha256_of(file) for top in _CODE for file in sorted(package.glob(f"{top}/**/*.py"))]
+        machine = self.compute.precision, self.compute.devices, self.compute.nodes, code
         start = init and sha256_of(find_weights(init))
         self.fingerprint = fingerprint([index.digest, index.dataset, recipe, machine, start])[:16]
 

@@ -31,11 +31,6 @@ from grae3dmot.experiments.studies.study import Study
 from grae3dmot.jobs.tracker_files import files_of
 from grae3dmot.tracking.models import find_weights
 
-# The code that a row runs beyond that of the evaluate stage.
-ROW_CODE = [
-    "src/grae3dmot/experiments/stages/row.py",
-    *(f"src/grae3dmot/jobs/{n}.py" for n in ("timing", "track_files", "model_source", "progress")),
-]
 # All that a row with another preset takes over from the parameters' recipe.
 _BUDGET = {"epochs", "steps_per_epoch", "validation_folds", "validation_fold", "validation_scenes"}
 _CONFIG = "[core]\n    no_scm = true\n    analytics = false\n    check_update = false\n"
@@ -65,7 +60,7 @@ class StudyPipeline:
     def add(
         self, title: str, study: Study, place: str, keep: Collection[str] = ()
     ) -> dict[str, Path]:
-        """Each row's stage and result file. Rows in `keep` reuse the tracks that they have."""
+        """Plan a study, and map its rows' stages to their results. Rows in `keep` reuse tracks."""
         results: dict[str, Path] = {}
         seeds, trained = self.base.ablations.seeds, dict(study.trained)
         for label in study.labels:
@@ -91,6 +86,7 @@ class StudyPipeline:
         return results
 
     def write(self) -> None:
+        """Write the DVC project, without the stages of kept rows."""
         write_text(self.folder / ".dvc/config", _CONFIG)
         stages = {name: stage for name, stage in self.stages.items() if name not in self.kept}
         write_yaml(self.folder / "dvc.yaml", {"stages": stages})
@@ -190,9 +186,10 @@ class StudyPipeline:
         Outside its own project DVC ignores nothing, and would count Python's caches as changes.
         """
         if kind not in self.code:
-            like, more = ("evaluate", ROW_CODE) if kind == "row" else (kind, [])
-            deps = [*self.main[like]["do"]["deps"], *more]
-            tops = [Path(dep) for dep in deps if dep.startswith("src/")]
+            like = ("evaluate", "track") if kind == "row" else (kind,)  # a row may time its tracker
+            deps = dict.fromkeys(dep for stage in like for dep in self.main[stage]["do"]["deps"])
+            own = self.base.dataset(self.name).format
+            tops = [Path(d.replace("${item.format}", own)) for d in deps if d.startswith("src/")]
             files = [f for top in tops for f in (top, *sorted(top.rglob("*.py"))) if f.is_file()]
             self.code[kind] = self.folder / "code" / kind
             write_text(self.code[kind], "".join(f"{file_digest(f)} {f}\n" for f in files))
