@@ -19,6 +19,7 @@ DESCRIPTION = "Online 3D multi-object tracking for driving data, with MIT-licens
 
 
 def free_metadata(text: str) -> str:
+    """Return the text of pyproject.toml with the free build's version and licence."""
     values = {
         "version": f'"{tomllib.loads(text)["project"]["version"]}+free"',
         "description": f'"{DESCRIPTION}"',
@@ -31,6 +32,7 @@ def free_metadata(text: str) -> str:
 
 
 def main(folder: str = "dist") -> None:
+    """Build from a copy of the package that has only the free weights."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch)
         package = shutil.copytree(REPOSITORY / "src/grae3dmot", copy / "src/grae3dmot")

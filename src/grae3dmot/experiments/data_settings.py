@@ -31,11 +31,12 @@ class DataFiles(Settings):
 
     @property
     def paths(self) -> list[Path]:
-        """All that must exist."""
+        """These files and folders must exist."""
         folders = (self.detections / detector for detector in self.detectors)
         return [self.root, *folders, *filter(None, [self.poses])]
 
     def source(self, split: str, detector: str | None, settings: ReadSettings) -> Source:
+        """Locate a split's labels, with the boxes of `detector` unless that is None."""
         if detector is None:
             return Source(self.root, split, settings=settings)
         folder = self.detections / detector
@@ -65,6 +66,8 @@ class FurtherSimulated(Settings):
 
 
 class DataSettings(DataFiles):
+    """One entry of the `data` section says what to train on, and which split to score."""
+
     description: str = ""  # printed with its scores
     eval_split: Name
     also_train_on: list[
@@ -82,15 +85,18 @@ class DataSettings(DataFiles):
 
     @property
     def all_files(self) -> list[DataFiles]:
-        """Its own, and those of the other data sets that it trains on."""
+        """These are its own files, and those of the other data sets that it trains on."""
         return [self, *(item for item in self.also_train_on if isinstance(item, FurtherFiles))]
 
 
 class DataParameters(Settings):
+    """The `data` and `extract` sections are all that is needed to read the data sets."""
+
     data: Annotated[dict[Name, DataSettings], Field(min_length=1)]
     extract: ReadSettings = ReadSettings()
 
     def dataset(self, name: str) -> DataSettings:
+        """Look up a key of the `data` section, and refuse an unknown one."""
         if name not in self.data:
             raise GraeError(
                 f"the parameters have no data set '{name}'; they have {listing(self.data)}"
@@ -99,10 +105,11 @@ class DataParameters(Settings):
 
     @property
     def data_paths(self) -> list[Path]:
-        """Every data set's folders, in which no output may replace anything."""
+        """No output may replace anything in these folders of the data sets."""
         return [p for data in self.data.values() for files in data.all_files for p in files.paths]
 
 
 def load_data(path: Path) -> DataParameters:
+    """Read params.yaml, without checking the sections of later stages."""
     values = {k: v for k, v in read_yaml(path).items() if k in DataParameters.model_fields}
     return parse(DataParameters, values, str(path))

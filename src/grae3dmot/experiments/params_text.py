@@ -65,7 +65,7 @@ ablations:
 
 
 def spelled_out(own: Mapping[str, Any], place: str) -> CommentedMap:
-    """`own` in the usual layout. A usual key is left out if the data sets differ in it."""
+    """Put `own` in the usual layout. A usual key is left out if the data sets differ in it."""
     parameters = resolve(own, place)
     resolved = [flatten(resolve(own, place, name).model_dump()) for name in parameters.data]
     values = YAML().load(_LAYOUT)
@@ -84,7 +84,7 @@ def spelled_out(own: Mapping[str, Any], place: str) -> CommentedMap:
 
 
 def update(values: dict[str, Any], changes: Mapping[str, Any]) -> None:
-    """In place, so that the file's comments stay. A null leaves a value as it is."""
+    """Change `values` in place, so that the file's comments stay. A null changes nothing."""
     for key, value in changes.items():
         if isinstance(value, Mapping) and isinstance(values.get(key), dict):
             update(values[key], value)

@@ -44,7 +44,7 @@ def use_experiment(experiment: Path, root: Path | None, params: Path, force: boo
 
 
 def read_scores(name: str) -> dict[str, dict[str, float]]:
-    """Each tracker's figures on one data set; empty if it has no labels."""
+    """Return each tracker's figures on one data set, or nothing if it has no labels."""
     if not (path := OUTPUTS / name / METRICS_FILE).exists():
         raise GraeError(f"{path}: not found; run make repro first")
     return json.loads(read_text(path))

@@ -33,6 +33,7 @@ class Results:
         self.scenes = scenes if any(s.labels is not None and len(s.labels) for s in scenes) else []
 
     def score(self, tracks: Path) -> Scores:
+        """Score a file of tracks with the evaluator that the parameters choose."""
         official = self.parameters.evaluate.official
         return score_file(self.data.format, tracks, self.scenes, self.source, official)
 
@@ -46,7 +47,7 @@ class Results:
         metrics: Mapping[str, float] = {},
         measure: Callable[[], Mapping[str, float]] = dict,
     ) -> str:
-        """`tracker` is a trained model's folder, or a baseline's name. Returns the result's key.
+        """Log a trained model's folder or a baseline's name, and return the result's key.
 
         A result that has a finished run is left alone. Only a new one gets what `measure` adds.
         """
@@ -121,6 +122,7 @@ def _figures(scores: Scores) -> dict[str, float]:
 
 
 def write_scores(folder: Path, scores: dict[str, Scores]) -> None:
+    """Write each tracker's overall figures and curves, as DVC's metrics and plots."""
     metrics, text = {}, io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["tracker", "class", "x", "y"])

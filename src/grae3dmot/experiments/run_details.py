@@ -11,7 +11,7 @@ from grae3dmot.experiments.runs import git_tags
 
 
 def pipeline_tags(parameters: Parameters, name: str) -> dict[str, str]:
-    """The commit, and DVC's hashes of the labels, the detections and any further files."""
+    """Return the commit, and DVC's hashes of the labels, detections and further files."""
     data, lock = parameters.dataset(name), Path("dvc.lock")
     stage = (read_yaml(lock) if lock.exists() else {}).get("stages", {}).get(f"extract@{name}", {})
     hashes = {Path(dep["path"]): dep["md5"] for dep in stage.get("deps", ())}
@@ -24,7 +24,7 @@ def pipeline_tags(parameters: Parameters, name: str) -> dict[str, str]:
 
 
 def run_settings(parameters: Parameters, name: str, *sections: str) -> dict[str, Any]:
-    """With the data set's settings, except the split that is scored, which may change later."""
+    """Return these sections with the data set's, but for its scored split, which may change."""
     values = parameters.model_dump(include=set(sections))
     data = parameters.dataset(name).model_dump(mode="json", exclude={"description", "eval_split"})
     return values | {"data": data}

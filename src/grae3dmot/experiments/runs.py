@@ -21,15 +21,17 @@ _SQLITE, _ARTIFACTS = "sqlite:///", "mlartifacts"
 
 
 def digest(value: object) -> str:
+    """Hash plain values into 16 hex digits, whatever the order of their keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def file_digest(path: Path) -> str:
+    """Hash a file's content into 16 hex digits."""
     return sha256_of(path)[:16]
 
 
 def git(*arguments: str | Path) -> str:
-    """Its output; empty if it fails or is not installed."""
+    """Run git and return its output, which is empty if it fails or is not installed."""
     try:
         done = subprocess.run(["git", *arguments], capture_output=True, check=False)
     except FileNotFoundError:
@@ -38,6 +40,7 @@ def git(*arguments: str | Path) -> str:
 
 
 def git_tags() -> dict[str, str]:
+    """Return the tags that name the commit, and say whether src/ differs from it."""
     changed = git("status", "--porcelain", "--", "src")
     return {
         "mlflow.source.git.commit": git("rev-parse", "--verify", "--quiet", "HEAD") or "none",
@@ -46,6 +49,8 @@ def git_tags() -> dict[str, str]:
 
 
 class RunStore:
+    """The project's MLflow store is mlflow.db, or the one in MLFLOW_TRACKING_URI."""
+
     def __init__(self) -> None:
         require("train", "mlflow")
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -67,13 +72,14 @@ class RunStore:
         self.client = mlflow.MlflowClient(uri)
 
     def find(self, experiment: str | None = None, **tags: str) -> list[Any]:
-        """Newest first. Tag values are digests of ours, never users' text."""
+        """List the runs with these tags, newest first. The values must be our own digests."""
         known = self.client.search_experiments()
         experiments = [e.experiment_id for e in known if experiment in (None, e.name)]
         query = " and ".join(f"tags.{name} = '{value}'" for name, value in tags.items())
         return list(self.client.search_runs(experiments, query, max_results=50_000))
 
     def create(self, experiment: str, name: str, tags: Mapping[str, str] = {}) -> Any:
+        """Start a run, and first create or restore its experiment if need be."""
         known = self.client.get_experiment_by_name(experiment)
         if known is not None and known.lifecycle_stage == "deleted":
             self.client.restore_experiment(known.experiment_id)
@@ -85,7 +91,7 @@ class RunStore:
         return self.client.create_run(where, run_name=name, tags=dict(tags))
 
     def open(self, experiment: str, name: str, weights: str | None, result: str) -> Any:
-        """The run of a result. The first result of a training joins that training's run."""
+        """Find or start a result's run. A training's first result joins that training's run."""
         trained = [] if weights is None else self.find(experiment, weights=weights)
         found = [run for run in trained if "result" not in run.data.tags]
         found = found or self.find(result=result)
@@ -99,7 +105,7 @@ class RunStore:
         curves: list[dict[str, float]] = [],  # noqa: B006
         files: list[Path] = [],  # noqa: B006
     ) -> None:
-        """Adds what the run lacks."""
+        """Add what the run lacks. Each record of `curves` holds a `step` and its metrics."""
         identity, kinds, now = run.info.run_id, self.entities, int(time.time() * 1000)
         names = {name for record in curves for name in record} - {"step"}
         logged = {

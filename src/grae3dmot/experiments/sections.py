@@ -9,6 +9,7 @@ _WHOLE = ("class_map", "columns", "shares")  # their keys are the user's own wor
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn nested sections into dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         is_section = isinstance(value, Mapping) and key not in _WHOLE
@@ -17,6 +18,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn dotted keys into nested sections."""
     values: dict[str, Any] = {}
     for key, value in flat.items():
         for part in reversed(key.split(".")):
@@ -26,7 +28,7 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def without_equal(values: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
-    """What `values` changes in `base`."""
+    """Return what `values` changes in `base`."""
     changes = {}
     for key, value in values.items():
         if isinstance(value, Mapping) and isinstance(base.get(key), Mapping):

@@ -11,6 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(parameters: Parameters, name: str) -> None:
+    """Score the model's and the baselines' tracks, if the split has labels."""
     folder = OUTPUTS / name
     results, scores, keys = Results(parameters, name), {}, {}
     if not results.scenes:

@@ -21,6 +21,7 @@ from grae3dmot.jobs.progress import progress
 
 
 def extract(parameters: DataParameters, name: str) -> None:
+    """Save the scenes of both splits. A failure leaves the earlier ones as they were."""
     data = parameters.dataset(name)
     train, evaluated = (
         claim(OUTPUTS / name / part, STAGE_FOLDER, data_sets=parameters.data_paths)
@@ -40,7 +41,7 @@ def extract(parameters: DataParameters, name: str) -> None:
 def training_sources(
     parameters: DataParameters, name: str
 ) -> Iterator[tuple[str, Iterator[Scene]]]:
-    """Each source's name and labelled scenes. The data set's own detectors come first."""
+    """Yield each source's name and labelled scenes, the data set's own detectors first."""
     data = parameters.dataset(name)
     yield from _detected(data, "", parameters.extract)
     for item in data.also_train_on:

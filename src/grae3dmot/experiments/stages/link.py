@@ -20,6 +20,7 @@ _ABOUT = "Links to further files that this stage reads, for DVC to watch.\n"
 
 
 def link(parameters: Parameters, name: str) -> None:
+    """Make outputs/NAME/inputs anew, from the files that the parameters name."""
     # A queued experiment's copy of the project has only what git and DVC track.
     if not os.path.lexists(EXTERNAL) and (project_folder() / EXTERNAL).exists():
         EXTERNAL.symlink_to(project_folder() / EXTERNAL)

@@ -22,7 +22,7 @@ _RESULT = FileKind(
 
 
 class StudyRow(Settings):
-    """All that the `row` stage needs."""
+    """A study's row describes itself to the `row` stage in this form."""
 
     study: str
     label: str
@@ -36,7 +36,7 @@ class StudyRow(Settings):
 
 
 def row(description: Path, path: Path, force: bool = False) -> None:
-    """`description` holds a `StudyRow`, and `path` gets the key of its MLflow run."""
+    """Score the `StudyRow` in `description`, and write the key of its MLflow run to `path`."""
     spec = StudyRow.model_validate_json(read_text(description))
     parameters = load(spec.params, spec.data)
     reads = description, spec.params, spec.tracks, spec.reference

@@ -27,7 +27,7 @@ def track(
     target: Path | None,
     force: bool,
 ) -> Iterator[Tally]:
-    """Yields after each tracker. With a `model_folder` or a `baseline`, only that one runs."""
+    """Run each tracker and yield its tally. A `model_folder` or a `baseline` runs alone."""
     folder, dataset, compute = OUTPUTS / name, parameters.dataset(name).format, parameters.compute
     weights = (model_folder or folder / MODEL) / WEIGHTS_FILE
     only = baseline or (MODEL if model_folder else None)

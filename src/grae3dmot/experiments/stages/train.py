@@ -25,7 +25,7 @@ _TRAINED = FolderKind(
 
 
 def train(parameters: Parameters, name: str, target: Path | None, force: bool) -> None:
-    """It goes on from the last checkpoint of an equal run."""
+    """Train on the graph cache, going on from the last checkpoint of an equal run."""
     dataset = parameters.dataset(name).format
     folder, start = OUTPUTS / name, Path(parameters.train.init)
     output = claim(
@@ -56,7 +56,7 @@ def train(parameters: Parameters, name: str, target: Path | None, force: bool) -
 
 
 class TrainingLog:
-    """Opens its run on first use, which happens in the first process only.
+    """A training's MLflow run is opened on first use, so in the first process only.
 
     Each training gets a new run. Only a stopped one, named beside its checkpoint, goes on.
     """
@@ -85,16 +85,19 @@ class TrainingLog:
         return self.opened
 
     def add(self, curves: list[dict[str, float]]) -> None:
+        """Log those points of the curves so far that the run lacks."""
         runs, run = self._open()
         runs.log(run, curves=curves)
 
     def finish(self, weights: Path) -> None:
+        """Attach the weights, by which their first scores will find this run."""
         runs, run = self._open()
         runs.log(run, files=[weights])
         runs.log(run, tags={"weights": file_digest(weights)})
         self.end("FINISHED")
 
     def end(self, status: str) -> None:
+        """Close the run with an MLflow status, if this process has opened it."""
         if self.opened is not None:
             (runs, run), self.opened = self.opened, None
             runs.client.set_terminated(run.info.run_id, status)

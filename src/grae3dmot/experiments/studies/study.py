@@ -17,6 +17,8 @@ _SYMBOLS = {"spatial_radius": "d_S", "max_track_age": "λ", "width": "C"}
 
 
 class Study(Settings):
+    """A file under experiments/studies names some trackers to compare."""
+
     title: str
     data: str | None = None  # it runs on the first data set that has this name and this format
     format: FormatName | None = None
@@ -46,7 +48,7 @@ class Study(Settings):
 
     @property
     def trained(self) -> list[tuple[str, dict[str, Any]]]:
-        """The rows that train a model, each with its changes."""
+        """These are the labels of the rows that train a model, each with its changes."""
         rows = list(self.rows.items())
         for values in itertools.product(*self.matrix.values()) if self.matrix else ():
             changes = dict(zip(self.matrix, values, strict=True))
@@ -59,9 +61,11 @@ class Study(Settings):
 
     @property
     def labels(self) -> list[str]:
+        """These are all rows' names, in the order of the table."""
         return [*(label for label, _ in self.trained), *self.weights, *self.baselines, *self.files]
 
     def data_set(self, parameters: DataParameters) -> str | None:
+        """Name the first configured data set that fits, or return None."""
         fitting = (
             name
             for name, data in parameters.data.items()
@@ -71,7 +75,7 @@ class Study(Settings):
 
 
 def find_studies(names: list[str]) -> dict[str, Path]:
-    """A folder's name stands for the studies in it, and no name for those outside any folder."""
+    """Map titles to files. A folder stands for its studies, and no name for the top folder."""
     paths = sorted(STUDIES.rglob("*.yaml"))
     files = {path.relative_to(STUDIES).with_suffix("").as_posix(): path for path in paths}
     found: dict[str, Path] = {}

@@ -35,6 +35,7 @@ STUDY_TABLE = FileKind("a study's table", (".csv", ".md", ".tex", ".png"), _is_t
 
 
 def row_of(run: Any, columns: list[str], main: str) -> dict[str, Any]:
+    """Collect a run's `columns`, its gap to the reference in metric `main`, and its origin."""
     tags, metrics = run.data.tags, run.data.metrics
     row: dict[str, Any] = {"row": tags["row"]}
     row |= {name: metrics.get(name, math.nan) for name in columns}
@@ -52,7 +53,7 @@ def row_of(run: Any, columns: list[str], main: str) -> dict[str, Any]:
 
 
 def data_of(table: Path) -> str | None:
-    """The data that a CSV table of ours was made on."""
+    """Name the data that a CSV table of ours was made on, or return None for another file."""
     if not table.is_file() or not _is_table(table):
         return None
     return next((row["data"] for row in csv.DictReader(io.StringIO(read_text(table)))), None)
@@ -61,7 +62,7 @@ def data_of(table: Path) -> str | None:
 def write_study(
     places: dict[str, Path], title: str, runs: list[Any], columns: list[str], main: str, versus: str
 ) -> str:
-    """Writes to the place for each ending of `STUDY_TABLE`, and returns the Markdown."""
+    """Write to the place for each ending of `STUDY_TABLE`, and return the Markdown."""
     rows = [row_of(run, columns, main) for run in runs]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

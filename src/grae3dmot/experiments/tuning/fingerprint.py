@@ -8,7 +8,7 @@ from grae3dmot.jobs.track_files import TrackerRecipe
 
 
 def bench_fingerprint(bench: Bench, default_tracks: list[Boxes]) -> str:
-    """Of the boxes as they were read, the model and our code. Names and dates of files don't count.
+    """Hash the boxes as they were read, the model and our code, but no file's name or date.
 
     The default tracks stand in for whatever else an associator of the user's own reads.
     """

@@ -16,7 +16,7 @@ EXPERIMENT = "tuning"
 
 
 class SearchLog:
-    """Also the search's memory: a trial that has a finished run is not scored again."""
+    """A search's runs are its memory too: a trial with a finished run is not scored again."""
 
     def __init__(self, key: str, name: str, params: Mapping[str, Any]) -> None:
         """`key` stands for all that the search depends on."""
@@ -37,14 +37,17 @@ class SearchLog:
         return sum("maximised" in run.data.tags for run in self._finished.values())
 
     def figures(self, number: int, rules: Rules) -> Figures | None:
+        """Return this trial's figures from an earlier search, or None if it has none."""
         run = self._finished.get(digest([number, rules]))
         return run and {run.data.tags["maximised"]: math.nan} | run.data.metrics
 
     def add_trial(self, number: int, rules: Rules, figures: Figures) -> None:
+        """Log a scored trial as a finished run under the search's."""
         tags = {"search_step": digest([number, rules]), "maximised": next(iter(figures))}
         self._add(f"trial {number}", rules, figures, tags, [])
 
     def add_result(self, verdict: Verdict) -> None:
+        """Log the held-out scores with the settings file, unless they are on record."""
         if (step := digest(["result", verdict.trials, verdict.best])) in self._finished:
             return
         gap = verdict.on_held_out

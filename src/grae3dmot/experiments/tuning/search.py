@@ -24,12 +24,15 @@ _OPENING = 12
 
 @dataclass
 class Trial:
+    """A trial is one set of rules, with its figures on the searched sequences."""
+
     number: int  # the first is 1, and has the defaults
     rules: Rules
     figures: Figures
 
     @property
     def score(self) -> float:
+        """This is the figure to maximise. An undefined one counts as the worst."""
         score = next(iter(self.figures.values()))
         return -math.inf if math.isnan(score) else score
 
@@ -43,6 +46,7 @@ def search(
     count: int,
     seed: int,
 ) -> list[Trial]:
+    """Score `count` trials in `space`, the defaults first, and return them in order."""
     study, trials = _study(defaults, space, seed), list[Trial]()
     for first in range(1, count + 1, _BATCH):
         asked = {n: study.ask(space) for n in range(first, min(first + _BATCH, count + 1))}

@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class LabelledSequence:
+    """One sequence is read twice, since tracking must not see its labels."""
+
     detected: Scene  # as `grae track` reads it
     labelled: Scene  # as `grae evaluate` reads it
 
@@ -24,7 +26,7 @@ class LabelledSequence:
 def read_sequences(
     dataset: str, source: Source, trained_on: frozenset[str]
 ) -> list[LabelledSequence]:
-    """Those with both detections and labels, and if possible only those new to the weights."""
+    """Read those with detections and labels, and if possible only those new to the weights."""
     labelled = {scene.name: scene for scene in read_labelled(dataset, source)}
     detected = list(load_format(dataset).read_scenes(replace(source, labels=None), False))
     sequences = [LabelledSequence(s, labelled[s.name]) for s in detected if s.name in labelled]
@@ -61,7 +63,7 @@ def read_sequences(
 def halves(
     sequences: list[LabelledSequence], seed: int
 ) -> tuple[list[LabelledSequence], list[LabelledSequence]]:
-    """The sequences to search on, and the held-out ones, which are at least as many.
+    """Split into sequences to search on, and held-out ones, which are at least as many.
 
     Scenes of one drive are alike, so they stay together.
     """

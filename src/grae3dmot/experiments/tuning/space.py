@@ -35,7 +35,7 @@ _FLIP_CHANCE = 0.2
 
 
 def space_for(tracker: Tracker, dataset: str, fixed: Collection[str]) -> Space:
-    """RANGES, without the `fixed` rules and those that are of no use with this tracker."""
+    """Return RANGES without the `fixed` rules and those of no use with this tracker."""
     skipped = set(fixed)
     if PROFILES[dataset].rules.get("min_output_score") == 0:  # its score sweeps the threshold
         skipped |= {"min_output_score"}
@@ -49,7 +49,7 @@ def space_for(tracker: Tracker, dataset: str, fixed: Collection[str]) -> Space:
 
 
 def near(rules: Rules, space: Space, rng: np.random.Generator | None = None) -> Rules:
-    """The point of `space` that is closest to `rules` or, with `rng`, a random one close by."""
+    """Return the point of `space` closest to `rules` or, with `rng`, a random one close by."""
     point = {}
     for name, values in space.items():
         if isinstance(values, Real | Whole) and values.step is not None:

@@ -38,7 +38,7 @@ class Bench:
     sequences: list[LabelledSequence]
 
     def track(self, trials: list[Rules], workers: Workers) -> list[list[Boxes]]:
-        """Each trial's tracks, by sequence. All workers share each trial."""
+        """Return each trial's tracks, by sequence. All workers share each trial."""
         scenes = [sequence.detected for sequence in self.sequences]
         size = math.ceil(len(scenes) / workers.count)
         parts = [scenes[start : start + size] for start in range(0, len(scenes), size)]
@@ -51,6 +51,7 @@ class Bench:
         self._through_file(tracks, self.source)
 
     def figures(self, tracks: list[Boxes]) -> Figures:
+        """Score one trial's tracks, given by sequence. The first figure is to be maximised."""
         read = self._as_scored(tracks)
         if self.dataset == "table":
             return row_scores(read.scenes, read.tracks)
@@ -62,6 +63,7 @@ class Bench:
         return report.overall | {"HOTA": float(np.mean(scored or 0))}
 
     def resampled(self, tracks: list[Boxes]) -> Comparable:
+        """Prepare one trial's tracks for a bootstrap over the sequences."""
         read = self._as_scored(tracks)
         if self.dataset == "table":
             return RowsResampled(read.scenes, read.tracks)

@@ -21,6 +21,8 @@ _FEW_SEQUENCES = 5
 
 @dataclass
 class Verdict:
+    """The best trial is set against the defaults, on sequences that the search never saw."""
+
     model: str
     metric: str
     trials: int
@@ -33,19 +35,21 @@ class Verdict:
 
     @property
     def better(self) -> bool:
-        """Whether the whole interval of the gain lies above zero."""
+        """It is better only if the whole interval of the gain lies above zero."""
         return self.on_held_out.low > 0
 
     @property
     def rules(self) -> Rules:
-        """Those to use."""
+        """These are the rules to use: the best trial's if it is better, or else the defaults."""
         return self.best if self.better else self.defaults
 
     @property
     def changes(self) -> Rules:
+        """The best trial differs from the defaults in these rules."""
         return {name: value for name, value in self.best.items() if value != self.defaults[name]}
 
     def conclusion(self) -> str:
+        """Say in a sentence or two which rules won, and by how much."""
         gap, kept = self.on_held_out, "The file keeps the defaults."
         gain, low, high = (cell(self.metric, v) for v in (gap.difference, gap.low, gap.high))
         if not self.changes:
@@ -66,6 +70,7 @@ class Verdict:
         return f"The defaults are {'better' if gap.high < 0 else 'as good'}: {found} {kept}"
 
     def as_json(self) -> dict[str, object]:
+        """Return every field as plain values, with `better` and `rules`."""
         return asdict(self) | {"better": self.better, "rules": self.rules}
 
     def as_yaml(self) -> str:
