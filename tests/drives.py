@@ -27,10 +27,24 @@ def write_trap(name):
     Path(name).write_text("timestamp,class,score,x,y,z,length,width,height,yaw\n" + "".join(rows))
 
 
+def write_associator(folder, expression):
+    """`edited:Edited` works out `expression` in each frame, in a module that it imports in turn."""
+    Path(folder, "edited.py").write_text(
+        "from grae3dmot.tracking.associators.baselines import Kalman\n"
+        "class Edited(Kalman):\n"
+        "    def associate(self, *arguments):\n"
+        "        import edited_between\n"
+        "        edited_between.work()\n"
+        "        return super().associate(*arguments)\n"
+    )
+    Path(folder, "edited_between.py").write_text("from edited_helper import work")
+    Path(folder, "edited_helper.py").write_text(f"work = lambda: {expression}")
+
+
 def outputs(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     named = {path.relative_to(folder).as_posix(): path for path in files}
-    return {name: path.read_bytes() for name, path in named.items() if name[0] != "."}
+    return {name: path.read_bytes() for name, path in named.items() if "/." not in f"/{name}"}
 
 
 def wait_for(condition):

@@ -1,14 +1,17 @@
 """Folders and patterns of tables through `grae track` and `grae evaluate`, in one process."""
 
+import hashlib
 import json
 import logging
 import os
 import shutil
+import signal
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
-from drives import NAMES, outputs, write_drives
+from drives import NAMES, outputs, write_associator, write_drives
 from support import CommandFailed, scene_of
 
 from grae3dmot.core.io.fingerprints import installation
@@ -158,7 +161,7 @@ def test_only_what_changed_is_tracked_again(grae, tracked, said, monkeypatch):
     assert said[-1] == f"out: 4 files, 0 tracked now, 4 up to date, 0 failed;{totals}"
     Path("out/a.parquet").unlink()
     edit("out/b.csv", b"car", b"bus")
-    assert repeated() == 2 and outputs("out") == first
+    assert repeated(*KALMAN, "--force") == 2 and outputs("out") == first
     edit("drives/a.csv", b"car", b"bus")
     assert repeated() == 1 and outputs("out") != first
 
@@ -189,7 +192,7 @@ def test_a_bad_file_is_named_and_its_earlier_output_is_set_aside(grae, said):
     ):
         grae(*TRACK)
     assert any(line.startswith("error: drives/b.csv: has no column") for line in said)
-    assert any("out/day2/a.csv: exists, and is not a table of tracks" in line for line in said)
+    assert any("out/day2/a.csv: has been changed" in line for line in said)
     assert "5 files, 0 tracked now, 2 up to date, 3 failed" in said[-1]
     assert outputs("out/.grae/stale") == {"b.csv": before.pop("b.csv")}
     assert outputs("out") == before | {"day2/a.csv": b"mine"}
@@ -209,21 +212,122 @@ def test_an_input_that_changes_while_it_is_tracked_is_not_done(grae, monkeypatch
     assert "b.csv" not in outputs("out")
 
 
-def test_an_interrupted_table_goes_on_with_its_unfinished_and_changed_scenes(grae, tracked):
+@numba.njit
+def busy(count):
+    total = np.ones(2)
+    for step in range(count):
+        total[0] = np.sin(total[0] + step)
+    return total, total.copy()
+
+
+def interrupt_in_a_kernel():
+    """Ctrl-C, as Python sees it once numba hands a kernel's arrays back."""
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        busy(1)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+        while True:
+            busy(10**7)
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def test_ctrl_c_in_a_kernel_ends_the_run_and_blames_no_file(grae, said, monkeypatch):
+    with pytest.raises(SystemError):
+        interrupt_in_a_kernel()
+    grae(*TRACK)
+    before = outputs("out")
+    monkeypatch.setattr(Tracker, "track_scene", lambda *_: interrupt_in_a_kernel())
+    monkeypatch.setattr("grae3dmot.evaluation.files.read_labelled", Tracker.track_scene)
+    for command in (
+        (*TRACK, "--all-tracks"),
+        ("evaluate", "out/a.csv", "--labels", "labels/a.csv"),
+    ):
+        with pytest.raises(CommandFailed, match=r"^130"):
+            grae(*command)
+    assert outputs("out") == before and not any("error" in line for line in said)
+
+
+def test_another_days_drive_of_the_same_name_replaces_nothing(grae, said, tracked):
+    for day, name in (("mon", "a.csv"), ("tue", "b.csv")):
+        Path(day).mkdir()
+        shutil.copy(f"drives/{name}", f"{day}/d0.csv")
+    grae("track", "mon", "-o", "all/", *KALMAN)
+    monday = outputs("all")
+    with pytest.raises(CommandFailed, match="no tracks for tue/d0.csv"):
+        grae("track", "tue", "-o", "all/", *KALMAN)
+    assert outputs("all") == monday and "/mon/d0.csv, and not of tue/d0.csv" in said[-2]
+    Path("mon").rename("moved")
+    grae("track", "moved", "-o", "all/", *KALMAN)
+    edit("moved/d0.csv", b"car", b"bus")
+    grae("track", "moved", "-o", "all/", *KALMAN)
+    grae("track", "tue", "-o", "all/", "--force", *KALMAN)
+    assert tracked == ["sim0-n000", "sim0-n000", "sim0-n002"]
+
+
+def test_a_receipt_of_release_0_5_0_proves_its_output_but_not_the_input(grae):
+    Path("out/day2").mkdir(parents=True)
+    Path("out/day2/a.csv").write_text("tracks")
+
+    def digest(value):
+        return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+    written = digest([{".": hashlib.sha256(b"tracks").hexdigest()}, {}])
+    Path("out/.grae/done").mkdir(parents=True)
+    Path(f"out/.grae/done/{digest('day2/a.csv')[:32]}.json").write_text(
+        json.dumps({"made_from": "earlier code", "written": written, "counts": {"rows": 1}})
+    )
+    with pytest.raises(CommandFailed, match="an input that need not be drives/day2"):
+        grae(*TRACK)
+    grae("track", "drives/day2/a.csv", "-o", "out/day2/a.csv", *KALMAN)
+    grae(*TRACK)
+
+
+def test_no_drive_is_passed_over_for_its_name_or_for_a_store_beside_it(grae):
+    Path("drives/day2/.grae/done").mkdir(parents=True)
+    more = ["licence-test-track/a.csv", "license-plate-cam.csv", "readme/a.csv"]
+    for name in more:
+        Path("drives", name).parent.mkdir(exist_ok=True)
+        shutil.copy("drives/a.csv", f"drives/{name}")
+    with pytest.raises(CommandFailed, match="holds an input"):
+        grae("track", "drives", "-o", "drives/day2/", *KALMAN)
+    grae(*TRACK)
+    assert sorted(outputs("out")) == NAMES + more
+
+
+def test_an_edit_of_what_an_associator_imports_is_tracked_again(grae, tracked, monkeypatch):
+    Path("code").mkdir()
+    monkeypatch.syspath_prepend(Path("code").absolute())
+    write_associator("code", "min(1, 2)")
+    counts = []
+    for change in ("min(1, 2)", "min(1, 2)", "min(1, 20)"):
+        write_associator("code", change)
+        grae("track", "drives", "-o", "out", "--model", "edited:Edited")
+        counts.append(len(tracked))
+    assert counts == [4, 4, 8]
+
+
+@pytest.mark.parametrize("mishap", ["edited input", "zeroed tail"])
+def test_an_interrupted_table_goes_on_with_its_unfinished_and_changed_scenes(grae, tracked, mishap):
     command, track_scene = ("track", "boxes.csv", *KALMAN, "-o"), Tracker.track_scene
 
     def interrupted(tracker, scene, *more, **options):
         if len(tracked) == 3:
-            raise KeyboardInterrupt
+            interrupt_in_a_kernel()
         return track_scene(tracker, scene, *more, **options)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(CommandFailed):
         patch.setattr(Tracker, "track_scene", interrupted)
         grae(*command, "resumed.csv")
-    edit("boxes.csv", b"car", b"bus")
+    if mishap == "edited input":
+        edit("boxes.csv", b"car", b"bus")
+    else:
+        files = filter(Path.is_file, Path().glob(".grae-scenes-*/*"))
+        first = min(files, key=lambda file: file.stat().st_mtime_ns)
+        first.write_bytes(first.read_bytes()[:-500] + bytes(500))
     tracked.clear()
     grae(*command, "resumed.csv")
-    assert tracked == ["sim0-n000", "sim0-n003"] and not list(Path().glob(".*"))
+    assert tracked == ["sim0-n000", "sim0-n003"] and not list(Path().glob(".grae-*"))
     grae(*command, "unbroken.csv")
     assert Path("resumed.csv").read_bytes() == Path("unbroken.csv").read_bytes()
 

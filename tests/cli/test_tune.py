@@ -54,6 +54,11 @@ def test_the_reported_gain_is_what_track_and_evaluate_give_on_the_held_out_seque
     assert found["better"] and not set(found["searched"]) & set(found["held_out"])
     assert Tracker("kalman", settings="tuned.yaml").settings.nms_iou == 0.25
 
+    with (folder / "tuned.yaml").open("a") as file:
+        file.write("# checked on the test track\n")
+    with pytest.raises(CommandFailed, match="has been changed since"):
+        grae(*TUNE, *options, "-o", "tuned.yaml")
+
     for name in ("boxes.csv", "labels.csv"):
         keep_rows(folder / name, folder / name, lambda row: row["sequence"] in found["held_out"])
     for side, settings in (("a", "poor.yaml"), ("b", "tuned.yaml")):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from drives import NAMES, outputs, wait_for, write_drives, write_trap
+from drives import NAMES, outputs, wait_for, write_associator, write_drives, write_trap
 from support import REPOSITORY, CommandFailed
 
 from grae3dmot.core.io.fingerprints import installation
@@ -79,6 +79,8 @@ def test_a_killed_run_leaves_no_worker_and_repeats_only_unfinished_work(grae, st
 def test_a_cluster_that_loses_a_worker_gives_what_one_process_does(grae, start, monkeypatch):
     pytest.importorskip("distributed")
     Path("elsewhere").mkdir()
+    monkeypatch.syspath_prepend(code := Path("elsewhere").absolute())
+    monkeypatch.setenv("PYTHONPATH", str(code), os.pathsep)
     local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
     local += "--scheduler-file", "s.json"
     scheduler = start("dask", "scheduler", "--port", 0, *local, cwd="elsewhere")
@@ -100,6 +102,13 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_process_does(grae, start, 
     for name, where in (("there.csv", cluster), ("here.csv", ())):
         grae("track", "boxes.csv", "-o", name, "--model", "weights", *where)
     assert Path("there.csv").read_bytes() == Path("here.csv").read_bytes()
+
+    edited = "track", "drives", "-o", "edited", "--model", "edited:Edited", *cluster
+    write_associator(code, "1")
+    grae(*edited)
+    write_associator(code, "1 / 0")
+    with pytest.raises(CommandFailed, match="ZeroDivisionError"):
+        grae(*edited)
 
     # This path leads each process to its own working directory, as if no disk were shared.
     if Path("/proc/self/cwd").exists():

@@ -10,8 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import REPOSITORY, CommandFailed
+from drives import outputs
+from support import REPOSITORY, CommandFailed, scene_of
 
+from grae3dmot.core.io.receipts import Receipt
 from grae3dmot.tracking.models import SHIPPED
 from grae3dmot.tracking.tracker import Tracker
 
@@ -34,7 +36,7 @@ def contents(folder="."):
 
 
 def names(folder):
-    return sorted(path.name for path in Path(folder).iterdir())
+    return sorted(path.name for path in Path(folder).iterdir() if path.name != ".grae")
 
 
 def mode(name):
@@ -185,6 +187,83 @@ def test_our_table_is_known_under_the_users_column_names(grae, own):
     assert len(Path("t.csv").read_text().splitlines()) == 4
 
 
+@pytest.mark.parametrize(
+    ("dataset", "output", "edited"),
+    [
+        ("table", "t.csv", "t.csv"),
+        ("table", "t.parquet", "t.parquet"),
+        ("nuscenes", "t.json", "t.json"),
+        ("waymo", "t.bin", "t.bin"),
+        ("kitti", "out", "out/0001.txt"),
+        ("ros", "t.csv", "t.csv"),
+        ("ros", "t.mcap", "t.mcap"),
+        ("ros", "t.db3", "t.db3"),
+        ("ros", "out", "out/metadata.yaml"),
+    ],
+)
+def test_corrected_tracks_need_force_and_unchanged_ones_do_not(
+    grae, refused, mini, dataset, output, edited
+):
+    command = {"table": TABLE, "kitti": (*KITTI, "both", "-o")}.get(dataset)
+    if dataset == "ros":
+        pytest.importorskip("rosbags")
+        from bags import scene_entries, write_bag
+
+        write_bag(Path("drive.mcap"), scene_entries(scene_of(frames=4, objects=3)))
+        command = "track", "drive.mcap", *TABLE[2:]
+    elif command is None:
+        (detections,) = (mini / dataset).glob("detections/simulated/sim_val.*")
+        root = mini / {"nuscenes": "nuscenes", "waymo": "waymo/labels"}[dataset]
+        command = "track", detections, "--root", root, "--split", "sim_val", *TABLE[2:]
+    grae(*command, output, "--set", "min_score=0.6")
+    grae(*command, output)
+    ours = Path(edited).read_bytes()
+    # These bags stay readable, or else they would be refused as someone's recordings.
+    old, new = {"t.mcap": (b"rosbags-", b"rosbagz-"), "t.db3": (b"rosbags", b"rosbagz")}.get(
+        edited, (b"0", b"1") if output != "out" else (b"\n", b" \n")
+    )
+    assert old in ours
+    Path(edited).write_bytes(ours.replace(old, new, 1))
+    refused(f"{edited}: has been changed since grae wrote it.*--force", *command, output)
+    grae(*command, output, "--force")
+    grae(*command, output)
+
+
+def test_tracks_that_are_corrected_during_the_run_stay(grae, monkeypatch):
+    grae(*TABLE, "t.csv")
+    track_scene = Tracker.track_scene
+    monkeypatch.setattr(Tracker, "track_scene", lambda *a: write("t.csv") or track_scene(*a))
+    with pytest.raises(CommandFailed, match="has been changed"):
+        grae(*TABLE, "t.csv")
+    assert Path("t.csv").read_text() == "mine"
+
+
+def test_a_run_that_ends_between_receipt_and_output_can_be_repeated(grae, monkeypatch):
+    grae(*TABLE, "t.csv")
+    before, save = Path("t.csv").read_bytes(), Receipt.save
+
+    def interrupted(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(CommandFailed):
+        patch.setattr(Receipt, "save", interrupted)
+        grae(*TABLE, "t.csv", "--set", "min_score=0.6")
+    assert Path("t.csv").read_bytes() == before
+    grae(*TABLE, "t.csv", "--set", "min_score=0.6")
+    assert Path("t.csv").read_bytes() != before
+
+
+def test_a_shared_folder_shares_its_store_and_a_locked_store_costs_no_tracks(grae):
+    Path("shared").mkdir()
+    Path("shared").chmod(0o1777)
+    grae(*TABLE, "shared/a.csv")
+    assert mode("shared/.grae") == mode("shared/.grae/done") == 0o1777
+    Path("shared/.grae/done").chmod(0o555)
+    grae(*TABLE, "shared/b.csv")
+    assert Path("shared/b.csv").read_bytes() == Path("shared/a.csv").read_bytes()
+
+
 def test_a_submission_replaces_only_a_submission(grae, refused, mini):
     grae(
         "track",
@@ -278,7 +357,7 @@ def test_a_kitti_folder_is_all_new_and_keeps_other_files_and_permissions(grae):
 def test_a_kitti_folder_stays_all_old_after_a_failure(grae, refused, monkeypatch):
     grae(*KITTI, "both", "-o", "out")
     write("out/notes.txt")
-    before, rename = contents(), Path.rename
+    before, rename = outputs("."), Path.rename
 
     def interrupted(start, end):
         if start.parent.name == "new" and start.name == "0001.txt":
@@ -288,7 +367,8 @@ def test_a_kitti_folder_stays_all_old_after_a_failure(grae, refused, monkeypatch
     with monkeypatch.context() as patch, pytest.raises(CommandFailed, match="no space left"):
         patch.setattr(Path, "rename", interrupted)
         grae(*KITTI, "both", "-o", "out", "--set", "min_score=1")
-    assert contents() == before
+    assert outputs(".") == before and not list(Path().rglob(".grae-*"))
+    grae(*KITTI, "both", "-o", "out")
     Path("out/0001.txt").chmod(0o444)
     refused("0001.txt: is read-only", *KITTI, "first", "-o", "out", "--force")
 
@@ -320,12 +400,13 @@ def test_results_can_go_into_the_working_directory(grae):
 
 
 def test_simulate_replaces_its_own_files_and_no_others(grae, refused, mini):
-    write("labels.csv")
-    refused("labels.csv: exists.*--force", "simulate", ".", "--example")
+    refused("boxes.csv: exists.*--force", "simulate", ".", "--example")
     grae("simulate", "example", "--example")
     before = contents("example")
     grae("simulate", "example", "--example", "--seed", "1")
     assert contents("example") != before
+    write("example/labels.csv")
+    refused("labels.csv: has been changed", "simulate", "example", "--example")
 
     shutil.copytree(mini, "data")
     write("data/notes.txt")

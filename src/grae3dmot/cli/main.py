@@ -3,13 +3,14 @@
 import atexit
 import gc
 import logging
+import signal
 import sys
 
 import typer
 
 from grae3dmot.cli import diagnose, evaluate, project, stages, tools, track, tune, view, weights
 from grae3dmot.cli.terminal import prepare_streams
-from grae3dmot.core.errors import GraeError
+from grae3dmot.core.errors import GraeError, interruptible
 
 
 def _app(description: str) -> typer.Typer:
@@ -54,6 +55,7 @@ def _collect_rarely() -> None:
 
 
 def main() -> None:
+    """Run the command line, and end with one line for a mistake of the user's."""
     _collect_rarely()
     prepare_streams()
     log = logging.getLogger("grae3dmot")
@@ -62,7 +64,10 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        app(prog_name="grae")
+        with interruptible():
+            app(prog_name="grae")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except GraeError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

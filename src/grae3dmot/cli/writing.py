@@ -9,7 +9,11 @@ if TYPE_CHECKING:
     from grae3dmot.jobs.track_files import Tally
 
 Force = Annotated[
-    bool, Option("--force", help="Replace a file that grae did not write. Never an input.")
+    bool,
+    Option(
+        "--force",
+        help="Replace an edited output or another's file. Never an input.",
+    ),
 ]
 
 

@@ -12,24 +12,26 @@ from pathlib import Path
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.files import real_path
 from grae3dmot.core.io.outputs import head
+from grae3dmot.core.io.receipts import home_of, receipt_of
 from grae3dmot.formats.profiles import PROFILES, dataset_of, is_bag, scored_as
 
 log = logging.getLogger(__name__)
-RECORDS = ".grae"  # what a folder of our outputs remembers, and is known by
 _NEED_ROOT = ("nuscenes", "kitti")
 _ONLY_IF_NAMED = (*_NEED_ROOT, "waymo")  # a .bin or .pkl in a folder may be anything
-_NO_DRIVE = re.compile(r"\..*|~\$.*|(readme|licen[cs]e)\b.*|.*\.provenance\.json", re.IGNORECASE)
+_NO_DRIVE = re.compile(r"\..*|~\$.*|(readme|licen[cs]e)\.txt|.*\.provenance\.json", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?[]")
 
 
 @dataclass
 class Drives:
+    """The input files of one run, all of one format."""
+
     dataset: str
     paths: dict[Path, Path]  # by their names below the folder that holds them all
 
 
 def are_many(given: Sequence[Path], dataset: str | None, has_root: bool) -> bool:
-    """Whether the arguments stand for any number of files, and not for one input."""
+    """Say whether the arguments stand for any number of files, and not for one input."""
     first, *others = given
     if others or _is_pattern(first):
         return True
@@ -39,7 +41,7 @@ def are_many(given: Sequence[Path], dataset: str | None, has_root: bool) -> bool
 def are_scored_as_many(
     tracks: Sequence[Path], labels: Path | None, dataset: str | None, has_root: bool
 ) -> bool:
-    """Whether each table of tracks has its own table of labels. Many tracks without are refused."""
+    """Say whether each table of tracks has its own labels. Many tracks without are refused."""
     # Waymo's labels may be a folder too.
     are_tables = scored_as(dataset or "table") == "table" and tracks[0].suffix != ".bin"
     if labels and are_tables and are_many([labels], None, has_root):
@@ -58,7 +60,10 @@ def find_drives(
     columns: Mapping[str, str],
     output: Path | None = None,
 ) -> Drives:
-    """`columns` are those of --column. With an `output`, no earlier output counts as a drive."""
+    """Search the given files, folders and patterns for drives.
+
+    `columns` are those of --column. With an `output`, no earlier output counts as a drive.
+    """
     if dataset is not None and dataset_of(Path(), dataset) in _NEED_ROOT:
         raise GraeError(f"{dataset} is read as one data set; give one file or folder")
     search, homes = _Search(given, dataset, columns, output), []
@@ -76,6 +81,8 @@ def find_drives(
         for match in matches:
             search.add(Path(match), is_named=True)
         homes += [_plain(home)] * (len(search.found) > known)
+    if search.outputs:
+        log.info("left out, since they are an earlier run's tracks: %s", listing(search.outputs))
     kinds = sorted(set(search.found.values()))
     if not kinds:
         raise GraeError(
@@ -106,27 +113,29 @@ class _Search:
         self._output = output and real_path(output)
         self.found: dict[Path, str] = {}  # with their formats
         self.texts: list[Path] = []
+        self.outputs: list[Path] = []  # of runs into other folders
 
     def add(self, path: Path, is_named: bool = False, above: tuple[Path, ...] = ()) -> None:
-        is_skipped = _NO_DRIVE.fullmatch(path.name) and not (is_named and path.is_dir())
-        if is_skipped or self._is_output(path):
+        if _NO_DRIVE.fullmatch(path.name) and not (is_named and path.is_dir()):
             return
         if not _is_folder(path):
-            if kind := self._kind(path, is_named):
+            if (kind := self._kind(path, is_named)) and not self._is_output(path):
                 self.found[path] = kind
         elif not any(folder.is_relative_to(real_path(path)) for folder in above):  # a loop of links
             for entry in sorted(path.iterdir()):
                 self.add(entry, above=(*above, real_path(path)))
 
     def _is_output(self, path: Path) -> bool:
-        """Whether it lies in this run's output folder, or is that of any run.
-
-        What is the only argument is meant, though.
-        """
-        if (output := self._output) is None or self._given == [path]:
+        """Say whether it is an output in this run's folder, or in that of another run of many."""
+        if self._output is None or not (receipt := receipt_of(path)):
             return False
-        is_inside = (output / RECORDS).is_dir() and real_path(path).is_relative_to(output)
-        return is_inside or (path / RECORDS).is_dir()
+        if real_path(path).is_relative_to(self._output):
+            return True
+        are_asked_for = all(real_path(one).is_relative_to(home_of(path)) for one in self._given)
+        if are_asked_for or not (receipt.input_content or receipt.made_from):
+            return False
+        self.outputs.append(path)
+        return True
 
     def _kind(self, path: Path, is_named: bool) -> str | None:
         suffix = path.suffix.lower() or None

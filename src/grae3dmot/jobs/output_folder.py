@@ -1,37 +1,26 @@
-"""A folder with an output for each drive, and a record of what each was made from."""
+"""A folder with an output for each drive."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.io.files import (
-    check_writable,
-    is_stream,
-    read_json,
-    real_path,
-    to_json,
-    write_text,
-)
+from grae3dmot.core.io.files import check_writable, is_stream, real_path
 from grae3dmot.core.io.fingerprints import content_of, fingerprint
+from grae3dmot.core.io.receipts import PROVENANCE, STORE, receipt_of
 from grae3dmot.formats.profiles import PROFILES, is_bag
-from grae3dmot.jobs.drives import RECORDS, Drives
-from grae3dmot.jobs.track_files import Tally
-
-
-@dataclass
-class _Record:
-    made_from: str  # a fingerprint of the input and of every setting
-    written: str  # and one of the output
-    counts: dict[str, Any]
+from grae3dmot.jobs.drives import Drives
 
 
 @dataclass(frozen=True)
 class OutputFolder:
+    """The place of each drive's tracks. A `name` is a drive's path below the inputs' folder."""
+
     path: Path
     dataset: str
 
     def check(self, drives: Drives) -> None:
+        """Refuse a folder that cannot take these drives' outputs, or that holds one of them."""
         is_like_a_file = self.path.suffix.lower() in PROFILES[self.dataset].suffixes
         if (
             is_like_a_file or is_stream(self.path) or self.path.exists()
@@ -51,33 +40,33 @@ class OutputFolder:
                     f"{self.path}: holds an input, {drive}; choose another folder for the output"
                 )
 
-    @property
-    def records(self) -> Path:
-        return self.path / RECORDS
-
     def output(self, name: Path) -> Path:
-        """It has the input's whole name, so `a.csv` and `a.parquet` stay apart."""
+        """Return a path with the input's whole name, so `a.csv` and `a.parquet` stay apart."""
         suffixes = PROFILES[self.dataset].suffixes
         writable = suffixes[:1] if self.dataset == "waymo" else suffixes  # no pickle is written
         return self.path / (name if name.suffix.lower() in writable else f"{name}{suffixes[0]}")
 
-    def finished(self, name: Path, made_from: str) -> Tally | None:
-        """The output's tally, if it was made from just this and has not been touched since."""
-        try:
-            record = read_json(self._record(name), _Record)
-        except (OSError, GraeError):
-            return None
-        if (record.made_from, record.written) != (made_from, self._written(name)):
-            return None
-        return Tally(self.output(name), **record.counts)
+    def check_same_input(self, name: Path, drive: Path) -> None:
+        """Refuse to replace the tracks of another drive that had the same name.
 
-    def note(self, name: Path, made_from: str, tally: Tally) -> None:
-        counts = {key: value for key, value in vars(tally).items() if key != "path"}
-        write_text(self._record(name), to_json(_Record(made_from, self._written(name), counts)))
+        A drive is the same if it lies at the same place, or has only been moved.
+        """
+        output = self.output(name)
+        if not (output.is_file() and (receipt := receipt_of(output))):
+            return  # the rule for outputs decides
+        if receipt.input == way_to(drive, output):
+            return
+        if receipt.input_content != fingerprint(content_of(drive)):
+            other = os.path.normpath(real_path(output).parent / receipt.input)
+            whose = f"{other}, and not of" if receipt.input else "an input that need not be"
+            raise GraeError(
+                f"{output}: holds the tracks of {whose} {drive}; "
+                "choose another folder, or give --force to replace it"
+            )
 
     def set_aside(self, name: Path) -> Path:
         """Move an output to where nobody takes it for a result."""
-        stale = replace(self, path=self.records / "stale")
+        stale = replace(self, path=self.path / STORE / "stale")
         for file, place in zip(self._files(name), stale._files(name), strict=True):
             place.parent.mkdir(parents=True, exist_ok=True)
             place.unlink(missing_ok=True)
@@ -85,11 +74,11 @@ class OutputFolder:
                 file.rename(place)
         return stale.output(name)
 
-    def _record(self, name: Path) -> Path:
-        return self.records / "done" / f"{fingerprint(name.as_posix())[:32]}.json"
-
     def _files(self, name: Path) -> list[Path]:
-        return [output := self.output(name), Path(f"{output}.provenance.json")]
+        return [output := self.output(name), Path(f"{output}{PROVENANCE}")]
 
-    def _written(self, name: Path) -> str:
-        return fingerprint(list(map(content_of, self._files(name))))
+
+def way_to(detections: Path, output: Path) -> str:
+    """Return the path from the output's folder to its input, which holds if both are moved."""
+    way = os.path.relpath(real_path(detections), real_path(output).parent)
+    return os.fsencode(way).decode(errors="backslashreplace")  # JSON holds only Unicode

@@ -1,29 +1,29 @@
 """Each scene's tracks, kept until their file is complete, so that a killed run can go on."""
 
-import pkgutil
-import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
 from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import is_stream, load_arrays, real_path, save_arrays
 from grae3dmot.core.io.fingerprints import fingerprint
+from grae3dmot.core.io.receipts import Receipt, finished, written_fingerprint
 from grae3dmot.core.scene import Scene
 from grae3dmot.jobs.shared_tracker import SharedTracker
 from grae3dmot.jobs.track_files import SceneTracks
 from grae3dmot.jobs.workers.interface import Task, Unusable, WorkerLost, Workers
 
 _KIND, _VERSION = "tracked scene", 1
-_OUR_CLASS = re.compile(r"grae3dmot(\.[a-z]\w*)+:[A-Z]\w*")
 
 
 @contextmanager
 def scene_folder(output: Path) -> Iterator[Path | None]:
-    """A hidden folder, which stays only after an interrupt or the loss of workers."""
+    """Yield a hidden folder, which stays unless the run ends well or its files are refused."""
     if is_stream(output):
         yield None
         return
@@ -34,7 +34,7 @@ def scene_folder(output: Path) -> Iterator[Path | None]:
         yield folder
     except (WorkerLost, Unusable):
         raise
-    except Exception:
+    except (GraeError, OSError):
         shutil.rmtree(folder, ignore_errors=True)
         raise
     shutil.rmtree(folder, ignore_errors=True)
@@ -43,7 +43,7 @@ def scene_folder(output: Path) -> Iterator[Path | None]:
 def tracked_scenes(
     scenes: Iterable[Scene], tracker: SharedTracker, workers: Workers, folder: Path | None
 ) -> Iterator[tuple[Scene, SceneTracks]]:
-    """In order. Those that `folder` holds are not tracked again, and the others are added to it."""
+    """Yield the tracks in order, from `folder` if it holds them, or else saved there first."""
 
     def submitted() -> Iterator[tuple[Scene, Path | None, SceneTracks | Task[SceneTracks]]]:
         for index, scene in enumerate(scenes):
@@ -65,18 +65,14 @@ def tracked_scenes(
 
 def _save(file: Path, tracks: SceneTracks) -> None:
     file.parent.mkdir(0o700, parents=True, exist_ok=True)  # the output may be private
-    kind = type(tracks.boxes)
-    header = vars(tracks) | {"boxes": f"{kind.__module__}:{kind.__name__}"}
-    save_arrays(file, _KIND, _VERSION, vars(tracks.boxes), header)
+    save_arrays(file, _KIND, _VERSION, vars(tracks.boxes), {})
+    counts = {key: value for key, value in vars(tracks).items() if key != "boxes"}
+    Receipt(made_from=file.name, written=written_fingerprint(file), counts=counts).save(file)
 
 
 def _load(file: Path) -> SceneTracks | None:
-    try:
-        columns, header = load_arrays(file, _KIND, _VERSION)
-    except (OSError, GraeError):
+    if not (receipt := finished(file, made_from=file.name)):
         return None
-    # Boxes may be of a subclass with more columns. The file can name nothing else.
-    kind = _OUR_CLASS.fullmatch(header["boxes"]) and pkgutil.resolve_name(header["boxes"])
-    if not (isinstance(kind, type) and issubclass(kind, Boxes)):
-        return None
-    return SceneTracks(kind(**columns), header["left_out"], header["was_trained_on"])
+    columns, _ = load_arrays(file, _KIND, _VERSION)
+    kind = Boxes if len(columns) == len(fields(Boxes)) else DetailedBoxes
+    return SceneTracks(kind(**columns), **receipt.counts)

@@ -7,10 +7,6 @@ from grae3dmot.core.io.outputs import FolderKind, claim, head
 from grae3dmot.simulation.mini import write_example, write_mini
 
 
-def _is_example(table: Path) -> bool:
-    return re.match(rb"sequence,.*\nsimulated,", head(table)) is not None
-
-
 def _is_mini(folder: Path) -> bool:
     if folder.name == "waymo":  # the pattern below has already checked the name of every file
         return folder.is_dir()
@@ -19,9 +15,7 @@ def _is_mini(folder: Path) -> bool:
     )
 
 
-_EXAMPLE = FolderKind(
-    "an example", lambda entry: entry.name in ("boxes.csv", "labels.csv"), _is_example
-)
+_EXAMPLE = FolderKind("an example", lambda entry: entry.name in ("boxes.csv", "labels.csv"))
 _NUSCENES_TABLES = (
     "attribute|calibrated_sensor|category|ego_pose|instance|log|map|sample|sample_annotation|"
     "sample_data|scene|sensor|splits|visibility"
@@ -37,6 +31,7 @@ _MINI = FolderKind(
 
 
 def simulate(folder: Path, seed: int, example: bool, force: bool) -> None:
+    """Write the mini split into `folder`, or with `example` a table of boxes and one of labels."""
     kind, write = (_EXAMPLE, write_example) if example else (_MINI, write_mini)
     with claim(folder, kind, force=force).writing() as scratch:
         write(scratch, seed)

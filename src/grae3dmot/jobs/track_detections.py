@@ -12,6 +12,7 @@ from grae3dmot.formats import load_format
 from grae3dmot.formats.profiles import is_table
 from grae3dmot.formats.source import Source
 from grae3dmot.jobs.model_source import model_source
+from grae3dmot.jobs.output_folder import way_to
 from grae3dmot.jobs.saved_scenes import scene_folder, tracked_scenes
 from grae3dmot.jobs.shared_tracker import SharedTracker
 from grae3dmot.jobs.track_files import Tally, TrackerRecipe, write_tracks
@@ -33,6 +34,7 @@ class Job:
 
     @contextmanager
     def running(self) -> Iterator[tuple[SharedTracker, Workers]]:
+        """Start the workers and prepare their tracker, for as long as the block lasts."""
         recipe = self.recipe
         rules = (read_rules(self.settings) if self.settings else {}) | recipe.rules
         name = short_name(str(recipe.model))
@@ -40,6 +42,7 @@ class Job:
             yield SharedTracker(replace(recipe, model=model, rules=rules), name, team), team
 
     def claim(self, path: Path, source: Source) -> Output:
+        """Check that the source's tracks may be written to `path`."""
         dataset, model = self.recipe.dataset, str(self.recipe.model)
         kind = tracks_kind(dataset, path)
         return claim_beside(path, kind, dataset, source, model, self.settings, self.force)
@@ -53,8 +56,11 @@ def track_detections(job: Job, source: Source, path: Path) -> Tally:
 
 
 def track_source(tracker: SharedTracker, source: Source, output: Output, workers: Workers) -> Tally:
-    """Every input comes through here, also each of a folder's."""
-    recipe = tracker.recipe
+    """Track one input into its output. Every input comes through here, also each of a folder's."""
+    assert source.detections is not None
+    recipe, way = tracker.recipe, way_to(source.detections, output.path)
+    receipt = replace(output.receipt, input=way, settings=tracker.settings(source.settings))
+    output = replace(output, receipt=receipt)
     if recipe.dataset == "ros" and not (recipe.offline or is_table(output.path)):
         from grae3dmot.jobs.track_bag import track_bag  # it needs the extra
 
@@ -68,7 +74,7 @@ def track_source(tracker: SharedTracker, source: Source, output: Output, workers
 
 
 def short_name(path: str) -> str:
-    """A file's name may hold bytes that the locale cannot decode, and JSON cannot hold those."""
+    """Return the file's name without the undecodable bytes that JSON cannot hold."""
     return os.fsencode(Path(path).name).decode(errors="replace")
 
 

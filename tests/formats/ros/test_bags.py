@@ -166,7 +166,7 @@ def test_the_command_replaces_its_own_output(grae, tmp_path, source, name, files
     grae("track", drive, "-o", out)
     assert_allclose(rows_of(out), rows_of(tmp_path / "streamed.mcap"), atol=1e-6)
     assert raw_messages(out, "/tf") == raw_messages(drive, "/tf")
-    assert files is None or sorted(file.name for file in out.iterdir()) == files
+    assert files is None or sorted(file.name for file in out.glob("[!.]*")) == files
 
 
 def test_a_scene_is_written_as_the_stream_is(tmp_path):

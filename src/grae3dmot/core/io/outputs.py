@@ -4,22 +4,34 @@
     with output.writing() as place:
         write(place)
 
-Nothing that the command reads, or that lies in a data set, is ever replaced. An earlier output of
-the same kind is replaced without asking, and anything else only with `force`.
+Nothing that the command reads, or that lies in a data set, is ever replaced. An earlier output is
+replaced without asking, and anything else only with `force`. A kind that people correct by hand
+counts as an earlier output only while its receipt proves that it is unchanged.
 """
 
+import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.io.files import atomic, atomic_folder, check_writable, is_stream, real_path
+from grae3dmot.core.io.files import (
+    atomic,
+    atomic_folder,
+    check_writable,
+    is_stream,
+    real_path,
+    write_bytes,
+)
+from grae3dmot.core.io.fingerprints import sha256_of
+from grae3dmot.core.io.receipts import Receipt, receipt_of
 
+log = logging.getLogger(__name__)
 # A data set's links are looked for near its top: its sensor folders hold millions of files.
 _LINK_DEPTH, _LINKS_PER_FOLDER, _LINKS_IN_ALL = 4, 300, 20_000
 
@@ -30,7 +42,8 @@ class FileKind:
 
     name: str  # for messages, such as "a table of tracks"
     suffixes: tuple[str, ...]  # those allowed; "" allows none, and a pipe gets the first
-    is_ours: Callable[[Path], bool]  # whether a command of ours wrote this file; may raise
+    # Whether a command of ours wrote this file; may raise. None: only its receipt can tell.
+    is_ours: Callable[[Path], bool] | None = None
     sidecar: "tuple[str, FileKind] | None" = None  # the ending and kind of a file written beside it
 
 
@@ -40,7 +53,7 @@ class FolderKind:
 
     name: str
     is_part: Callable[[Path], bool]  # whether a new run replaces or removes this entry
-    is_ours: Callable[[Path], bool]  # whether a command of ours wrote this entry; may raise
+    is_ours: Callable[[Path], bool] | None = None  # as for a `FileKind`, of each entry
     nested: str = ""  # a pattern for the files that its subfolders may hold, as "folder/file"
 
 
@@ -53,6 +66,8 @@ class Output:
     reads: list[Path]
     data_sets: list[Path]
     force: bool
+    receipt: Receipt = field(default_factory=Receipt)  # what it is made from
+    home: Path | None = None  # the folder that keeps the receipt, if not the output's own
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
@@ -63,13 +78,37 @@ class Output:
                 yield folder
                 # Only now are all names known, and files may have arrived in the meantime.
                 self._check_folder(kind, {entry.name for entry in folder.iterdir()})
+                for entry in () if kind.is_ours else sorted(folder.iterdir()):
+                    self._sign(self.path / entry.name, entry)
         elif is_stream(self.path):
             # Writers go by the ending, and a sidecar has no place beside a pipe.
             with atomic(self.path) as scratch:
                 yield (named := scratch.with_suffix(self.path.suffix or kind.suffixes[0]))
                 named.rename(scratch)
-        else:
+        elif kind.is_ours:
             yield self.path
+        else:
+            with atomic(self.path) as scratch:
+                yield scratch
+                self._check_file(self.path, kind)  # it may have been edited in the meantime
+                self._sign(self.path, scratch)
+                if kind.sidecar is not None:
+                    new, old = (Path(f"{path}{kind.sidecar[0]}") for path in (scratch, self.path))
+                    if new.exists():
+                        write_bytes(old, new.read_bytes())
+                    else:
+                        old.unlink(missing_ok=True)
+
+    def _sign(self, path: Path, new: Path) -> None:
+        """Write the receipt before `new` takes the place of `path`, so no output lacks one."""
+        old = receipt_of(path)
+        # The old file stays ours only if it was so, and came from the same input.
+        stays = old and path.is_file() and old.input == self.receipt.input and old.proves(path)
+        digests = [sha256_of(file) for file in ([new, path] if stays else [new])]
+        try:
+            replace(self.receipt, digests=digests).save(path, self.home)
+        except (GraeError, OSError) as error:  # that is no reason to lose the work
+            log.warning("%s: gets no receipt, so replacing it will take --force: %s", path, error)
 
     def _check_file(self, path: Path, kind: FileKind) -> None:
         target, suffix, stream = real_path(path), path.suffix.lower(), is_stream(path)
@@ -144,16 +183,17 @@ class Output:
     def _check_ours(self, path: Path, kind: FileKind | FolderKind) -> None:
         if self.force or (path.is_file() and not path.stat().st_size):  # as mktemp leaves one
             return
-        try:
-            if kind.is_ours(path):
+        receipt = None if kind.is_ours or not path.is_file() else receipt_of(path)
+        with suppress(OSError, ValueError):  # it cannot be read as one of ours
+            if kind.is_ours(path) if kind.is_ours else receipt and receipt.proves(path):
                 return
-        except (OSError, ValueError):  # it cannot be read as one of ours
-            pass
         part = "part of " if isinstance(kind, FolderKind) else ""
-        raise GraeError(
-            f"{path}: exists, and is not {part}{kind.name} that grae wrote; "
-            "choose another name, or give --force to replace it"
-        )
+        cause = f"exists, and is not {part}{kind.name} that grae wrote"
+        if receipt:
+            cause = "has been changed since grae wrote it"
+        elif not kind.is_ours:
+            cause += ", or its receipt is missing"
+        raise GraeError(f"{path}: {cause}; choose another name, or give --force to replace it")
 
 
 def claim(
@@ -179,7 +219,7 @@ def claim(
 
 
 def head(path: Path, size: int = 4096) -> bytes:
-    """The start of a file, by which most kinds can be told."""
+    """Return the first `size` bytes of a file, by which most kinds can be told."""
     with path.open("rb") as file:
         return file.read(size)
 

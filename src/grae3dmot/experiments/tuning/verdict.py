@@ -7,15 +7,12 @@ from dataclasses import asdict, dataclass
 
 from ruamel.yaml import YAML
 
-from grae3dmot.core.io.outputs import FileKind, head
+from grae3dmot.core.io.outputs import FileKind
 from grae3dmot.evaluation.compare import Difference
 from grae3dmot.experiments.tuning.space import Rules
 from grae3dmot.jobs.cells import cell
 
-_MARK = "# Tracking rules from grae tune"
-SETTINGS_FILE = FileKind(
-    "a settings file", (".yaml", ".yml", ""), lambda path: head(path).startswith(_MARK.encode())
-)
+SETTINGS_FILE = FileKind("a settings file", (".yaml", ".yml", ""))
 _FEW_SEQUENCES = 5
 
 
@@ -78,7 +75,7 @@ class Verdict:
         comments = textwrap.wrap(self.conclusion(), 98)
         if self.changes and not self.better:
             comments += ["The best trial had:", *(f"  {line}" for line in _lines(self.changes))]
-        title = f"{_MARK}, for the model {cell('', self.model)}."
+        title = f"# Tracking rules from grae tune, for the model {cell('', self.model)}."
         return "\n".join([title, *(f"# {line}" for line in comments), *_lines(self.rules), ""])
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from grae3dmot.core.errors import GraeError
+from grae3dmot.core.errors import GraeError, interruptible
 from grae3dmot.jobs.workers.notices import collected
 
 T = TypeVar("T")
@@ -36,7 +36,8 @@ def attempt(call: Callable[[], Any]) -> Outcome:
     """What a worker in another process does with a task."""
     with collected() as notices:
         try:
-            return Outcome(call(), None, notices)
+            with interruptible():
+                return Outcome(call(), None, notices)
         except (GraeError, OSError) as error:
             return Outcome(None, error, notices)
         except Exception:  # of a kind that might not survive the way back
@@ -127,7 +128,8 @@ class Workers:
     def send(self, call: Callable[[], Any]) -> Future[Outcome]:
         future: Future[Outcome] = Future()
         try:
-            future.set_result(Outcome(call()))
+            with interruptible():
+                future.set_result(Outcome(call()))
         except Exception as error:
             future.set_result(Outcome(error=error))
         return future
