@@ -13,7 +13,8 @@ from grae3dmot import Tracker
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.jobs.benchmark import measure, peak_memory_mb
-from grae3dmot.simulation import NUSCENES_KINDS, detect, simulate
+from grae3dmot.simulation.mini import add_detections
+from grae3dmot.simulation.traffic import NUSCENES_KINDS, simulate
 
 
 def crowd(tiles: int, frames: int) -> Scene:
@@ -22,7 +23,7 @@ def crowd(tiles: int, frames: int) -> Scene:
     for tile in range(tiles):
         rng = np.random.default_rng(tile)
         scene = simulate("crowd", rng, NUSCENES_KINDS, frames, 10.0, objects=130)
-        detect(scene, rng, NUSCENES_KINDS, clutter=1.0)
+        add_detections(scene, rng, NUSCENES_KINDS, clutter=1.0)
         assert scene.poses is not None
         scene.detections.geometry[:, :2] += (110 * tile, 0) - scene.poses[0, :2, 3]
         parts += [b[np.argsort(-b.scores)[:50]] for b in scene.detections.by_frame(frames)]

@@ -11,7 +11,8 @@ from support import EVERY_TRACK, car, feed, scene_of
 from grae3dmot import Tracker, evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.spatial.geometry import make_poses, quaternion_from_yaw, to_ego, to_world
-from grae3dmot.simulation import NUSCENES_KINDS, detect, simulate
+from grae3dmot.simulation.mini import add_detections
+from grae3dmot.simulation.traffic import NUSCENES_KINDS, simulate
 
 models = pytest.mark.parametrize("model", ["default", "kalman", "greedy"])
 few = settings(max_examples=4)
@@ -103,7 +104,7 @@ def test_the_default_beats_both_baselines_on_simulated_scenes(rate_hz):
     for seed in range(16):  # in a few scenes, one object of a rare class decides the score
         rng = np.random.default_rng(seed)
         scenes.append(simulate(str(seed), rng, NUSCENES_KINDS, 60, rate_hz, objects=40))
-        detect(scenes[-1], rng, NUSCENES_KINDS)
+        add_detections(scenes[-1], rng, NUSCENES_KINDS)
         scenes[-1].detections.velocities[:] = np.nan
     ours, *others = (
         evaluation.score(

@@ -1,6 +1,5 @@
-"""A seeded simulator of traffic and of a detector that watches it."""
+"""A seeded simulator of traffic, and one model of the errors of a detector that watches it.
 
-from grae3dmot.simulation.detector import detect
-from grae3dmot.simulation.traffic import NUSCENES_KINDS, WAYMO_KINDS, simulate
-
-__all__ = ["NUSCENES_KINDS", "WAYMO_KINDS", "detect", "simulate"]
+Every number here is set by hand. No program fits one to real data, so weights that learn from
+simulated scenes alone are free of any data set's terms.
+"""

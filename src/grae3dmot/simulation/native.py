@@ -34,7 +34,7 @@ def _rounded(boxes: Boxes) -> Boxes:
 
 
 def write_nuscenes(root: Path, splits: dict[str, list[Simulated]]) -> None:
-    """All 13 tables that the devkit needs, `splits.json`, and a results file per split."""
+    """Write all 13 tables that the devkit needs, `splits.json`, and a results file per split."""
     tables: dict[str, Any] = defaultdict(
         list, attribute=[], visibility=[], instance=[], sample_annotation=[]
     )
@@ -128,7 +128,7 @@ def _add_annotations(tables: dict[str, Any], scene: Scene, points: np.ndarray) -
 
 
 def write_waymo(root: Path, split: str, scenes: Iterable[Simulated]) -> None:
-    """v2 parquet labels and poses, and detections as in CasA's result.pkl, without velocity."""
+    """Write v2 parquet labels and poses, and detections without velocity as CasA does."""
     entries = []
     for scene, points in scenes:
         assert scene.labels is not None and scene.poses is not None
@@ -164,7 +164,7 @@ def write_waymo(root: Path, split: str, scenes: Iterable[Simulated]) -> None:
 
 
 def write_tables(detections: Path, labels: Path, scenes: list[Scene]) -> None:
-    """In the ego frame, with the ego's pose in every row."""
+    """Write both tables in the ego frame, with the ego's pose in every row."""
     for path in (detections, labels):
         parts = []
         for scene in scenes:

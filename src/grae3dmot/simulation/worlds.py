@@ -1,4 +1,4 @@
-"""Highways, crowds and streets: motion that recordings of city traffic hardly hold.
+"""The worlds that scenes are set in: towns, highways, crowds and streets.
 
 A place on a road is a complex number: metres along the road, plus i times metres to its left.
 """
@@ -9,14 +9,28 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.spatial.geometry import as_xy, wrap
-from grae3dmot.simulation.traffic import NUSCENES_KINDS, _path
+from grae3dmot.simulation.traffic import NUSCENES_KINDS, Rng, wander
 
-CLASS_NAMES = list(NUSCENES_KINDS)
 LANE_M = 3.5
 ALOFT_M = 4.5  # a box whose centre is higher than this is on a bridge
 MIN_SPACING_M = 12.0
-_SIZES_M = np.array([kind.size_m for kind in NUSCENES_KINDS.values()])
+_SIZES_M = NUSCENES_KINDS.sizes_m
 _MOTOR_TRAFFIC = {"car": 0.7, "truck": 0.13, "bus": 0.06, "trailer": 0.05, "motorcycle": 0.06}
+_PARKED = (
+    {"car": 1.0},
+    {"car": 0.8, "truck": 0.15, "motorcycle": 0.05},
+    {"truck": 0.5, "trailer": 0.35, "bus": 0.15},
+    {"bicycle": 1.0},
+    {"motorcycle": 1.0},
+)
+_PARKED_SHARES, _MIXED_PARKED_SHARES = (
+    (0.56, 0.28, 0.09, 0.035, 0.035),
+    (0.3, 0.2, 0.26, 0.12, 0.12),
+)
+_TRAFFIC = {**_MOTOR_TRAFFIC, "car": 0.74, "trailer": 0.02, "motorcycle": 0.03, "bicycle": 0.02}
+_MIXED_TRAFFIC = {"car": 0.4} | dict.fromkeys(
+    ("truck", "bus", "trailer", "motorcycle", "bicycle"), 0.12
+)
 
 
 @dataclass(frozen=True)
@@ -30,10 +44,13 @@ class Setting:
     top_speed_mps: float
     closest_m: float = 0.45  # between people who walk together
     cycling: float = 0.1  # the share of groups that ride
+    mixed: bool = False  # the rare classes are common in town
 
 
 @dataclass
 class World:
+    """The ego's way and every object's boxes, on flat ground, before anything is cut by range."""
+
     ego: np.ndarray  # (F,) complex
     ego_yaw: np.ndarray  # (F,)
     parts: list[Boxes]  # lanes, rows and groups: each object's F boxes, one object after another
@@ -47,15 +64,74 @@ class _Road:
     height_m: float = 0.0
 
     def locate(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Points in the world, and the road's direction at each."""
+        """Return the places as points in the world, and the road's direction at each."""
         turn = self.curvature * places.real
         chord = places.real * np.sinc(turn / (2 * np.pi)) * np.exp(0.5j * turn)
         points = chord + 1j * places.imag * np.exp(1j * turn)
         return self.origin + points * np.exp(1j * self.heading), self.heading + turn
 
 
-def highway(rng: np.random.Generator, setting: Setting) -> World:
-    """One to six lanes of fast traffic. Lanes of different speeds overtake each other."""
+def town(rng: Rng, setting: Setting) -> World:
+    """Build queues that stop and go, turns, kerbs, car parks and people, along the ego's way."""
+    times, limit_mps = setting.times, rng.uniform(5, 19)
+    road = _Road(rng.normal(0, 1 / 250) * (rng.random() < 0.4))
+    pace = _Pace(rng, limit_mps * setting.ego_moves)
+    ego, ego_yaw = road.locate(pace.metres(times) + 0j)
+    traffic, parking, people = rng.gamma([2.0, 1.3, 0.8], [0.55, 1.25, 1.8])
+    parts = [_queue(rng, setting, road, pace, 0.0, traffic, with_ego=True)]
+    if rng.random() < 0.25 and limit_mps < 11:
+        ego, ego_yaw = _turn(rng, pace.metres(times), 0.0)
+    stretches = 1 + (abs(ego[-1] - ego[0]) + setting.range_m) / 60
+
+    def spot(left_m: float) -> _Road:
+        """A piece of road beside the ego's way, or beside its continuation."""
+        frame = rng.integers(len(times))
+        offset = complex(rng.uniform(-1, 1) * setting.range_m, left_m)
+        return _Road(0.0, ego[frame] + offset * np.exp(1j * ego_yaw[frame]), ego_yaw[frame])
+
+    def aside(nearest_m: float, mean_m: float) -> float:
+        return rng.choice([-1, 1]) * (nearest_m + rng.exponential(mean_m))
+
+    for lane in rng.permutation([-1, 1, 2, 3])[: rng.integers(4)]:
+        way, left_m = road, lane * LANE_M
+        if lane > 0 and rng.random() >= 0.25:  # oncoming
+            start, heading = road.locate(np.array(complex(abs(ego[-1] - ego[0]) / 2, left_m)))
+            way, left_m = _Road(-road.curvature, complex(start), float(heading) + np.pi), 0.0
+        parts.append(_queue(rng, setting, way, _Pace(rng, limit_mps), left_m, traffic))
+    for _ in range(rng.poisson(0.35 * stretches * traffic)):
+        place = spot(aside(0, 15))
+        way = _Road(0.0, place.origin, place.heading + rng.choice([-1, 1]) * rng.normal(1.57, 0.2))
+        parts.append(_queue(rng, setting, way, _Pace(rng, 0.7 * limit_mps), 0.0, 0.6 * traffic))
+    for _ in range(rng.poisson(0.6 * stretches * traffic)):
+        metres = _Pace(rng, rng.uniform(3, 9)).metres(times)
+        path, yaw = _turn(rng, metres, np.pi / 2 * rng.integers(4))
+        path -= path[rng.integers(len(times))]
+        kind = _classes(rng, _MIXED_TRAFFIC if setting.mixed else _TRAFFIC, 1)
+        parts.append(_objects(rng, setting, spot(aside(0, 8)), kind, path, yaw))
+    for _ in range(rng.poisson(1.5 * stretches * parking)):
+        row = rng.choice(len(_PARKED), p=_MIXED_PARKED_SHARES if setting.mixed else _PARKED_SHARES)
+        place, shares = spot(aside(3.2, 11)), _PARKED[row]
+        place = _Road(0.0, place.origin, place.heading + np.pi / 2 * (rng.random() < 0.2))
+        parts.append(_standing(rng, setting, place, shares, rng.choice([1, 3, 6, 12]), 0.0))
+    for _ in range(rng.poisson(1.8 * stretches * people)):
+        place = spot(aside(4, 8))
+        heading = place.heading + np.pi / 2 * rng.choice([0, 0, 2, 2, 1, 3]) + rng.normal(0, 0.2)
+        group = _group(rng, setting, place.origin, heading)
+        parts.append(group[: len(times)] if rng.random() < 0.55 else group)
+    if rng.random() < 0.15:
+        parts.append(_reversing_car(rng, setting, spot(aside(5, 5)), 0j))
+    for _ in range(rng.poisson(2.0 if setting.mixed else 0.5)):  # all but touching the ego
+        frame, kind = rng.integers(len(times)), rng.integers(len(_SIZES_M), size=1)
+        left_m = aside(1.3 + _SIZES_M[kind[0], 1] / 2, 0.8)
+        speed_mps = NUSCENES_KINDS.all[kind[0]].speed_mps * rng.choice([0, rng.uniform(0.5, 1.3)])
+        places = speed_mps * (times - times[frame]) + 1j * left_m
+        beside = _Road(0.0, ego[frame], ego_yaw[frame])
+        parts.append(_objects(rng, setting, beside, kind, places, np.zeros(1)))
+    return World(ego, ego_yaw, parts)
+
+
+def highway(rng: Rng, setting: Setting) -> World:
+    """Build one to six lanes of fast traffic. Lanes of different speeds overtake each other."""
     speed = rng.uniform(10, setting.top_speed_mps)
     straight = setting.tidy or rng.random() < 0.4
     road = _Road(0.0 if straight else rng.uniform(-1, 1) * min(1 / 700, 3 / speed**2))
@@ -76,8 +152,8 @@ def highway(rng: np.random.Generator, setting: Setting) -> World:
     return World(*road.locate(ego), parts)
 
 
-def crowd(rng: np.random.Generator, setting: Setting) -> World:
-    """Couples and groups whose ways cross on one square."""
+def crowd(rng: Rng, setting: Setting) -> World:
+    """Build couples and groups whose ways cross on one square."""
     ego = rng.uniform(0.5, 4) * setting.ego_moves * (setting.times - setting.times.mean())
     radius_m = rng.uniform(3, 14)
     parts = []
@@ -88,8 +164,8 @@ def crowd(rng: np.random.Generator, setting: Setting) -> World:
     return World(ego - 1j * (radius_m + 4), np.zeros(len(ego)), parts)
 
 
-def street(rng: np.random.Generator, setting: Setting) -> World:
-    """Parked rows, a reversing car, slow traffic, walkers and perhaps a bridge."""
+def street(rng: Rng, setting: Setting) -> World:
+    """Build parked rows, a reversing car, slow traffic, walkers and perhaps a bridge."""
     road, times = _Road(), setting.times
     ego = rng.uniform(3, 16) * setting.ego_moves * (times - times.mean()) + 0j
     parts = [
@@ -113,7 +189,7 @@ def street(rng: np.random.Generator, setting: Setting) -> World:
 
 
 def _lane(
-    rng: np.random.Generator,
+    rng: Rng,
     setting: Setting,
     road: _Road,
     ego: np.ndarray,
@@ -155,9 +231,7 @@ def _lane(
     return _objects(rng, setting, road, classes, direction * along + 1j * (left_m + aside), yaw)
 
 
-def _braking(
-    rng: np.random.Generator, times: np.ndarray, count: int, speed: float, room_m: float
-) -> np.ndarray:
+def _braking(rng: Rng, times: np.ndarray, count: int, speed: float, room_m: float) -> np.ndarray:
     """(count, F) metres lost by braking. Each follower reacts later, but within its room."""
     drop, deceleration = speed * rng.uniform(0.2, 0.9), rng.uniform(1.5, 7)
     delays = (np.arange(count)[:, None] - count // 2) * min(room_m / drop, 1.0)
@@ -166,21 +240,22 @@ def _braking(
     return deceleration * slowing**2 / 2 + drop * (since - slowing)
 
 
-def _sway(rng: np.random.Generator, times: np.ndarray, count: int, most_m: float) -> np.ndarray:
+def _sway(rng: Rng, times: np.ndarray, count: int, most_m: float) -> np.ndarray:
     amplitude, pace, phase = rng.random((3, count, 1))
     return most_m * amplitude * np.sin((0.2 + 0.5 * pace) * times + 2 * np.pi * phase)
 
 
-def _group(rng: np.random.Generator, setting: Setting, meeting: complex, heading: float) -> Boxes:
+def _group(rng: Rng, setting: Setting, meeting: complex, heading: float) -> Boxes:
     """People who keep together, and pass `meeting` at some time. A few ride bicycles."""
     times, count = setting.times, rng.choice([1, 2, 3, 4, 5], p=[0.2, 0.45, 0.2, 0.1, 0.05])
     name = "bicycle" if rng.random() < setting.cycling else "pedestrian"
-    speed = NUSCENES_KINDS[name].speed_mps * rng.choice([0, 1, 2.2], p=[0.15, 0.77, 0.08])
+    kind = NUSCENES_KINDS.all[NUSCENES_KINDS.names.index(name)]
+    speed = kind.speed_mps * rng.choice([0, 1, 2.2], p=[0.15, 0.77, 0.08])
     if setting.tidy:
         path = speed * rng.uniform(0.6, 1.4) * times * np.exp(1j * heading)
         yaw = np.full(len(times), heading)
     else:
-        path, yaw = _path(rng, times, speed, heading)
+        path, yaw = wander(rng, times, speed, heading)
     gaps = rng.uniform(setting.closest_m, setting.closest_m + 0.55, count)
     offsets = 1j * np.cumsum(gaps + 0.4 * (name == "bicycle"))
     if name == "pedestrian" and rng.random() < 0.3:  # in file, or at a slant
@@ -193,7 +268,7 @@ def _group(rng: np.random.Generator, setting: Setting, meeting: complex, heading
 
 
 def _standing(
-    rng: np.random.Generator,
+    rng: Rng,
     setting: Setting,
     road: _Road,
     shares: dict[str, float],
@@ -211,9 +286,7 @@ def _standing(
     return _objects(rng, setting, road, classes, (along + 1j * left_m)[:, None], yaw[:, None])
 
 
-def _reversing_car(
-    rng: np.random.Generator, setting: Setting, road: _Road, start: complex
-) -> Boxes:
+def _reversing_car(rng: Rng, setting: Setting, road: _Road, start: complex) -> Boxes:
     """It backs throughout, or pulls away backwards from rest or from driving forwards."""
     times, speed = setting.times, -rng.uniform(0.7, 5)
     speeds, curvature = np.full(len(times), speed), 0.0
@@ -227,12 +300,14 @@ def _reversing_car(
     return _objects(rng, setting, road, _classes(rng, {"car": 1.0}, 1), places, yaw)
 
 
-def _classes(rng: np.random.Generator, shares: dict[str, float], count: int) -> np.ndarray:
-    return rng.choice([CLASS_NAMES.index(name) for name in shares], count, p=list(shares.values()))
+def _classes(rng: Rng, shares: dict[str, float], count: int) -> np.ndarray:
+    return rng.choice(
+        [NUSCENES_KINDS.names.index(name) for name in shares], count, p=list(shares.values())
+    )
 
 
 def _objects(
-    rng: np.random.Generator,
+    rng: Rng,
     setting: Setting,
     road: _Road,
     classes: np.ndarray,
@@ -254,3 +329,59 @@ def _objects(
         velocities=as_xy(np.gradient(points, setting.times, axis=1).ravel()),
         frames=np.tile(np.arange(frames), count),
     )
+
+
+class _Pace:
+    """Progress along a way, with stops of several seconds and smooth changes of speed."""
+
+    def __init__(self, rng: Rng, limit_mps: float) -> None:
+        self._times = np.arange(-30, 50, 0.1)
+        knots = -32 + np.cumsum(rng.uniform(2, 4, 45) + limit_mps / 6)
+        phases = np.cumsum(rng.random(len(knots)) < 0.5)
+        goes = (rng.random(len(knots) + 1) > rng.uniform(0, 0.6))[phases]
+        speeds = np.interp(self._times, knots, limit_mps * rng.uniform(0.7, 1.1, len(knots)) * goes)
+        metres = np.cumsum(np.convolve(speeds, np.full(15, 0.1 / 15), "same"))
+        self._metres = metres - np.interp(0, self._times, metres)
+
+    def metres(self, times: np.ndarray) -> np.ndarray:
+        """Return the distance gone since time zero at each of the times, in seconds."""
+        return np.interp(times, self._times, self._metres)
+
+
+def _queue(
+    rng: Rng,
+    setting: Setting,
+    road: _Road,
+    pace: _Pace,
+    left_m: float,
+    traffic: float,
+    with_ego: bool = False,
+) -> Boxes:
+    """Each vehicle does what the one ahead did a moment ago, and stops a short gap behind it."""
+    times, count = setting.times, 1 + min(rng.poisson(3 * traffic), 12)
+    classes = _classes(rng, _MIXED_TRAFFIC if setting.mixed else _TRAFFIC, count + 1)
+    lengths = _SIZES_M[classes, 0]
+    gaps = 1.1 * (lengths + np.roll(lengths, 1)) / 2 + rng.uniform(1, 4, count + 1)
+    delays, behind = np.cumsum(0.8 + rng.exponential(1.2, count + 1)), np.cumsum(gaps)
+    own = rng.integers(count + 1)  # the place in the queue that `pace` describes
+    along = pace.metres(times - (delays - delays[own])[:, None]) - (behind - behind[own])[:, None]
+    if not with_ego:
+        along += rng.uniform(-40, 40) - along[own, len(times) // 2] * rng.random()
+    # A driver wanders within the lane, or changes it, only while moving.
+    weave = np.sin(along / rng.uniform(12, 40, (count + 1, 1)) + rng.uniform(0, 7, (count + 1, 1)))
+    change = np.tanh((along - rng.uniform(-50, 150, (count + 1, 1))) / 12)
+    sides = rng.choice([-1, 0, 1], (count + 1, 1), p=[0.07, 0.86, 0.07])
+    aside = 0.3 * weave + sides * LANE_M * (1 + change) / 2
+    yaw = np.arctan2(np.gradient(aside, axis=1), np.gradient(along, axis=1) + 1e-6)
+    places = along + _sway(rng, times, count + 1, 0.05) + 1j * (left_m + aside)
+    others = np.arange(count + 1) != own
+    return _objects(rng, setting, road, classes[others], places[others], yaw[others])
+
+
+def _turn(rng: Rng, metres: np.ndarray, heading: float) -> tuple[np.ndarray, np.ndarray]:
+    """The path and the yaw of a vehicle that takes one corner on its way."""
+    share = (metres - rng.uniform(-5, 0.8 * metres[-1])) / rng.uniform(12, 35)
+    angle = rng.choice([-1, 1]) * rng.normal(np.pi / 2, 0.35)
+    yaw = heading + angle * (1 - np.cos(np.pi * share.clip(0, 1))) / 2
+    halfway = yaw - np.diff(yaw, prepend=yaw[0]) / 2
+    return np.cumsum(np.diff(metres, prepend=0) * np.exp(1j * halfway)), yaw

@@ -73,3 +73,35 @@ def test_false_boxes_stand_still_and_far_objects_are_missed(scenes):
     found, ranges = np.array(found), np.array(ranges)
     assert np.mean(stays) > 0.25
     assert found[ranges > 45].mean() < found[ranges < 15].mean() - 0.1
+
+
+def test_a_dense_lidar_finds_real_objects_far_away_with_low_scores(scenes):
+    scores = []
+    for scene in (scene for scene in scenes if scene.meta["detector"] == "dense lidar"):
+        boxes = scene.detections[by_object(scene.detections, scene.labels) >= 0]
+        scores += list(
+            boxes.scores[np.hypot(*(boxes.xy - scene.poses[boxes.frames, :2, 3]).T) > 70]
+        )
+    assert len(scores) > 200 and np.median(scores) < 0.5
+
+
+def test_every_class_has_strong_boxes_beside_the_ego(scenes):
+    names = set()
+    for scene in scenes:
+        rows = by_object(scene.detections, scene.labels)
+        boxes, labels = scene.detections[rows >= 0], scene.labels[rows[rows >= 0]]
+        near = np.hypot(*(boxes.xy - scene.poses[boxes.frames, :2, 3]).T) < 6
+        strong = near & (boxes.scores > 0.7) & (boxes.classes == labels.classes)
+        names |= {scene.class_names[kind] for kind in boxes.classes[strong]}
+    assert names == set(scenes[0].class_names)
+
+
+def test_some_drives_climb_hills_and_the_ego_stays_on_the_ground(scenes):
+    grades = []
+    for scene in scenes:
+        steps = np.diff(scene.poses[:, :3, 3], axis=0)
+        grades.append(np.max(abs(steps[:, 2]) / (np.hypot(*steps[:, :2].T) + 0.01)))
+        offsets = scene.labels.geometry[:, :3] - scene.poses[scene.labels.frames, :3, 3]
+        bottoms = offsets[:, 2] - scene.labels.geometry[:, 5] / 2
+        assert (abs(bottoms) < 0.3 + 0.2 * np.hypot(*offsets[:, :2].T)).all()
+    assert np.median(grades) < 0.03 and max(grades) > 0.06

@@ -5,8 +5,8 @@ import pytest
 
 from grae3dmot.core.boxes import check_boxes, check_frames
 from grae3dmot.core.scene import check_times
-from grae3dmot.simulation import NUSCENES_KINDS
 from grae3dmot.simulation.practice import practice_scenes
+from grae3dmot.simulation.traffic import NUSCENES_KINDS
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def test_scenes_are_valid_and_detections_hide_their_identity(scenes):
     assert len({scene.key for scene in scenes}) == len(scenes)
     for scene in scenes:
         assert scene.name == scene.key == scene.drive and scene.name.startswith("simulated-")
-        assert len(scene) == 40 and scene.class_names == sorted(NUSCENES_KINDS)
+        assert len(scene) == 40 and scene.class_names == sorted(NUSCENES_KINDS.names)
         check_times(scene.timestamps_us, scene.name)
         for boxes in (scene.labels, scene.detections):
             check_boxes(boxes, str)
