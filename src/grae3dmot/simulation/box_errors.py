@@ -60,12 +60,14 @@ def with_errors(rng: Rng, view: View, detector: Detector, things: Boxes) -> Boxe
 
 
 def with_jitter(rng: Rng, detector: Detector, boxes: Boxes) -> Boxes:
-    """Return the boxes with heavy-tailed errors of place and velocity, new in every frame."""
+    """Return the boxes with heavy-tailed errors that are new in every frame."""
     if not detector.jitter:
         return boxes
     geometry, shape = boxes.geometry.copy(), (len(boxes), 2)
     scale = detector.jitter * (1.5 - boxes.scores[:, None])
     geometry[:, :2] += rng.standard_t(5, shape) * scale * (0.12 + 0.03 * geometry[:, 3:4])
+    geometry[:, 3:6] *= np.exp(rng.normal(0, 0.045, (len(boxes), 3)) * scale)
+    _turn(geometry, rng.normal(0, 0.06 * scale[:, 0]))
     blur_mps = 0.35 + 0.1 * np.linalg.norm(boxes.velocities, axis=1, keepdims=True)
     velocities = boxes.velocities + rng.standard_t(3, shape) * scale * blur_mps
     return boxes.with_(geometry=geometry, velocities=velocities)

@@ -45,7 +45,7 @@ class Detector:
     noise: float = 0.0  # scales the drifting errors of place, size, yaw and velocity
     memory_s: float = 1.0  # how long their lasting part lasts
     freshness: float = 1.0  # scales their part that is gone in a frame or two
-    jitter: float = 0.0  # scales white, heavy-tailed errors of place and velocity
+    jitter: float = 0.0  # scales white, heavy-tailed errors of place, size, yaw and velocity
     depth_error: float = 0.0  # a camera's, as a share of the range
     size_prior: float = 0.0  # scales the pull towards the class's usual size
     velocity_noise: float = 1.0  # scales the drifting errors of velocity

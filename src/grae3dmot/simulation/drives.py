@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logit
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.scene import Scene
+from grae3dmot.core.scene import Meta, Scene
 from grae3dmot.core.spatial.geometry import as_xy, wrap
 from grae3dmot.simulation.detection import perceive, report
 from grae3dmot.simulation.detector import Detector, View, lifelong, sometimes
@@ -20,7 +20,7 @@ _RATES_HZ = {2: 0.68, 4: 0.04, 5: 0.05, 10: 0.2, 20: 0.03}
 _DURATION_S, _MOST_FRAMES = 20, 100
 # The shares of cameras, lidars and dense lidars, below 10 Hz and from there up.
 _SENSORS = "camera", "lidar", "dense lidar"
-_SLOW_SENSOR_SHARES, _FAST_SENSOR_SHARES = (0.44, 0.49, 0.07), (0.18, 0.5, 0.32)
+_SLOW_SENSOR_SHARES, _FAST_SENSOR_SHARES = (0.43, 0.48, 0.09), (0.18, 0.5, 0.32)
 _MIXED_SHARE = 0.2  # of the drives: the rare classes are common there, and detected as well
 _HILLY_SHARE = 0.2
 _TILT = 0.015  # the spread of the ground's grade, in metres a metre
@@ -44,7 +44,7 @@ def _drive(name: str, rng: Rng) -> Scene:
     )
     range_m = rng.uniform(45, 100 if build is highway else 70)
     if sensor == "dense lidar":
-        range_m = rng.uniform(60, 120)
+        range_m = rng.uniform(70, 120)
     mixed = rng.random() < _MIXED_SHARE
     setting = Setting(
         timestamps_us / 1e6,
@@ -75,7 +75,7 @@ def _drive(name: str, rng: Rng) -> Scene:
     if rng.random() >= (0.45 if rate_hz < 10 else 0.15):
         boxes.velocities[:] = np.nan
     poses = set_on_ground(rng, world, [labels, boxes], rng.random() < _HILLY_SHARE, _TILT)
-    meta = {"world": build.__name__, "detector": sensor}
+    meta: Meta = {"world": build.__name__, "detector": sensor}
     return named_scene(name, timestamps_us, poses, boxes, labels, meta)
 
 
@@ -94,7 +94,7 @@ def _detector(rng: Rng, sensor: str, rate_hz: float) -> tuple[Detector, float]:
     duplicate_loss = by_sensor((0.6, 2.2), (1.5, 3.2), (1.5, 4.0))
     detector = Detector(
         evidence=rng.uniform(2.2, 3.6),
-        fading=by_sensor((2.8, 5.2), (1.6, 3.6), (1.2, 2.8)),
+        fading=by_sensor((2.8, 5.2), (1.6, 3.6), (1.0, 2.6)),
         shading=by_sensor((1.5, 3.5), (1.2, 3.0), (0.6, 2.2)),
         opacity=rng.uniform(0.6, 1),
         walls_m=by_sensor((64, 128), (64, 128), (100, 220)),

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.scene import Scene
+from grae3dmot.core.scene import Meta, Scene
 from grae3dmot.core.spatial.geometry import as_complex, as_xy, to_ego
 from grae3dmot.simulation.detection import detect
 from grae3dmot.simulation.detector import Detector, View, sometimes
@@ -69,7 +69,7 @@ def _scene(name: str, rng: Rng) -> Scene:
         labels, detections = (
             to_ego(_relative(boxes, world, setting.times), poses) for boxes in (labels, detections)
         )
-    meta = {
+    meta: Meta = {
         "world": build.__name__,
         "detector": detector.__name__.lstrip("_"),
         "frame": "sensor" if on_sensor else "world",
@@ -129,8 +129,8 @@ def _erring(rng: Rng, detector: Detector, noise: float) -> Detector:
         flicker=0.6,
         noise=1.15 * noise * lasting,
         memory_s=rng.uniform(0.3, 2),
-        freshness=0.7 / lasting,
-        jitter=0.9 * noise * np.sqrt(1 - lasting**2),
+        freshness=0.5 / lasting,
+        jitter=noise * np.sqrt(1 - lasting**2),
         velocity_noise=0.3,
         wild_yaws=sometimes(rng, 0.15, 0.002, 0.03),
         quarter_turns=sometimes(rng, 0.15, 0.1, 0.5),

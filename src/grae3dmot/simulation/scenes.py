@@ -1,11 +1,9 @@
 """The steps from a world to a labelled scene that drives and practice scenes share."""
 
-from typing import Any
-
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.scene import Scene
+from grae3dmot.core.scene import Meta, Scene
 from grae3dmot.core.spatial.geometry import as_complex, as_xy, make_poses, quaternion_from_yaw
 from grae3dmot.simulation.traffic import NUSCENES_KINDS, Rng, path_geometry, without_collisions
 from grae3dmot.simulation.worlds import ALOFT_M, Setting, World
@@ -61,7 +59,7 @@ def named_scene(
     poses: np.ndarray | None,
     detections: Boxes,
     labels: Boxes,
-    meta: dict[str, Any],
+    meta: Meta,
 ) -> Scene:
     """Make a scene that is a drive of its own, from labels that are numbered from zero."""
     names = [f"{name}-{identity}" for identity in range(labels.ids.max(initial=-1) + 1)]
