@@ -131,7 +131,8 @@ def test_outputs_among_the_inputs_are_not_read(grae, tracked):
         ("drives -o new.csv", "is not a folder"),
         ("drives/*.tsv -o out", "no file matches"),
         ("drives/a.csv drives/none.csv -o out", "none.csv: no such file"),
-        ("drives/a.csv drives/b.csv --root . --split val -o out", "give one input"),
+        ("drives/a.csv drives/b.csv --root . --split val -o out", "--root has no effect"),
+        ("drives/a.csv drives/b.csv --dataset waymo --poses . -o out", "give one input"),
         ("kitti -o out", "KITTI's files need --root and --split"),
         ("drives -o out --model none", "is not a weights file"),
         ("drives -o out --jobs 2 --scheduler tcp://127.0.0.1:0", "not both"),
@@ -254,7 +255,7 @@ def test_another_days_drive_of_the_same_name_replaces_nothing(grae, said, tracke
         shutil.copy(f"drives/{name}", f"{day}/d0.csv")
     grae("track", "mon", "-o", "all/", *KALMAN)
     monday = outputs("all")
-    with pytest.raises(CommandFailed, match="no tracks for tue/d0.csv"):
+    with pytest.raises(CommandFailed, match=r"no tracks for tue/d0.csv"):
         grae("track", "tue", "-o", "all/", *KALMAN)
     assert outputs("all") == monday and "/mon/d0.csv, and not of tue/d0.csv" in said[-2]
     Path("mon").rename("moved")

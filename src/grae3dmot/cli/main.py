@@ -10,6 +10,7 @@ import typer
 
 from grae3dmot.cli import diagnose, evaluate, project, stages, tools, track, tune, view, weights
 from grae3dmot.cli.terminal import prepare_streams
+from grae3dmot.cli.unused import heeding
 from grae3dmot.core.errors import GraeError, interruptible
 
 
@@ -30,7 +31,7 @@ for command in (
     *(tools.info, tools.benchmark, tools.simulate, project.use, project.report, project.ablations),
     *(weights.export, weights.convert),
 ):
-    app.command()(command)
+    app.command()(heeding(command))
 
 stage = _app("The pipeline's stages, as dvc.yaml runs them.")
 stage.callback()(stages.before_any)
@@ -44,7 +45,7 @@ for step in (
     stages.evaluate,
     stages.row,
 ):
-    stage.command()(step)
+    stage.command()(heeding(step, "stage "))
 app.add_typer(stage, name="stage")
 
 

@@ -117,6 +117,7 @@ def _read_settings(given: dict[str, Any]) -> "ReadSettings":
 
 
 def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
+    """Parse the NAME=VALUE texts of a repeated option."""
     pairs = {}
     for text in texts or ():
         key, equals, value = (part.strip() for part in text.partition("="))
@@ -134,6 +135,7 @@ def make_source(
     detections: Path | None = None,
     reading: "ReadSettings | None" = None,
 ) -> "Source":
+    """Gather a command's inputs, and refuse a data set, labels or poses that do not exist."""
     from grae3dmot.formats.settings import ReadSettings
     from grae3dmot.formats.source import Source
 

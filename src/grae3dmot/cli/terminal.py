@@ -16,5 +16,5 @@ def prepare_streams() -> None:
 
 
 def as_text(argument: str) -> str:
-    """An argument that is no path. In the C locale, Python leaves its UTF-8 undecoded."""
+    """Decode an argument that is no path, whose UTF-8 Python leaves undecoded in the C locale."""
     return argument.encode(errors="surrogateescape").decode(errors="replace")

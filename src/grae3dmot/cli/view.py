@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from grae3dmot.cli import options as o
 from grae3dmot.cli.terminal import as_text
+from grae3dmot.cli.unused import unused
 from grae3dmot.cli.writing import Force
 from grae3dmot.formats.profiles import dataset_of, scored_as
 
@@ -68,12 +69,16 @@ def view(
 def case_command(
     tracks: Path, dataset: str | None, source: "Source", case: "Case", clip: str
 ) -> str:
-    """A shell's command that reads the files as they were read here, and draws `case`."""
+    """Return a shell's command that reads the files as they were read here, and draws `case`."""
     reading = source.settings.model_dump(exclude_defaults=True)
-    check_units, columns = reading.pop("check_units", True), reading.pop("columns", None)
+    files = {"dataset": dataset, "root": source.root, "split": source.split}
+    files |= {"labels": source.labels, "poses": source.poses}
+    given = {name: value for name, value in (files | reading).items() if value is not None}
+    for names, _ in unused("view", given | {"tracks": tracks}):  # it reads no detections
+        given = {name: value for name, value in given.items() if name not in names}
+    check_units = given.pop("check_units", True)
     options = {
-        **{"dataset": dataset, "root": source.root, "split": source.split},
-        **{"labels": source.labels, "poses": source.poses, "column": columns, **reading},
+        **{name.replace("columns", "column"): value for name, value in given.items()},
         **{"scene": case.scene or None, "start": case.span_s[0], "end": case.span_s[1]},
         **{"object": case.object, "track": case.track, "min_score": case.min_score},
     }

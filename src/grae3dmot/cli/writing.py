@@ -18,7 +18,7 @@ Force = Annotated[
 
 
 def tally_text(tally: "Tally", keeps_unlikely: str) -> str:
-    """`keeps_unlikely` names the setting that outputs unlikely tracks too."""
+    """Return the closing line. `keeps_unlikely` names the setting that outputs unlikely tracks."""
     reasons = {
         "untracked": "of classes that the benchmark doesn't track",
         "broken": "broken",
@@ -41,6 +41,7 @@ def tally_text(tally: "Tally", keeps_unlikely: str) -> str:
 
 
 def summary_text(summary: "Summary") -> str:
+    """Return the closing line of a run of many files."""
     counts = f"{summary.tracked} tracked now, {summary.up_to_date} up to date"
     files = summary.tracked + summary.up_to_date + len(summary.failed)
     start = f"{summary.tally.path}: "

@@ -17,7 +17,7 @@ from grae3dmot.tracking.tracker import Tracker
 
 
 def frames_of(scene: Scene) -> Iterator[dict[str, Any]]:
-    """The arguments of `update` for each frame; in the ego's frame if there are poses."""
+    """Yield the arguments of `update` for each frame, in the ego's frame if there are poses."""
     names, poses, times = np.array(scene.class_names), scene.poses, scene.times_s
     detections = scene.detections if poses is None else to_ego(scene.detections, poses)
     for frame, boxes in enumerate(detections.by_frame(len(scene))):
@@ -32,7 +32,7 @@ def frames_of(scene: Scene) -> Iterator[dict[str, Any]]:
 
 
 def latencies(tracker: Tracker, scenes: list[Scene]) -> np.ndarray:
-    """Seconds for each call of `update`: checks, NMS, the network and assignment."""
+    """Return the seconds, (frames,), of each `update`: checks, NMS, network and assignment."""
     seconds = []
     for scene in scenes:
         tracker.reset()
@@ -46,7 +46,7 @@ def latencies(tracker: Tracker, scenes: list[Scene]) -> np.ndarray:
 
 
 def peak_memory_mb() -> float:
-    """Of this process. Linux's ru_maxrss would include the parent's from before the spawn."""
+    """Return this process's peak in MiB. Linux's ru_maxrss would include the parent's."""
     if (status := Path("/proc/self/status")).exists():
         return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 1024
     import resource
@@ -79,6 +79,6 @@ def _measure(
 def measure(
     model: str | Path, scenes: list[Scene], device: str, threads: int, **rules: Any
 ) -> dict[str, Any]:
-    """In a fresh process, so that the peak memory is this run's own."""
+    """Time a tracker in a fresh process, so that the peak memory is this run's own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_measure, model, scenes, device, threads, **rules).result()

@@ -11,6 +11,7 @@ PERCENTAGES = {"hota", "idf1", "mota_all_rows", "false_rows"}
 
 
 def cell(name: str, value: Any) -> str:
+    """Format a value with the digits that suit the metric `name`. A missing one is a dash."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     if not isinstance(value, float):

@@ -13,6 +13,7 @@ from grae3dmot.tracking.storage.weights import FORMAT_VERSION, Weights
 
 
 def describe_model(model: str) -> dict[str, Any]:
+    """Return a tracker's licence, its number of parameters and its weights' card or its rules."""
     with model_source(model) as found:
         if not isinstance(loaded := load_model(found), Weights):
             about = _terms("free") if found in BASELINES else {}
@@ -27,6 +28,7 @@ def _terms(terms: Terms) -> dict[str, Any]:
 
 
 def describe_preset(name: str, width: int | None, class_count: int) -> dict[str, Any]:
+    """Return the size, settings and rules of an untrained network for so many classes."""
     require("train", "torch")
     from grae3dmot.models.families import new_features, new_network
     from grae3dmot.training.presets import preset

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -54,6 +55,22 @@ def are_scored_as_many(
     return False
 
 
+def formats_of(given: Sequence[Path], dataset: str | None, has_root: bool) -> list[str]:
+    """List the formats of the files that the arguments stand for, as far as their names tell."""
+    with suppress(GraeError, OSError):  # whatever reads them says what is wrong
+        if dataset is not None and scored_as(dataset) != "table":
+            return [dataset_of(Path(), dataset)]
+        search = _Search(given, dataset, {}, None)
+        for argument in given:
+            if not are_many([argument], dataset, has_root):
+                search.found[argument] = dataset_of(argument, None if is_bag(argument) else dataset)
+                continue
+            for match in _matches(argument):
+                search.add(match, is_named=True)
+        return sorted(set(search.found.values()))
+    return []
+
+
 def find_drives(
     given: Sequence[Path],
     dataset: str | None,
@@ -72,14 +89,8 @@ def find_drives(
         home = argument if _is_folder(argument) else argument.parent
         if _is_pattern(argument):
             home = Path(*takewhile(lambda part: not _WILDCARD.search(part), argument.parts))
-            if not (matches := sorted(glob.glob(str(argument), recursive=True))):  # noqa: PTH207
-                raise GraeError(f"{argument}: no file matches this pattern")
-        elif not os.path.lexists(argument):
-            raise GraeError(f"{argument}: no such file or folder")
-        else:
-            matches = [str(argument)]
-        for match in matches:
-            search.add(Path(match), is_named=True)
+        for match in _matches(argument):
+            search.add(match, is_named=True)
         homes += [_plain(home)] * (len(search.found) > known)
     if search.outputs:
         log.info("left out, since they are an earlier run's tracks: %s", listing(search.outputs))
@@ -157,6 +168,16 @@ class _Search:
         lines = head(path, 2**16).decode("utf-8-sig", "replace").splitlines()[:50]
         rows = (set(line.replace('"', "").split(mark)) for line in lines for mark in ",;\t| ")
         return any(sum(bool(meaning(cell, renamed)) for cell in row) >= len(BOX) for row in rows)
+
+
+def _matches(argument: Path) -> list[Path]:
+    if _is_pattern(argument):
+        if not (matches := sorted(glob.glob(str(argument), recursive=True))):  # noqa: PTH207
+            raise GraeError(f"{argument}: no file matches this pattern")
+        return list(map(Path, matches))
+    if not os.path.lexists(argument):
+        raise GraeError(f"{argument}: no such file or folder")
+    return [argument]
 
 
 def _is_folder(path: Path) -> bool:

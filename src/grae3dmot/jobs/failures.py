@@ -7,6 +7,7 @@ from pathlib import Path
 
 from grae3dmot.core.errors import GraeError, interruptible, listing
 from grae3dmot.jobs.workers.interface import Unusable
+from grae3dmot.jobs.workers.notices import EVERY_TIME
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class Failures(list[Path]):
     def add(self, path: Path, cause: str) -> None:
         """Log the cause under the file's name, and remember the file."""
         named = cause.startswith((f"{path}:", f"{path.absolute()}:"))
-        log.error("error: %s", cause if named else f"{path}: {cause}")
+        log.error("error: %s", cause if named else f"{path}: {cause}", extra=EVERY_TIME)
         self.append(path)
 
     def stop_if_any(self, what: str) -> None:

@@ -11,7 +11,7 @@ from grae3dmot.experiments.folders import WEIGHTS_FILE
 
 @contextmanager
 def model_source(name: str) -> Iterator[str | Path]:
-    """A name or path for `Tracker`. An MLflow run's weights last as long as the block."""
+    """Yield a name or path for `Tracker`. An MLflow run's weights last as long as the block."""
     is_run = name.startswith("runs:/") or (
         re.fullmatch("[0-9a-f]{32}", name) and not Path(name).exists()
     )

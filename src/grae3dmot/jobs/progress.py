@@ -15,7 +15,7 @@ _hidden = ContextVar("hidden", default=False)
 def progress(
     items: Iterable[T], what: str, unit: str = " scenes", total: int | None = None
 ) -> Iterator[T]:
-    """A bar on standard error, once the work has taken a moment. A log gets it less often."""
+    """Yield the items, with a bar on standard error once the work has taken a moment."""
     delay_s, interval_s = (2, 1) if sys.stderr.isatty() else (20, 20)
     start, rest = time.monotonic(), iter(items)
     for done, item in enumerate(rest, 1):
@@ -33,7 +33,7 @@ def progress(
 
 @contextmanager
 def no_bars() -> Iterator[None]:
-    """For a part of some work that has a bar of its own."""
+    """Hide the bars of a part of some work that has a bar of its own."""
     before = _hidden.set(True)
     try:
         yield

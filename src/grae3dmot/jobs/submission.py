@@ -24,7 +24,7 @@ _SUBMISSION = FileKind("a submission (.tar.gz)", (".gz", ".tgz", ""), _is_submis
 
 
 def pack(tracks: Path, path: Path, force: bool, **about: Any) -> None:
-    """`about` holds the fields of Waymo's `Submission` message that name the entry."""
+    """Write the archive. `about` holds the fields of Waymo's `Submission` that name the entry."""
     if dataset_of(tracks, None) != "waymo":
         raise GraeError(f"{tracks}: only Waymo's tracks (.bin) need packing")
     with claim(path, _SUBMISSION, reads=[tracks], force=force).writing() as place:

@@ -20,7 +20,7 @@ from grae3dmot.tracking.tracker import Tracker
 
 
 def time_tracker(model: str | None, dataset: str, source: Source | None) -> dict[str, Any]:
-    """On one and two threads, and on a GPU if there is one. With no source, on simulated scenes."""
+    """Time one and two threads, and any GPU. With no source, the scenes are simulated."""
     if source is None:
         scenes = [scene for scene, _ in simulated_scenes(dataset, 0, 8, 40, 170)]
     else:

@@ -20,6 +20,7 @@ from grae3dmot.jobs.shared_tracker import SharedTracker
 from grae3dmot.jobs.track_detections import Job, track_source
 from grae3dmot.jobs.track_files import Tally
 from grae3dmot.jobs.workers.interface import Unusable, Workers
+from grae3dmot.jobs.workers.notices import EVERY_TIME
 
 log = logging.getLogger(__name__)
 
@@ -129,4 +130,5 @@ def _set_aside(job: Job, folder: OutputFolder, name: Path, drive: Path) -> None:
     if (output := folder.output(name)).is_file():
         with suppress(GraeError):
             _claim(replace(job, force=False), folder, name, drive)
-            log.warning("%s: is out of date; moved to %s", output, folder.set_aside(name))
+            place = folder.set_aside(name)
+            log.warning("%s: is out of date; moved to %s", output, place, extra=EVERY_TIME)

@@ -45,7 +45,7 @@ class Tally:
     def add(
         self, scene: Scene, tracks: Boxes, left_out: dict[str, int], written: Boxes | None = None
     ) -> None:
-        """`written` are the rows of `tracks` that the format has a place for."""
+        """Count one scene. `written` are the rows of `tracks` that the format has a place for."""
         written = tracks if written is None else written
         unread = {why: scene.meta.get(why, 0) for why in ("broken", "untracked")}
         detected = int((written.sources >= 0).sum())
@@ -59,6 +59,7 @@ class Tally:
         self.left_out["unwritten"] += int((tracks.sources >= 0).sum()) - detected
 
     def include(self, other: "Tally") -> None:
+        """Add another file's counts to these."""
         for name in ("frames", "tracks", "rows", "predictions", "detections", "unwritten"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.left_out.update(other.left_out)
@@ -110,7 +111,7 @@ class TrackerRecipe:
         return tracker
 
     def track(self, tracker: Any, scene: Scene, show_frames: bool = False) -> SceneTracks:
-        """`tracker` is one that `build` gave."""
+        """Track one scene with a `tracker` that `build` gave."""
         frames: Any = partial(progress, what="tracking", unit=" frames") if show_frames else iter
         boxes = tracker.track_scene(scene, frames, **({"details": True} if self.details else {}))
         return SceneTracks(boxes, tracker.left_out, scene.key in tracker.trained_on)
@@ -119,7 +120,7 @@ class TrackerRecipe:
 def write_tracks(
     recipe: TrackerRecipe, tracked: Iterable[tuple[Scene, SceneTracks]], model: str, output: Output
 ) -> Tally:
-    """`model` is the tracker's name, which the file records."""
+    """Write the scenes' tracks as they come. The file records `model` as the tracker's name."""
     format_: Any = load_format(recipe.dataset)
     provenance = Provenance(model=model, offline=recipe.offline or UNSET)
     tally = Tally(output.path, no_room=PROFILES[recipe.dataset].no_room, offline=recipe.offline)

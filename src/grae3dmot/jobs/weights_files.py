@@ -19,6 +19,7 @@ _ONNX = FileKind(
 
 
 def convert(model: str, path: Path, force: bool) -> None:
+    """Write the model's weights to `path` in today's format."""
     with _loaded(model) as weights:
         output = claim(path, _WEIGHTS, reads=[Path(weights.place)], force=force)
         with output.writing() as place:
@@ -26,7 +27,7 @@ def convert(model: str, path: Path, force: bool) -> None:
 
 
 def export(model: str, path: Path, force: bool) -> None:
-    """The file's metadata holds the card, which names each input's columns."""
+    """Write the network as ONNX. Its metadata holds the card, which names each input's columns."""
     from grae3dmot.models.onnx_runtime import described
 
     with _loaded(model) as weights:

@@ -86,12 +86,12 @@ def atomic_folder(path: Path, keep: Callable[[Path], bool] = lambda _: False) ->
 
 
 def real_path(path: Path) -> Path:
-    """Without links and `..`, even after a folder that does not exist."""
+    """Return the path without links and `..`, even after a folder that does not exist."""
     return Path(os.path.realpath(path))
 
 
 def is_stream(path: Path) -> bool:
-    """Whether `path` is a pipe, a device or an open descriptor such as /dev/stdout."""
+    """Say whether `path` is a pipe, a device or an open descriptor such as /dev/stdout."""
     target = real_path(path)
     return _descriptor(path) is not None or (
         target.exists() and not (target.is_file() or target.is_dir())
@@ -170,20 +170,23 @@ def _pour(file: Path, stream: Path) -> None:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
+    """Replace the file whole or not at all, as `atomic` does."""
     with atomic(path) as scratch:
         scratch.write_bytes(data)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replace the file with this text in UTF-8, whole or not at all."""
     write_bytes(path, text.encode())
 
 
 def to_json(value: object) -> str:
-    """Indented JSON in which NaN is null."""
+    """Return indented JSON in which NaN is null."""
     return msgspec.json.format(msgspec.json.encode(value)).decode() + "\n"
 
 
 def read_text(path: Path) -> str:
+    """Read UTF-8 with or without a byte order mark, and refuse any other encoding."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -191,7 +194,7 @@ def read_text(path: Path) -> str:
 
 
 def read_yaml(path: Path, kind: str = "safe") -> dict[Any, Any]:
-    """A file of `key: value` lines, which may have none. The `kind` "rt" keeps its comments."""
+    """Read a file of `key: value` lines, which may have none. The `kind` "rt" keeps comments."""
     from ruamel.yaml import YAML  # most commands start without it
     from ruamel.yaml.error import YAMLError
 
@@ -218,6 +221,7 @@ def read_json(path: Path, kind: type[T]) -> T:
 
 
 def decode_json(data: bytes | msgspec.Raw, kind: type[T], place: str) -> T:
+    """Decode JSON into `kind`. An error names `place` and the faulty field."""
     try:
         return msgspec.json.decode(data, type=kind, strict=False)
     except msgspec.ValidationError as error:
@@ -236,6 +240,7 @@ def save_arrays(
 
 
 def load_header(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """Read only the header of a `save_arrays` file, and refuse another kind or a later version."""
     try:
         with safetensors.safe_open(path, "np") as file:
             header: dict[str, Any] = json.loads((file.metadata() or {})["grae3dmot"])
@@ -249,6 +254,7 @@ def load_header(path: Path, kind: str, version: int) -> dict[str, Any]:
 
 
 def check_version(path: Path, found: int, known: int) -> None:
+    """Refuse a file of a later format version than the `known` one."""
     if found > known:
         raise GraeError(
             f"{path}: has format version {found}, and this release reads up to {known}; "
@@ -259,5 +265,6 @@ def check_version(path: Path, found: int, known: int) -> None:
 def load_arrays(
     path: Path, kind: str, version: int
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Read the arrays and the header that `save_arrays` wrote."""
     header = load_header(path, kind, version)
     return safetensors.numpy.load_file(path), header

@@ -13,6 +13,7 @@ from grae3dmot.experiments.tuning.space import Rules, Space, near
 from grae3dmot.experiments.tuning.trials import Bench, Figures
 from grae3dmot.jobs.cells import cell
 from grae3dmot.jobs.workers.interface import Workers
+from grae3dmot.jobs.workers.notices import EVERY_TIME
 
 log = logging.getLogger(__name__)
 # Trials are proposed this many at a time, whatever the number of cores. So the same seed always
@@ -90,4 +91,5 @@ def _tidied(rules: Rules) -> Rules:
 def _show(trials: list[Trial], count: int) -> None:
     name = next(iter(trials[0].figures))
     scores = (cell(name, trial.figures[name]) for trial in (trials[-1], best_of(trials), trials[0]))
-    log.info("trial %d of %d: %s %s (best %s, defaults %s)", len(trials), count, name, *scores)
+    message = "trial %d of %d: %s %s (best %s, defaults %s)"
+    log.info(message, len(trials), count, name, *scores, extra=EVERY_TIME)

@@ -15,7 +15,7 @@ from grae3dmot.jobs.workers.notices import said_once
 
 @contextmanager
 def started(jobs: int = 1, scheduler: str | None = None) -> Iterator[Workers]:
-    """With one job and no scheduler, the work is done in this process."""
+    """Yield workers for the block. With one job and no scheduler, they are this process."""
     workers = Workers()
     if scheduler is not None:
         if jobs > 1:
@@ -33,5 +33,5 @@ def started(jobs: int = 1, scheduler: str | None = None) -> Iterator[Workers]:
 
 
 def core_count() -> int:
-    """Those that this process may use."""
+    """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -20,6 +20,8 @@ _PATIENCE_S = 5
 
 
 class Cluster(Workers):
+    """The workers of the scheduler at `address`, which may be on other machines."""
+
     is_here, is_remote = False, True
 
     def __init__(self, address: str) -> None:
@@ -41,11 +43,12 @@ class Cluster(Workers):
 
     @property
     def count(self) -> int:
-        """At present, since workers come and go."""
+        """Count the workers' threads at present, since workers come and go."""
         with self._faults():
             return max(sum(self._client.nthreads().values()), 1)
 
     def prepare(self, call: Callable[[], object]) -> None:
+        """Run the call on one worker of each host, and wait for them all."""
         with self._faults():
             by_host = {address.rpartition(":")[0]: address for address in self._client.nthreads()}
         futures = [self.send(call, workers=[w], allow_other_workers=True) for w in by_host.values()]
@@ -53,15 +56,18 @@ class Cluster(Workers):
             Task(self, call, future).result()
 
     def send(self, call: Callable[[], Any], **where: Any) -> Future[Outcome]:
+        """Submit the call. `where` holds Dask's keywords that choose its worker."""
         with self._faults(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # a long scene is one
             return self._executor.submit(_attempt, installation(), pickle.dumps(call), **where)
 
     def outcome(self, future: Future[Outcome]) -> Outcome | None:
+        """Wait for a task, and return None if Dask gave up on it for killing workers."""
         with self._faults():
             return None if isinstance(future.exception(), KilledWorker) else future.result()
 
     def close(self) -> None:
+        """Disconnect, which cancels the unfinished tasks and leaves the cluster running."""
         self._client.close()
 
     @contextmanager

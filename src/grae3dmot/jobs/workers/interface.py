@@ -27,13 +27,15 @@ class Unusable(GraeError):
 
 @dataclass
 class Outcome:
+    """What comes back from a task: its value or its error, and what it logged."""
+
     value: Any = None
     error: Exception | None = None
     notices: list[logging.LogRecord] = field(default_factory=list)
 
 
 def attempt(call: Callable[[], Any]) -> Outcome:
-    """What a worker in another process does with a task."""
+    """Run a task in a worker's process, and catch all that the command must hear of."""
     with collected() as notices:
         try:
             with interruptible():
@@ -46,6 +48,8 @@ def attempt(call: Callable[[], Any]) -> Outcome:
 
 @dataclass
 class Task(Generic[R]):
+    """A call that has been sent to the workers. It is sent once more if its worker dies."""
+
     workers: "Workers"
     call: Callable[[], R]
     future: Future[Outcome]
@@ -76,19 +80,21 @@ class Workers:
 
     @property
     def count(self) -> int:
+        """Return how many tasks can run at once."""
         return 1
 
     def submit(self, function: Callable[[T], R], item: T) -> Task[R]:
+        """Start `function(item)`, whose errors are raised only when its result is asked for."""
         return Task(self, call := partial(function, item), self.send(call))
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        """The results in the items' order."""
+        """Yield the results in the items' order."""
         return (task.result() for task in self.ahead(self.submit(function, i) for i in items))
 
     def as_finished(
         self, function: Callable[[T], R], items: Iterable[T]
     ) -> Iterator[tuple[T, Task[R]]]:
-        """Each item with its task, so that a slow or failed one holds up no other."""
+        """Yield each item with its task once that ends, so that a slow one holds up no other."""
         running: dict[Future[Outcome], tuple[T, Task[R]]] = {}
 
         def finish(most: int) -> Iterator[tuple[T, Task[R]]]:
@@ -116,7 +122,7 @@ class Workers:
         return 0 if self.is_here else 4 * self.count
 
     def path(self, path: Path) -> Path:
-        """As a worker must be told it: one on a cluster has another working directory."""
+        """Spell a path for a worker, which on a cluster has another working directory."""
         return path.absolute() if self.is_remote else path
 
     # The rest is what each kind of workers does in its own way.
@@ -126,6 +132,7 @@ class Workers:
         call()
 
     def send(self, call: Callable[[], Any]) -> Future[Outcome]:
+        """Hand a call to a worker."""
         future: Future[Outcome] = Future()
         try:
             with interruptible():
@@ -135,7 +142,7 @@ class Workers:
         return future
 
     def outcome(self, future: Future[Outcome]) -> Outcome | None:
-        """None if the worker died."""
+        """Wait for a task, and return None if its worker died."""
         return future.result()
 
     def close(self) -> None:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 log = logging.getLogger(__name__)
 _OURS = logging.getLogger("grae3dmot")
-# These speak of the run, and not of a task.
-_COMMANDS = ("grae3dmot.cli", "grae3dmot.jobs", "grae3dmot.experiments")
+# Give this as a message's `extra` if each of its kind matters, however many there are.
+EVERY_TIME = {"every_time": True}
 _MOST_OF_A_KIND = 3
 
 
@@ -26,6 +26,7 @@ class _Collector(logging.Handler):
 
 @contextmanager
 def collected() -> Iterator[list[logging.LogRecord]]:
+    """Yield a list that gathers what this thread logs during the block."""
     _OURS.setLevel(logging.INFO)
     _OURS.addHandler(collector := _Collector())
     try:
@@ -48,11 +49,11 @@ def silenced(module: str) -> Iterator[None]:
 
 @contextmanager
 def said_once() -> Iterator[None]:
-    """No message is repeated, and of those that differ only in their details a few are shown."""
+    """Repeat no message, and show only a few of those that differ in their details."""
     kinds: dict[object, dict[str, logging.LogRecord]] = defaultdict(dict)
 
     def is_new(record: logging.LogRecord) -> bool:
-        if record.name.startswith(_COMMANDS):
+        if hasattr(record, "every_time"):
             return True
         said = kinds[record.msg]
         is_first = said.setdefault(record.getMessage(), record) is record

@@ -1,7 +1,7 @@
 """Workers on this machine, which never outlive the command.
 
-A thread looks after each process. A ProcessPoolExecutor would lose every task when one process
-dies, could not say whose fault it was, and cannot stop a running task.
+A thread looks after each process. The pools of concurrent.futures and loky lose every task when one
+process dies, and cannot say whose fault it was.
 """
 
 import multiprocessing
@@ -24,6 +24,8 @@ _TIDYING_S = 2.0  # that a stopped worker has for removing its scratch files
 
 
 class Processes(Workers):
+    """Up to `count` processes, each started when it is first needed and again if it dies."""
+
     is_here = False
 
     def __init__(self, count: int) -> None:
@@ -34,20 +36,25 @@ class Processes(Workers):
 
     @property
     def count(self) -> int:
+        """Return the number of processes."""
         return self._count
 
     def prepare(self, call: Callable[[], object]) -> None:
+        """Run the call in this process, while the workers start."""
         for _ in range(self._count):  # meanwhile they start, and import what `call` needs
             self.send(partial(callable, call))
         call()
 
     def send(self, call: Callable[[], Any]) -> Future[Outcome]:
+        """Queue the call for the next free process."""
         return self._threads.submit(self._hand_over, call)
 
     def outcome(self, future: Future[Outcome]) -> Outcome | None:
+        """Wait for a task, and return None if its process died."""
         return None if isinstance(future.exception(), WorkerLost) else future.result()
 
     def close(self) -> None:
+        """Stop every process, by force if it does not end soon."""
         self._threads.shutdown(wait=False, cancel_futures=True)
         with self._starting:
             self._closed = True

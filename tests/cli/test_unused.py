@@ -1,0 +1,137 @@
+"""No command takes an option and ignores it without a word."""
+
+import logging
+from functools import wraps
+from pathlib import Path
+
+import pytest
+import typer
+from support import CommandFailed
+
+from grae3dmot.cli.main import app
+from grae3dmot.cli.unused import heeding
+
+BOXES = "score-scale class-map no-check-units"
+TABLE = f"{BOXES} column time-unit frame-rate axes box-frame angle-unit ego-angle-unit length-unit"
+TABLE += " size-unit"
+BAG = f"{BOXES} world-frame ego-frame"
+SPLIT = "root split"
+# Every option that only some inputs have a use for.
+CONDITIONAL = f"{TABLE} {BAG} {SPLIT} topic label-topic labels poses unlabelled-frames official"
+CONDITIONAL += " width classes radius"
+# Those that apply to whatever their command is given, or at least are never wrong.
+ALWAYS = """output dataset model all-tracks offline settings set json resamples seed detections
+min-score cases trials workers scene start end track object preset example account method author
+affiliation description link details device threads jobs scheduler force check-units"""
+VALUES = {"no-check-units": "", "official": "", "labels": "l.csv", "root": "folder"}
+
+HEEDED = {
+    "track t.csv -o o.csv": TABLE,
+    "track tables -o o/": TABLE,
+    "track tables/*.csv -o o/": TABLE,
+    "track t.mcap -o o.csv": f"{BAG} topic",
+    "track bags -o o/": f"{BAG} topic",
+    "track t.json -o o.json": f"{BOXES} {SPLIT}",
+    "track t.bin -o o.bin": f"{BOXES} {SPLIT} poses",
+    "track t.bin -o o.bin --poses p": f"{BOXES} poses",
+    "track folder --root folder --split s -o o": f"{BOXES} {SPLIT} poses",
+    "benchmark": "",
+    "benchmark t.csv": TABLE,
+    "evaluate t.csv": f"{TABLE} {SPLIT} labels unlabelled-frames",
+    "evaluate t.csv --labels l.csv": f"{TABLE} labels unlabelled-frames",
+    "evaluate tables --labels tables": f"{TABLE} labels unlabelled-frames",
+    "evaluate t.mcap --labels l.csv": f"{TABLE} {BAG} topic labels unlabelled-frames",
+    "evaluate t.csv --labels t.mcap": f"{TABLE} {BAG} label-topic labels unlabelled-frames",
+    "evaluate t.json": f"{SPLIT} no-check-units official",
+    "evaluate t.bin --labels t.bin": "labels official",
+    "evaluate folder --root folder --split s": f"{SPLIT} official",
+    "compare t.json t.json": f"{SPLIT} no-check-units",
+    "compare t.csv t.mcap --labels l.csv": f"{TABLE} {BAG} topic labels unlabelled-frames",
+    "diagnose t.json": f"{SPLIT} no-check-units",
+    "diagnose t.json --detections t.json": f"{SPLIT} {BOXES}",
+    "diagnose t.bin --labels t.bin": "labels",
+    "diagnose folder --root folder --split s": f"{SPLIT} poses",
+    "tune t.json -o s.yaml": f"{SPLIT} {BOXES}",
+    "tune t.csv --labels l.csv -o s.yaml": f"{TABLE} labels unlabelled-frames",
+    "tune t.bin --labels t.bin -o s.yaml": f"{BOXES} {SPLIT} labels poses",
+    "view t.csv": f"{TABLE} root labels",
+    "view t.csv -o v.rrd": f"{TABLE} root labels",
+    "view t.mcap -o v.gif": f"{BAG} topic root labels radius",
+    "info": "",
+    "info --preset paper": "width classes",
+}
+
+
+@pytest.fixture
+def idle(tmp_path, monkeypatch):
+    """The commands with their options and their check, but without their work."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("t.csv", "l.csv", "t.mcap", "t.json", "t.bin", "tables/a.csv", "bags/a.mcap"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).touch()
+    Path("folder").mkdir()
+    for command in app.registered_commands:
+        work = command.callback.__wrapped__
+        assert command.callback.__code__ is heeding(work).__code__
+        monkeypatch.setattr(command, "callback", heeding(wraps(work)(lambda **_: None)))
+
+
+def options_of(name):
+    parameters = typer.main.get_command(app).commands[name].params
+    flags = (flag for one in parameters for flag in (*one.opts, *one.secondary_opts))
+    return {flag[2:] for flag in flags if flag.startswith("--")}
+
+
+def test_every_option_is_accounted_for():
+    pipeline = {"use", "report", "ablations"}  # these take their inputs from params.yaml
+    names = {command.callback.__name__ for command in app.registered_commands} - pipeline
+    assert set().union(*map(options_of, names)) == {*CONDITIONAL.split(), *ALWAYS.split()}
+
+
+@pytest.mark.parametrize("command", HEEDED)
+def test_an_option_is_heeded_or_refused(grae, idle, command):
+    words, refused = command.split(), set()
+    offered = options_of(words[0]) & set(CONDITIONAL.split())
+    for option in offered:
+        more = [] if f"--{option}" in words else [f"--{option}", *VALUES.get(option, "3").split()]
+        try:
+            grae(*words, *more)
+        except CommandFailed as error:
+            assert f"--{option} has no effect" in str(error)
+            refused.add(option)
+    assert offered - refused == offered & set(HEEDED[command].split())
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "track t.csv -o o.csv --model kalman --device cuda",
+        "track t.csv -o o.csv --model mine:Own --device cuda",
+        "track t.csv -o o.csv --model greedy --threads 2",
+        "track t.mcap -o o.mcap --jobs 2",
+        "track t.mcap -o o.mcap --details",
+        "evaluate t.json --official --jobs 2",
+        "view t.csv --force",
+    ],
+)
+def test_a_harmless_option_without_effect_gives_a_warning(grae, idle, command):
+    said, handler = [], logging.Handler()
+    handler.emit = lambda record: said.append(record.getMessage())
+    logging.getLogger("grae3dmot").addHandler(handler)
+    grae(*command.split())
+    option = next(word for word in reversed(command.split()) if word.startswith("--"))
+    assert len(said) == 1 and said[0].startswith(f"{option} has no effect")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("track t.csv -o o.csv --poses l.csv", "as its columns ego_x, ego_y, ego_z and ego_yaw"),
+        ("benchmark --dataset kitti", "--dataset has no effect on the simulated scenes"),
+        ("stage track mini --weights folder --baseline kalman", "--weights has no effect"),
+        ("ablations --plan-only --output folder", "--output has no effect"),
+    ],
+)
+def test_a_refusal_says_why(grae, idle, command, message):
+    with pytest.raises(CommandFailed, match=message):
+        grae(*command.split())
