@@ -1,7 +1,5 @@
 """MLflow runs. Each is found again by a key, so logging twice never makes a second one."""
 
-import hashlib
-import json
 import logging
 import os
 import sqlite3
@@ -13,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.errors import GraeError, require
-from grae3dmot.core.io.fingerprints import sha256_of
+from grae3dmot.core.io.fingerprints import fingerprint, sha256_of
 from grae3dmot.experiments.folders import WEIGHTS_FILE, project_folder
 from grae3dmot.experiments.sections import flatten
 
@@ -22,7 +20,7 @@ _SQLITE, _ARTIFACTS = "sqlite:///", "mlartifacts"
 
 def digest(value: object) -> str:
     """Hash plain values into 16 hex digits, whatever the order of their keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    return fingerprint(value)[:16]
 
 
 def file_digest(path: Path) -> str:

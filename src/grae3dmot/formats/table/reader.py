@@ -1,12 +1,12 @@
 """One table of detections, labels or tracks, as scenes."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes, check_boxes, check_frames, is_weak, without_weak_broken
+from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.core.names import fold
 from grae3dmot.core.scene import Scene, check_times
 from grae3dmot.core.spatial.geometry import to_world
@@ -70,8 +70,8 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
 
 def _key(name: str, boxes: Boxes) -> str:
     """Names and times repeat between a user's files, so the boxes tell one scene from another."""
-    digest = hashlib.sha256(np.sort(boxes.geometry.round(2) + 0.0, axis=None).tobytes())
-    return f"table/{name}/{digest.hexdigest()[:16]}"
+    digest = sha256([np.sort(boxes.geometry.round(2) + 0.0, axis=None).tobytes()])
+    return f"table/{name}/{digest[:16]}"
 
 
 def _sequences(cells: Cells, times: Times) -> dict[str, np.ndarray]:

@@ -1,6 +1,5 @@
 """The graph cache: what training needs of each scene, worked out once."""
 
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.files import check_version, read_json, to_json, write_text
+from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.settings import Settings, Share
 from grae3dmot.core.terms import Terms
@@ -87,20 +87,20 @@ def build_cache(
     """Cache (detector, scene) pairs one at a time. The first detector is the one validated on."""
     entries: list[Entry] = []
     classes: list[str] = []
-    counts, digest = np.zeros(0, np.int64), hashlib.sha256()
+    counts = np.zeros(0, np.int64)
     for detector, scene in scenes:
         if entries and scene.class_names != classes:
             _in_classes(scene, classes, detector)
         file, terms = f"{len(entries):05d}.safetensors", scene.meta.get("terms")
         entry = Entry(file, detector, scene.key, scene.drive, len(scene), terms)
         add_graphs(scene, settings).save(folder / entry.file, KIND)
-        digest.update((folder / entry.file).read_bytes())
         assert scene.labels is not None
         classes = scene.class_names
         found = np.bincount(scene.labels.classes, minlength=len(classes))
         counts = counts + found if entries else found
         entries.append(entry)
-    index = Index(FORMAT_VERSION, dataset, classes, counts.tolist(), digest.hexdigest(), entries)
+    digest = sha256((folder / entry.file).read_bytes() for entry in entries)
+    index = Index(FORMAT_VERSION, dataset, classes, counts.tolist(), digest, entries)
     write_text(folder / "index.json", to_json(index))
     return index
 
