@@ -16,13 +16,13 @@ import numpy as np
 from grae3dmot import OfflineTracker, Tracker
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.evaluation.motion import motion_scores
-from grae3dmot.evaluation.table import row_scores
+from grae3dmot.evaluation.benchmarks.table import row_scores
+from grae3dmot.evaluation.metrics.motion import motion_scores
 from grae3dmot.formats import table
 from grae3dmot.formats.source import Source
 from grae3dmot.simulation.mini import simulated_scenes
 
-FIGURES = "hota", "idf1", "switches", "vne", "jitter", "heading_flips", "seconds"
+FIGURES = "hota", "idf1", "switches", "vne", "jitter", "backwards", "seconds"
 
 
 def figures(tracker: Tracker | OfflineTracker, scenes: list[Scene]) -> dict[str, float]:

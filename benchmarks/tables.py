@@ -1,28 +1,35 @@
-"""A model with no options on every `val` table: scores, headings, calibration and other scales.
+"""A model with no options on every `val` table: its scores, and what their average hides.
 
-python benchmarks/tables.py TABLES [MODEL]
+python benchmarks/tables.py TABLES [--model MODEL] [--offline] [--quick]
 
-TABLES holds SET/detections/DETECTOR/val.csv and SET/labels/val.csv.
+TABLES holds SET/detections/DETECTOR/val.csv and SET/labels/val.csv. Without --quick, headings,
+calibration and the HOTA on other scales of scores follow, which takes five times as long.
 """
 
-import sys
-from collections.abc import Callable
+import argparse
+import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy.special import expit, logit
 
-from grae3dmot import Tracker
+from grae3dmot import OfflineTracker, Tracker
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.matching import best_matching
 from grae3dmot.core.spatial.search import pairs_within
-from grae3dmot.evaluation.table import row_scores
+from grae3dmot.evaluation.benchmarks import benchmark_of
+from grae3dmot.evaluation.benchmarks.table import row_scores
+from grae3dmot.evaluation.metrics import trust
+from grae3dmot.evaluation.metrics.hota import FIGURES
+from grae3dmot.evaluation.scoring import corpus_of
 from grae3dmot.formats import table
-from grae3dmot.formats.source import Source
+from grae3dmot.formats.source import Provenance, Source
+from grae3dmot.jobs.read_tracked import read_file
 
-VEHICLES = ["car", "truck", "bus", "trailer"]
+VEHICLES = ["car", "truck", "bus", "trailer", "vehicle"]
 CHANGES: dict[str, Callable[[Boxes], Boxes]] = {
     "0.6 + 0.4 s": lambda boxes: boxes.with_(scores=0.6 + 0.4 * boxes.scores),
     "s³": lambda boxes: boxes.with_(scores=boxes.scores**3),
@@ -65,21 +72,61 @@ def calibration(scenes: list[Scene], tracked: list[Boxes]) -> str:
     return "  ".join(f"{scores[b].mean():.2f}: {right[b].mean():.2f}" for b in bands if b.any())
 
 
-def main(folder: str, model: str = "default") -> None:
-    tracker = Tracker(model)
-    for path in sorted(Path(folder).glob("*/detections/*/val.csv")):
-        source = Source(detections=path, labels=path.parents[2] / "labels/val.csv")
-        scenes = list(table.read_scenes(source, True))
-        tracked = list(map(tracker.track_scene, scenes))
-        figures = (f"{name} {value:.1f}" for name, value in row_scores(scenes, tracked).items())
-        print(f"{path.parents[2].name}/{path.parent.name}:", *figures, sep="  ")
-        print("  " + headings(scenes, tracked))
-        print("  mean score: share right  " + calibration(scenes, tracked))
-        for name, change in CHANGES.items():
-            changed = [replace(scene, detections=change(scene.detections)) for scene in scenes]
-            hota = row_scores(scenes, list(map(tracker.track_scene, changed)))["hota"]
-            print(f"  HOTA with {name}: {hota:.1f}", flush=True)
+def scores(tracker: Tracker | OfflineTracker, source: Source) -> dict[str, float]:
+    """What `grae track` and then `grae evaluate --detections` give, without the slow AMOTA."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path, scenes = Path(scratch, "tracks.csv"), table.read_scenes(source, False)
+        table.write_tracks(path, ((s, tracker.track_scene(s)) for s in scenes), Provenance())
+        tracked = read_file("table", path, source)
+    corpus = corpus_of(benchmark_of("table"), tracked.scenes, tracked.tracks, True)
+    strong = trust.strong_score([trust.marked_detections(corpus)])
+    hidden = trust.figures(trust.Coverage(corpus, strong).counts(), strong)
+    return row_scores(tracked.scenes, tracked.tracks) | hidden
+
+
+def details(tracker: Tracker | OfflineTracker, source: Source) -> None:
+    scenes = list(table.read_scenes(source, True))
+    tracked = list(map(tracker.track_scene, scenes))
+    print("  " + headings(scenes, tracked))
+    print("  mean score: share right  " + calibration(scenes, tracked))
+    for name, change in CHANGES.items():
+        changed = [replace(scene, detections=change(scene.detections)) for scene in scenes]
+        hota = row_scores(scenes, list(map(tracker.track_scene, changed)))["hota"]
+        print(f"  HOTA with {name}: {hota:.1f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("tables", type=Path)
+    parser.add_argument("model_name", nargs="?", default="default", help="the same as --model")
+    parser.add_argument("--model")
+    parser.add_argument("--offline", action="store_true")
+    parser.add_argument("--quick", action="store_true")
+    given = parser.parse_args()
+    tracker = (OfflineTracker if given.offline else Tracker)(given.model or given.model_name)
+    sources = {
+        f"{path.parents[2].name}/{path.parent.name}": Source(
+            detections=path, labels=path.parents[2] / "labels/val.csv"
+        )
+        for path in sorted(given.tables.glob("*/detections/*/val.csv"))
+    }
+    if not sources:
+        parser.error(f"{given.tables} holds no SET/detections/DETECTOR/val.csv")
+    names, rows = [*FIGURES, *trust.MEANINGS], []
+
+    def show(title: str, values: Iterable[float]) -> None:
+        cells = (f"{value:{max(len(n), 6)}.2f}" for n, value in zip(names, values, strict=True))
+        print(f"{title:26}", *cells, flush=True)
+
+    print(" " * 26, *(name.rjust(6) for name in names))
+    for title, source in sources.items():
+        rows.append(list(map(scores(tracker, source).__getitem__, names)))
+        show(title, rows[-1])
+    show("mean", np.nanmean(rows, axis=0))
+    for title, source in {} if given.quick else sources.items():
+        print(f"{title}:")
+        details(tracker, source)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

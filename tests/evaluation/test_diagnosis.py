@@ -7,8 +7,8 @@ from support import car, scene_of
 from grae3dmot.core.boxes import IGNORED, NO_POINTS, Boxes
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.scene import Scene
+from grae3dmot.evaluation.benchmarks.table import row_scores
 from grae3dmot.evaluation.diagnosis.costs import diagnose
-from grae3dmot.evaluation.table import row_scores
 
 OBJECTS, FRAMES = 12, 20  # of the labels; the scene goes on for ten more
 

@@ -8,7 +8,7 @@ from support import REPOSITORY, car
 from grae3dmot.core.boxes import NO_POINTS, Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_xy
-from grae3dmot.evaluation.motion import motion_figures, motion_scores, motion_sums
+from grae3dmot.evaluation.metrics.motion import motion_figures, motion_scores, motion_sums
 
 OF_VELOCITY = ("vne", "vae", "vir", "vse", "vde")
 
@@ -65,7 +65,8 @@ def test_tracks_without_velocities_get_only_their_heading_scored(missing):
     geometry[:, 6] = np.radians(np.tile([350, 10, 20, -180], 15))
     track = track.with_(geometry=geometry, velocities=np.full((60, 2), missing))
     figures = motion_scores([scene], [track])
-    assert (figures["heading_error"], figures["heading_flips"]) == pytest.approx((55, 25))
+    assert (figures["heading_error"], figures["backwards"]) == pytest.approx((55, 25))
+    assert figures["heading_flips"] == figures["backwards"]
     assert np.isnan([figures[name] for name in OF_VELOCITY]).all()
 
 

@@ -9,7 +9,7 @@ from support import CommandFailed, car, scene_of
 
 from grae3dmot import Tracker, evaluation
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.evaluation.nuscenes_boxes import prepare
+from grae3dmot.evaluation.benchmarks.nuscenes import prepare
 from grae3dmot.formats import nuscenes
 from grae3dmot.formats.profiles import PROFILES
 from grae3dmot.formats.source import Provenance, Source

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from grae3dmot import Tracker, evaluation
-from grae3dmot.evaluation import pooled
+from grae3dmot.evaluation.benchmarks import BENCHMARKS
 from grae3dmot.simulation.mini import simulated_scenes
 
 
@@ -26,7 +26,7 @@ def test_a_part_for_each_scene_changes_no_figure(dataset, monkeypatch):
     style = "waymo" if dataset == "waymo" else "nuscenes"
     scenes = [scene for scene, _ in simulated_scenes(style, 0, 3, 12, 12)]
     tracks = list(map(Tracker("kalman").track_scene, scenes))
-    monkeypatch.setattr(pooled, "_BOXES_IN_A_PART", 1)
-    whole = evaluation.score(dataset, scenes, tracks)
-    assert rounded(pooled.score_scenes(dataset, scenes, tracks, by_pickle)) == rounded(whole)
+    monkeypatch.setattr(BENCHMARKS[dataset], "boxes_in_a_part", 1)
+    whole = evaluation.score(dataset, scenes, tracks, detected=True)
+    assert rounded(evaluation.score(dataset, scenes, tracks, by_pickle, True)) == rounded(whole)
     assert np.nan_to_num(whole.main_score) > 0

@@ -7,7 +7,7 @@ from support import car, scene_of
 from grae3dmot import Tracker, evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.evaluation import table
+from grae3dmot.evaluation.benchmarks import table
 from grae3dmot.formats import table as tables
 from grae3dmot.formats.source import Source
 

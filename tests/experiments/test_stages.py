@@ -14,7 +14,7 @@ from grae3dmot import OfflineTracker, Tracker
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import read_yaml, write_text
 from grae3dmot.core.settings import parse
-from grae3dmot.evaluation.table import row_scores
+from grae3dmot.evaluation.benchmarks.table import row_scores
 from grae3dmot.experiments import params
 from grae3dmot.experiments.results import Results
 from grae3dmot.experiments.stages import cache, judge

@@ -49,31 +49,30 @@ def diagnose(
     from grae3dmot.core.io.files import is_stream, to_json, write_text
     from grae3dmot.core.io.outputs import claim
     from grae3dmot.evaluation.diagnosis.costs import diagnose_unseen
-    from grae3dmot.jobs.diagnose_files import read_file, read_tables, table_sources
     from grae3dmot.jobs.drives import are_scored_as_many
     from grae3dmot.jobs.failures import Failures
+    from grae3dmot.jobs.read_tracked import read_file, read_tables, table_sources
     from grae3dmot.viewer.report import REPORT, report_html
 
     if min_score is not None and not abs(min_score) < float("inf"):
         raise GraeError("--min-score must be a finite number")
     source, failed = o.make_source(root, split, labels, poses, detections, reading), Failures()
     if many := are_scored_as_many(tracks, labels, dataset, bool(root or split)):
-        kind, sources = "table", table_sources(tracks, source, failed)
+        kind, sources = "table", table_sources(tracks, source, failed, dataset)
     else:
         kind, sources = scored_as(dataset_of(tracks[0], dataset)), {tracks[0]: source}
     reads = [poses, *(p for own, s in sources.items() for p in (own, s.labels, s.detections))]
     page = output and claim(output, REPORT, reads=reads, data_sets=[root], force=force)
     tracked = read_tables(sources, failed) if many else read_file(kind, tracks[0], source)
     diagnosis = diagnose_unseen(kind, tracked, detections is not None, min_score, cases)
-    result, commands = diagnosis.as_json(), []
-    for number, case in enumerate(diagnosis.cases):
-        own = Path(case.file or tracks[0])
-        commands.append(case_command(own, dataset, sources[own], case, f"case-{number + 1}.gif"))
-        result["cases"][number]["command"] = commands[-1]
+    for name, listed in {"withheld": diagnosis.withheld, "case": diagnosis.cases}.items():
+        for number, case in enumerate(listed, 1):
+            own = Path(case.file or tracks[0])
+            case.command = case_command(own, dataset, sources[own], case, f"{name}-{number}.gif")
     if page:
         title = as_text(listing((path.absolute().name for path in tracks), 3))
         with page.writing() as path:
-            write_text(path, report_html(diagnosis, title, commands))
+            write_text(path, report_html(diagnosis, title))
     stream = sys.stderr if page and is_stream(page.path) else sys.stdout
-    print(to_json(result) if as_json else diagnosis_text(diagnosis, commands), file=stream)
+    print(to_json(diagnosis.as_json()) if as_json else diagnosis_text(diagnosis), file=stream)
     failed.stop_if_any("the diagnosis leaves out")

@@ -1,7 +1,6 @@
 """`grae evaluate` and `grae compare`."""
 
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +8,7 @@ from typer import Argument, Option
 
 from grae3dmot.cli import options as o
 from grae3dmot.cli.workers import Jobs, Scheduler
-from grae3dmot.core.errors import listing
+from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.formats.profiles import dataset_of, scored_as
 
 if TYPE_CHECKING:
@@ -30,6 +29,10 @@ def evaluate(
     root: o.Root = None,
     split: o.Split = None,
     labels: o.Labels = None,
+    detections: Annotated[
+        Path | None,
+        Option(exists=True, help="What was tracked. It adds how much of it the tracks withhold."),
+    ] = None,
     official: Annotated[
         bool, Option("--official", help="Run the benchmark's own package.")
     ] = False,
@@ -42,23 +45,20 @@ def evaluate(
     """Score tracks against labels."""
     from grae3dmot.cli.text import scores_text
     from grae3dmot.core.io.files import to_json
-    from grae3dmot.evaluation.files import read_labelled, score_file
-    from grae3dmot.evaluation.pooled import score_scenes
     from grae3dmot.jobs.drives import are_scored_as_many
     from grae3dmot.jobs.failures import Failures
-    from grae3dmot.jobs.score_drives import score_drives, shown_map
+    from grae3dmot.jobs.score_drives import score_drives, score_one_file
     from grae3dmot.jobs.workers import started
 
-    failed = Failures()
+    source, failed = o.make_source(root, split, labels, None, detections, reading), Failures()
     with started(jobs, scheduler) as workers:
-        if are_scored_as_many(tracks, labels, dataset, bool(root or split)) and labels:
-            scores, failed = score_drives(tracks, labels, dataset, reading, workers)
-        else:
+        if not are_scored_as_many(tracks, labels, dataset, bool(root or split)):
             dataset = scored_as(dataset_of(tracks[0], dataset))
-            source = o.make_source(root, split, labels, reading=reading)
-            scenes = read_labelled(dataset, source)
-            score = partial(score_scenes, map_=partial(shown_map, workers))
-            scores = score_file(dataset, tracks[0], scenes, source, official, score)
+            scores = score_one_file(dataset, tracks[0], source, official, workers)
+        elif official:
+            raise GraeError("tables have no official package; leave out --official")
+        else:
+            scores, failed = score_drives(tracks, source, dataset, workers)
     print(to_json(scores.as_json()) if as_json else scores_text(scores))
     failed.stop_if_any("the score leaves out")
 

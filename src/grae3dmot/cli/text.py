@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from grae3dmot.jobs.cells import PERCENTAGES, cell
 
 if TYPE_CHECKING:
+    from grae3dmot.evaluation.diagnosis.cases import Case
     from grae3dmot.evaluation.diagnosis.costs import Diagnosis
     from grae3dmot.evaluation.files import Scores
     from grae3dmot.evaluation.report import Report
@@ -25,13 +26,23 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def report_table(report: "Report") -> str:
-    return "\n\n".join(filter(None, [_benchmark_table(report), _motion_table(report.motion)]))
+    """Lay out the benchmark's figures, then those of motion and of trust where there are any."""
+    parts = _benchmark_table(report), _motion_table(report.motion), _trust_table(report.trust)
+    return "\n\n".join(filter(None, parts))
+
+
+def _trust_table(trust: Mapping[str, float]) -> str:
+    from grae3dmot.evaluation.diagnosis.costs import points
+    from grae3dmot.evaluation.metrics.trust import MEANINGS
+
+    lines = [f"{name:13} {points(value):>7}  {MEANINGS[name]}" for name, value in trust.items()]
+    return "\n".join(["What the averages hide:", *lines]) if lines else ""
 
 
 def _motion_table(motion: Mapping[str, Any]) -> str:
     if not motion.get("matched"):
         return ""
-    from grae3dmot.evaluation.motion import UNITS
+    from grae3dmot.evaluation.metrics.motion import UNITS
 
     shown = [name for name in UNITS if not math.isnan(motion[name])]
     rows = [
@@ -100,7 +111,7 @@ def comparison_text(result: Mapping[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def diagnosis_text(diagnosis: "Diagnosis", commands: list[str]) -> str:
+def diagnosis_text(diagnosis: "Diagnosis") -> str:
     from grae3dmot.evaluation.diagnosis.causes import CAUSES
     from grae3dmot.evaluation.diagnosis.costs import METHOD, points
 
@@ -116,6 +127,8 @@ def diagnosis_text(diagnosis: "Diagnosis", commands: list[str]) -> str:
     opening = f"HOTA {points(diagnosis.hota)}, from {diagnosis.extent_text}."
     parts = [
         textwrap.fill(" ".join([opening, *diagnosis.notes]), 100),
+        _trust_table(diagnosis.trust),
+        _case_list("The worst near cases of withheld objects:", diagnosis.withheld),
         f"{textwrap.fill(METHOD, 100)}\n{table(causes)}",
     ]
     for name, split in diagnosis.splits.items():
@@ -126,15 +139,19 @@ def diagnosis_text(diagnosis: "Diagnosis", commands: list[str]) -> str:
             for part in split
         ]
         parts.append(f"The costs by {diagnosis.split_titles[name]}:\n{table(rows)}")
-    cases = [
-        cell("", f"{number}. {CAUSES[case.cause].title}, cost {case.cost:.3f}, ")
+    parts.append(_case_list("The worst cases, with the worst of each cause:", diagnosis.cases))
+    return "\n\n".join(filter(None, parts))
+
+
+def _case_list(title: str, cases: list["Case"]) -> str:
+    lines = [
+        cell("", f"{number}. {case.title}, ")
+        + ("" if case.cost is None else f"cost {case.cost:.3f}, ")
         + cell("", f"{case.place}: {case.text}")
-        + f"\n   {command}"
-        for number, (case, command) in enumerate(zip(diagnosis.cases, commands, strict=True), 1)
+        + f"\n   {case.command}"
+        for number, case in enumerate(cases, 1)
     ]
-    if cases:
-        parts.append("\n".join(["The worst cases, with the worst of each cause:", *cases]))
-    return "\n\n".join(parts)
+    return "\n".join([title, *lines]) if lines else ""
 
 
 def verdict_text(verdict: "Verdict") -> str:

@@ -1,26 +1,31 @@
 """Scoring a track file. Scenes that its weights were trained on never make the only score."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from grae3dmot import evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
+from grae3dmot.evaluation.benchmarks import benchmark_of
+from grae3dmot.evaluation.metrics.groups import check_crowding
+from grae3dmot.evaluation.metrics.pool import Map
 from grae3dmot.evaluation.report import Report, labels_of
+from grae3dmot.evaluation.scoring import score
 from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
 
 
 @dataclass
 class Tracked:
+    """Labelled scenes, with the tracks that a file has for each."""
+
     scenes: list[Scene]
     tracks: list[Boxes]
     seen: set[str]  # keys of the scenes that the weights were trained on
     offline: bool = False
 
     def without(self, keys: set[str]) -> "Tracked":
+        """Leave out the scenes that have these keys."""
         kept = [index for index, scene in enumerate(self.scenes) if scene.key not in keys]
         scenes, tracks = [self.scenes[i] for i in kept], [self.tracks[i] for i in kept]
         return Tracked(scenes, tracks, set(), self.offline)
@@ -28,6 +33,8 @@ class Tracked:
 
 @dataclass
 class Scores:
+    """The report on all scenes, and that on the scenes which the weights have not seen."""
+
     whole: Report
     scene_count: int
     seen: list[str]  # names
@@ -35,17 +42,19 @@ class Scores:
     offline: bool = False
 
     def as_json(self) -> dict[str, Any]:
+        """Lay the scores out as `grae evaluate --json` prints them."""
         first: dict[str, Any] = {"offline": True} if self.offline else {}
         if self.seen:
             first |= {"unseen": self.unseen and self.unseen.summary, "trained_on": self.seen}
         return first | self.whole.summary
 
     def labelled(self, tracker: str) -> str:
-        """A tracker's name in a table, where offline tracks must say so."""
+        """Give a tracker's name for a table, where offline tracks must say so."""
         return f"{tracker} (offline)" if self.offline and "offline" not in tracker else tracker
 
 
 def read_labelled(dataset: str, source: Source) -> list[Scene]:
+    """Read the source's scenes without their detections, and refuse one that has no labels."""
     scenes = list(load_format(dataset).read_scenes(replace(source, detections=None), True))
     for scene in scenes:
         labels_of(scene)
@@ -53,32 +62,39 @@ def read_labelled(dataset: str, source: Source) -> list[Scene]:
 
 
 def read_tracked(dataset: str, path: Path, scenes: list[Scene], source: Source) -> Tracked:
+    """Read the file's tracks onto copies of `scenes`, and refuse frames too crowded to match."""
     scenes = [replace(scene, meta=dict(scene.meta)) for scene in scenes]  # readers may add to it
     tracks, provenance = load_format(dataset).read_tracks(path, scenes, source)
+    for scene, boxes in zip(scenes, tracks, strict=True):
+        check_crowding(path, scene, boxes)
     seen = set(provenance.trained_on) & {scene.key for scene in scenes}
     return Tracked(scenes, tracks, seen, bool(provenance.offline))
 
 
 def score_file(
-    dataset: str,
-    path: Path,
-    scenes: list[Scene],
-    source: Source,
-    official: bool = False,
-    score: Callable[[str, list[Scene], list[Boxes]], Report] = evaluation.score,
+    dataset: str, path: Path, scenes: list[Scene], source: Source, official: bool = False
 ) -> Scores:
+    """Score a file against `scenes`, which `read_labelled` gave for the same source."""
     tracked = read_tracked(dataset, path, scenes, source)
-    if official and dataset in ("nuscenes", "waymo"):  # KITTI's is always the official one
-        from grae3dmot.evaluation.official import score_nuscenes, score_waymo
+    whole = benchmark_of(dataset).official(path, scenes, source) if official else None
+    return score_tracked(dataset, tracked, whole)
 
-        if dataset == "nuscenes":
-            whole = score_nuscenes(path, *source.root_and_split(dataset))
-        else:
-            whole = score_waymo(path, scenes, source.labels)
-    else:
-        whole = score(dataset, tracked.scenes, tracked.tracks)
-    rest, unseen = tracked.without(tracked.seen), None
-    if tracked.seen and rest.scenes:
-        unseen = score(dataset, rest.scenes, rest.tracks)
-    seen = [scene.name for scene in scenes if scene.key in tracked.seen]
-    return Scores(whole, len(scenes), seen, unseen, tracked.offline)
+
+def score_tracked(
+    dataset: str,
+    tracked: Tracked,
+    official: Report | None = None,
+    map_: Map | None = None,
+    detected: bool = False,
+) -> Scores:
+    """Score all scenes, unless `official` does, and the unseen ones. The rest is as for `score`."""
+
+    def report(own: Tracked) -> Report:
+        return score(dataset, own.scenes, own.tracks, map_, detected)
+
+    whole, rest = official or report(tracked), tracked.without(tracked.seen)
+    if official and detected:
+        whole.trust = whole.summary["trust"] = report(tracked).trust
+    unseen = report(rest) if tracked.seen and rest.scenes else None
+    seen = [scene.name for scene in tracked.scenes if scene.key in tracked.seen]
+    return Scores(whole, len(tracked.scenes), seen, unseen, tracked.offline)

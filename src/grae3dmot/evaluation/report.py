@@ -17,6 +17,7 @@ class Report:
     by_class: dict[str, dict[str, float]]
     curves: list[dict[str, Any]] = field(default_factory=list)  # class, recall or cutoff, figures
     motion: dict[str, Any] = field(default_factory=dict)  # as `motion_scores` gives them
+    trust: dict[str, float] = field(default_factory=dict)  # if the detections were given
 
     @property
     def main_score(self) -> float:

@@ -1,7 +1,6 @@
-"""Many tables of tracks, each with its own table of labels, as one score."""
+"""The work of `grae evaluate`: one track file, or many tables with their labels, as one score."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,14 +10,15 @@ from typing import Any
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.scene import Scene
-from grae3dmot.evaluation.files import Scores, Tracked, read_labelled, read_tracked
-from grae3dmot.evaluation.pooled import Counts, count, pooled
-from grae3dmot.formats.settings import ReadSettings
+from grae3dmot.evaluation.benchmarks import benchmark_of
+from grae3dmot.evaluation.files import Scores, Tracked, score_tracked
+from grae3dmot.evaluation.metrics.pool import Part, Pool
+from grae3dmot.evaluation.scoring import NO_LABELS, count_part, report_pool
 from grae3dmot.formats.source import Source
 from grae3dmot.formats.table.pairing import paired_classes
-from grae3dmot.jobs.drives import find_drives
 from grae3dmot.jobs.failures import Failures
 from grae3dmot.jobs.progress import progress
+from grae3dmot.jobs.read_tracked import read_file, table_sources
 from grae3dmot.jobs.workers.interface import Workers
 from grae3dmot.jobs.workers.notices import silenced
 
@@ -28,14 +28,13 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class _Pair:
     tracks: Path
-    labels: Source
+    source: Source
     only_unseen: bool = False
 
     def read(self) -> Tracked:
-        scenes = read_labelled("table", self.labels)
         # That one drive has no label of some class is no news. `score_drives` looks at them all.
         with silenced("grae3dmot.formats.table.scenes"):
-            tracked = read_tracked("table", self.tracks, scenes, self.labels)
+            tracked = read_file("table", self.tracks, self.source)
         return tracked.without(tracked.seen) if self.only_unseen else tracked
 
     def __call__(self) -> tuple[list[Scene], list[Boxes]]:
@@ -47,20 +46,32 @@ class _Pair:
 class _Counted:
     scene_count: int
     seen: list[str]
-    whole: list[Counts]  # one, or none if there is nothing to count
-    unseen: list[Counts]
+    whole: list[Part]  # one, or none if there is nothing to count
+    unseen: list[Part]
     offline: bool
 
 
+def score_one_file(
+    dataset: str, tracks: Path, source: Source, official: bool, workers: Workers
+) -> Scores:
+    """Score a file, with the figures of trust if the source has detections."""
+    tracked = read_file(dataset, tracks, source)
+    theirs = benchmark_of(dataset).official(tracks, tracked.scenes, source) if official else None
+    map_, detected = partial(_shown_map, workers), source.detections is not None
+    return score_tracked(dataset, tracked, theirs, map_, detected)
+
+
 def score_drives(
-    tracks: list[Path], labels: Path, dataset: str | None, reading: ReadSettings, workers: Workers
+    tracks: list[Path], source: Source, dataset: str | None, workers: Workers
 ) -> tuple[Scores, Failures]:
-    """The score of the files that can be scored, and those that cannot."""
-    failed, counted = Failures(), []
-    pairs = {
-        own: _Pair(workers.path(own), Source(labels=workers.path(true), settings=reading))
-        for own, true in paired_tables(tracks, labels, reading, failed, dataset).items()
-    }
+    """Score the tables that can be scored, and list those that cannot.
+
+    The source's labels and detections are folders, with a table for each table of tracks.
+    """
+    failed, counted, pairs = Failures(), [], {}
+    for path, own in table_sources(tracks, source, failed, dataset).items():
+        labels, detections = (one and workers.path(one) for one in (own.labels, own.detections))
+        pairs[path] = _Pair(workers.path(path), replace(own, labels=labels, detections=detections))
     tasks = ((path, workers.submit(_count, pair)) for path, pair in pairs.items())
     for path, task in progress(workers.ahead(tasks), "matching", " files", len(pairs)):
         with failed.of(path):
@@ -71,61 +82,30 @@ def score_drives(
     unseen = [part for one in counted for part in one.unseen]
     labelled = sorted({part.classes[k] for part in whole for k in part.labels.nonzero()[0]})
     if not labelled:
-        raise GraeError(f"{labels}: there are no labels to score against")
+        raise GraeError(f"{source.labels}: {NO_LABELS}")
     for part in (*whole, *unseen):  # a synonym may have its labels in another file
         part.classes = paired_classes(part.classes, labelled)
     if unlabelled := sorted({name for part in whole for name in part.classes} - set(labelled)):
         log.warning("no label has class %s, so those rows count as false", listing(unlabelled))
-    seen, map_ = [name for one in counted for name in one.seen], partial(shown_map, workers)
-    report = pooled("table", whole, map_)
-    rest = pooled("table", unseen, map_) if seen and unseen else None
+    seen, map_ = [name for one in counted for name in one.seen], partial(_shown_map, workers)
+    report = report_pool(benchmark_of("table"), Pool(whole, map_))
+    rest = report_pool(benchmark_of("table"), Pool(unseen, map_)) if seen and unseen else None
     scene_count = sum(one.scene_count for one in counted)
     return Scores(report, scene_count, seen, rest, any(one.offline for one in counted)), failed
 
 
-def shown_map(workers: Workers, function: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
+def _shown_map(workers: Workers, function: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
     return progress(workers.map(function, items), "scoring", " parts", len(items))
 
 
 def _count(pair: _Pair) -> _Counted:
-    def counts(part: _Pair, tracked: Tracked) -> list[Counts]:
+    def counts(part: _Pair, tracked: Tracked) -> list[Part]:
         has_boxes = tracked.scenes and tracked.scenes[0].class_names
-        return [count("table", part, (tracked.scenes, tracked.tracks))] if has_boxes else []
+        detected, at_hand = pair.source.detections is not None, (tracked.scenes, tracked.tracks)
+        return [count_part(benchmark_of("table"), detected, part, at_hand)] if has_boxes else []
 
     tracked = pair.read()
     whole = unseen = counts(pair, tracked)
     if seen := [s.name or pair.tracks.name for s in tracked.scenes if s.key in tracked.seen]:
         unseen = counts(replace(pair, only_unseen=True), tracked.without(tracked.seen))
     return _Counted(len(tracked.scenes), seen, whole, unseen, tracked.offline)
-
-
-def paired_tables(
-    tracks: list[Path],
-    labels: Path,
-    reading: ReadSettings,
-    failed: Failures,
-    dataset: str | None = None,
-) -> dict[Path, Path]:
-    """Labels belong to the tracks whose path ends as theirs does, whatever the kind of table."""
-    by_stem = defaultdict(list)
-    for name, path in find_drives([labels], dataset, reading.columns).paths.items():
-        by_stem[name.with_suffix("").parts].append(path)
-    owners: dict[Path, Path] = {}
-    for path in find_drives(tracks, dataset, reading.columns).paths.values():
-        parts = path.absolute().with_suffix("").parts
-        endings = (parts[start:] for start in range(len(parts)))
-        fits = next((by_stem[ending] for ending in endings if ending in by_stem), [])
-        fits = [fit for fit in fits if fit.suffix == path.suffix] or fits
-        if len(fits) != 1:
-            failed.add(
-                path, f"{labels} has {listing(fits) or 'no table'} of this name; it needs one"
-            )
-        elif (other := owners.setdefault(fits[0], path)) != path:
-            raise GraeError(f"{fits[0]}: could be the labels of both {other} and {path}")
-    spare = [path for paths in by_stem.values() for path in paths if path not in owners]
-    if all(map(Path.is_dir, tracks)):
-        for path in spare:
-            failed.add(path, f"{listing(tracks)} has no tracks for these labels")
-    elif spare:  # a pattern may be meant to choose some drives
-        log.warning("left out, since their tracks were not given: %s", listing(spare))
-    return {own: true for true, own in owners.items()}

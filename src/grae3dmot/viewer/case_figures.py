@@ -6,7 +6,7 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.spatial.geometry import as_complex, footprint
-from grae3dmot.evaluation.diagnosis.cases import Case
+from grae3dmot.evaluation.diagnosis.cases import WITHHELD, Case
 from grae3dmot.evaluation.diagnosis.findings import Findings
 
 WIDTH, HEIGHT = 400, 260
@@ -31,7 +31,7 @@ class Caption:
     leader: str  # a path to its box
 
 
-class Plan:
+class TopView:
     """The case's frame from above, centred on its culprit."""
 
     width, height = WIDTH, HEIGHT
@@ -71,6 +71,10 @@ class Plan:
                 self.captions.append(self._caption(style, text, own))
         detections = corpus.detections or Boxes.of()
         alike = (detections.frames == frame) & (detections.classes == key.classes)
+        self.detection_title = "detection of its class"
+        if case.cause == WITHHELD:
+            detections, self.detection_title = corpus.counted_detections, "detection of any class"
+            alike = detections.frames == frame
         self.detections = list(filter(_is_seen, self._pixels(detections.xy[alike])))
         offset = corpus.ego[frame] - self._centre
         self.ego_text = f"{'ego' if corpus.has_poses else 'origin'} {abs(offset):.0f} m"
@@ -124,9 +128,9 @@ class Timeline:
         if corpus.detections is not None:
             seen = on_object.copy()
             seen[case.entries] = True
-            self.lanes.append(
-                ("detected", {"detected": self._bars(frames[seen & findings.detected])})
-            )
+            seen &= findings.detected
+            seen[case.entries] |= case.cause == WITHHELD  # maybe as another class
+            self.lanes.append(("detected", {"detected": self._bars(frames[seen])}))
         visible = on_object & (frames >= self._first) & (frames <= self._last)
         others, counts = np.unique(findings.tracks[visible], return_counts=True)
         rival = -1 if case.rival is None else corpus.rows.ids[case.rival]

@@ -10,8 +10,8 @@ import numpy as np
 from grae3dmot.core.boxes import IGNORED, NO_POINTS, Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import yaw_of
+from grae3dmot.evaluation.metrics.clear import Matcher
 from grae3dmot.evaluation.names import object_name, track_name
-from grae3dmot.evaluation.nuscenes_matching import Matcher
 
 Colour = tuple[int, int, int]
 EGO_COLOUR = (255, 255, 255)
@@ -61,7 +61,7 @@ WHOLE = Focus()
 
 
 @dataclass
-class Moment:
+class FrameView:
     time_s: float
     ego: np.ndarray  # (0 or 1, 7)
     tracks: Boxes
@@ -72,7 +72,7 @@ class Moment:
     followed: dict[str, tuple[str, np.ndarray]]  # its caption and (0 or 1, 7) box
 
 
-def moments(scene: Scene, tracks: Boxes, focus: Focus = WHOLE) -> Iterator[Moment]:
+def moments(scene: Scene, tracks: Boxes, focus: Focus = WHOLE) -> Iterator[FrameView]:
     labels = ((focus.follows and scene.labels) or Boxes.of()).by_frame(len(scene))
     followed, shown = focus.followed(scene, tracks), focus.shows(scene.times_s)
     errors = {
@@ -101,7 +101,7 @@ def moments(scene: Scene, tracks: Boxes, focus: Focus = WHOLE) -> Iterator[Momen
             state = scene.class_names[now.classes[0]] if len(now) else "not in this frame"
             marks[what] = f"{what} {name}: {state}", now.geometry
         wrong = {name: parts[frame] for name, parts in errors.items()}
-        yield Moment(time, ego, boxes, names, trails, wrong, labels[frame], marks)
+        yield FrameView(time, ego, boxes, names, trails, wrong, labels[frame], marks)
 
 
 def find_errors(scene: Scene, tracks: Boxes) -> dict[str, Boxes]:

@@ -15,7 +15,7 @@ from grae3dmot.viewer.moments import (
     FOLLOWED_COLOURS,
     LABEL_COLOUR,
     Focus,
-    Moment,
+    FrameView,
     colour_of,
     moments,
 )
@@ -28,7 +28,7 @@ _HALO: dict[str, Any] = {"stroke_width": 4, "stroke_fill": _BACKGROUND}
 _LABEL_FILL = (58, 63, 74)
 
 
-def draw(moment: Moment, centre: complex, radius_m: float, title: str) -> Image.Image:
+def draw(moment: FrameView, centre: complex, radius_m: float, title: str) -> Image.Image:
     size = SIZE * _SUPERSAMPLE
     image = Image.new("RGB", (size, size), _BACKGROUND)
     pen, scale = ImageDraw.Draw(image), size / 2 / radius_m

@@ -1,16 +1,19 @@
 """A diagnosis as one page that needs no network and no script."""
 
+from functools import partial
+
 from grae3dmot.core.io.outputs import FileKind, head
 from grae3dmot.evaluation.diagnosis.causes import CAUSES
 from grae3dmot.evaluation.diagnosis.costs import METHOD, Diagnosis, points
-from grae3dmot.viewer.case_figures import Plan, Timeline
+from grae3dmot.evaluation.metrics.trust import MEANINGS
+from grae3dmot.viewer.case_figures import Timeline, TopView
 
 _MARK = '<meta name="generator" content="grae3dmot diagnose">'
 REPORT = FileKind("a report", (".html", ".htm"), lambda path: _MARK.encode() in head(path, 256))
 
 
-def report_html(diagnosis: Diagnosis, title: str, commands: list[str]) -> str:
-    """`commands` has one for each case."""
+def report_html(diagnosis: Diagnosis, title: str) -> str:
+    """Render the page, whose heading names the tracks by `title`."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     pages = Environment(
@@ -21,11 +24,13 @@ def report_html(diagnosis: Diagnosis, title: str, commands: list[str]) -> str:
         lstrip_blocks=True,
     )
     pages.filters["points"] = points
-    findings = diagnosis.findings
-    cases = [
-        (case, Plan(findings, case), Timeline(findings, case), command)
-        for case, command in zip(diagnosis.cases, commands, strict=True)
-    ]
+    pages.globals["top_view"] = partial(TopView, diagnosis.findings)
+    pages.globals["timeline"] = partial(Timeline, diagnosis.findings)
     return pages.get_template("report.html").render(
-        mark=_MARK, title=title, diagnosis=diagnosis, causes=CAUSES, method=METHOD, cases=cases
+        mark=_MARK,
+        title=title,
+        diagnosis=diagnosis,
+        causes=CAUSES,
+        method=METHOD,
+        meanings=MEANINGS,
     )

@@ -10,7 +10,7 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.outputs import claim
 from grae3dmot.core.scene import Scene
-from grae3dmot.evaluation.diagnosis.scored import as_scored
+from grae3dmot.evaluation.benchmarks import benchmark_of
 from grae3dmot.evaluation.names import object_name, track_name
 from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
@@ -46,7 +46,7 @@ def view_file(
     if track is None and labelled is None:
         min_score = _USUAL_MIN_SCORE if min_score is None else min_score
     elif scene.labels is not None:
-        scene, boxes = as_scored(dataset, scene, boxes)
+        scene, boxes = benchmark_of(dataset).as_scored(scene, boxes)
     if min_score is not None:
         boxes = boxes[boxes.scores >= min_score]
     focus = Focus(

@@ -38,6 +38,22 @@ def pairs_within(
     return found["i"], found["j"], found["v"]
 
 
+def first_crowded(a: Boxes, b: Boxes, radius: float, most: int) -> tuple[int, int, int] | None:
+    """Find a frame with over `most` pairs within `radius` for each of its boxes, listing none.
+
+    Returns the frame, its number of pairs and the number that it may have.
+    """
+    tree = _tree(b.xy, b.frames)
+    beyond = tree.query(_lifted(a.xy, a.frames), [most + 1], distance_upper_bound=radius)[0]
+    for frame in np.unique(a.frames[np.isfinite(beyond[:, 0])]).tolist():
+        own_a, own_b = (boxes.xy[boxes.frames == frame] for boxes in (a, b))
+        first, second = (_tree(xy, np.zeros(len(xy))) for xy in (own_a, own_b))
+        pairs, limit = first.count_neighbors(second, radius), most * (len(own_a) + len(own_b))
+        if pairs > limit:
+            return frame, pairs, limit
+    return None
+
+
 def touching(
     a: np.ndarray, a_groups: np.ndarray, b: np.ndarray, b_groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -5,17 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from grae3dmot.core.spatial.assignment import runs
 from grae3dmot.evaluation.diagnosis.causes import CAUSES
 from grae3dmot.evaluation.diagnosis.findings import Findings
+from grae3dmot.evaluation.metrics.trust import NEAR_M, Coverage
 
 _MARGIN_S, _LONGEST_CLIP_S = 3.0, 10.0
+WITHHELD = "withheld"  # the cause of a case that is not chosen for its cost
+_MOST_WITHHELD = 6
 _SLIGHT_COST = 0.05  # a cause below it is not sure of a case
 
 
 @dataclass
 class Case:
     cause: str
-    cost: float
+    cost: float | None  # in points of HOTA
     text: str
     file: str | None  # of the tracks, if there are many
     scene: str
@@ -29,6 +33,12 @@ class Case:
     key: int  # the entry at `time_s`
     label: int | None  # the object's that is nearest in time
     rival: int | None  # a row of the object's other track
+    command: str = ""  # of a shell, to draw it
+
+    @property
+    def title(self) -> str:
+        """Its cause, in the words of a heading."""
+        return WITHHELD if self.cause == WITHHELD else CAUSES[self.cause].title
 
     @property
     def place(self) -> str:
@@ -37,7 +47,7 @@ class Case:
     def as_json(self) -> dict[str, Any]:
         names = "cause", "cost", "text", "file", "scene", "object", "track", "time_s"
         own = {name: getattr(self, name) for name in names}
-        return own | {"class": self.kind, "rows": len(self.entries)}
+        return own | {"class": self.kind, "rows": len(self.entries), "command": self.command}
 
 
 def worst_cases(findings: Findings, shares: dict[str, np.ndarray], count: int) -> list[Case]:
@@ -52,13 +62,44 @@ def worst_cases(findings: Findings, shares: dict[str, np.ndarray], count: int) -
                 is_extra = rank > 0 or costs.sum() < _SLIGHT_COST
                 candidates.append((is_extra, float(costs[subject]), cause, own))
     chosen = sorted(candidates, key=lambda one: (one[0], -one[1]))[:count]
-    return sorted((_case(findings, *one[1:]) for one in chosen), key=lambda case: -case.cost)
+    return [_costly(findings, *one[1:]) for one in sorted(chosen, key=lambda one: -one[1])]
 
 
-def _case(findings: Findings, cost: float, cause: str, entries: np.ndarray) -> Case:
-    corpus, boxes = findings.corpus, findings.boxes
-    entries = entries[np.argsort(boxes.frames[entries])]
+def withheld_cases(findings: Findings, coverage: Coverage, count: int) -> list[Case]:
+    """List the objects that are withheld near the ego in the most frames, the closest first."""
+    labels = findings.corpus.labels
+    near = np.flatnonzero(coverage.withheld & (coverage.range_m < NEAR_M))
+    near = near[np.argsort(coverage.range_m[near], kind="stable")]
+    objects = [near[own] for own in runs(labels.ids[near])]
+    objects.sort(key=lambda entries: (-len(entries), coverage.range_m[entries[0]]))
+    cases = []
+    for entries in objects[: min(count, _MOST_WITHHELD)]:
+        key, in_time = int(entries[0]), entries[np.argsort(labels.frames[entries])]
+        score = coverage.detections.scores[coverage.detection[key]]
+        text = (
+            "{object} is plainly seen but has no row in {frames}, "
+            f"at the closest {coverage.range_m[key]:.1f} m away and detected at {score:.2f}"
+        )
+        cases.append(_case(findings, WITHHELD, None, in_time, key, text, row=-1))
+    return cases
+
+
+def _costly(findings: Findings, cost: float, cause: str, entries: np.ndarray) -> Case:
+    entries = entries[np.argsort(findings.boxes.frames[entries])]
     key = _key_entry(findings, cause, entries)
+    return _case(findings, cause, cost, entries, key, CAUSES[cause].case, findings.row[key])
+
+
+def _case(
+    findings: Findings,
+    cause: str,
+    cost: float | None,
+    entries: np.ndarray,
+    key: int,
+    text: str,
+    row: int,
+) -> Case:
+    corpus, boxes = findings.corpus, findings.boxes
     names, words = {}, {"frames": f"{len(entries)} frame{'s' * (len(entries) > 1)}"}
     words["offset"], label = f"{findings.offsets_m[key]:.1f} m", None
     if findings.objects[key] >= 0:
@@ -67,7 +108,7 @@ def _case(findings: Findings, cost: float, cause: str, entries: np.ndarray) -> C
         names["object"] = corpus.object_name(label)
         kind = corpus.class_names[corpus.labels.classes[label]]
         words["object"] = f"object {names['object']} ({kind})"
-    if (row := findings.row[key]) >= 0:
+    if row >= 0:
         names["track"] = corpus.track_name(row)
         kind = corpus.class_names[corpus.rows.classes[row]]
         words["track"] = f"track {names['track']} ({kind})"
@@ -76,7 +117,7 @@ def _case(findings: Findings, cost: float, cause: str, entries: np.ndarray) -> C
     first, time, last = corpus.times_s[boxes.frames[[entries[0], key, entries[-1]]]].tolist()
     start = max(first - _MARGIN_S, time - _LONGEST_CLIP_S / 2, 0)
     end = min(last + _MARGIN_S, time + _LONGEST_CLIP_S / 2, scene.times_s[-1])
-    text = CAUSES[cause].case.format(**words)
+    text = text.format(**words)
     text += "" if rival is None else f". The object also has track {corpus.track_name(rival)}"
     return Case(
         cause=cause,

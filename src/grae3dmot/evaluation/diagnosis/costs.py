@@ -1,6 +1,6 @@
 """What each cause costs, in all and by class, range and speed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,17 @@ from grae3dmot.core.errors import GraeError
 from grae3dmot.core.label_motion import label_velocities
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex
-from grae3dmot.evaluation.diagnosis.cases import Case, worst_cases
-from grae3dmot.evaluation.diagnosis.corpus import Corpus
+from grae3dmot.evaluation.benchmarks import Benchmark, benchmark_of
+from grae3dmot.evaluation.diagnosis.cases import Case, withheld_cases, worst_cases
 from grae3dmot.evaluation.diagnosis.findings import Findings
-from grae3dmot.evaluation.diagnosis.scored import WHICH_HOTA, as_scored
 from grae3dmot.evaluation.files import Tracked
+from grae3dmot.evaluation.metrics import trust
+from grae3dmot.evaluation.scoring import NO_LABELS, corpus_of
 
 METHOD = (
     "A cause's cost is the HOTA that is gained by mending that cause alone. Mending all gives "
     "100, and the joint part is what that gains beyond the sum of the costs."
 )
-_SWEPT = {"nuscenes": "Tracks count from a mean score", "waymo": "Rows count from a score"}
 _RANGES_M, _SPEEDS_MPS = (15, 30, 50), (1, 5, 10)
 
 
@@ -30,7 +30,7 @@ def points(value: float) -> str:
 
 
 @dataclass
-class Part:
+class Subset:
     """A class, or a band of range or speed."""
 
     name: str
@@ -46,8 +46,10 @@ class Diagnosis:
     hota: float
     costs: dict[str, float]  # by cause, in points of HOTA
     counts: dict[str, int]  # of wrong or missing rows, each under one cause
-    splits: dict[str, list[Part]]
+    splits: dict[str, list[Subset]]
     cases: list[Case]
+    trust: dict[str, float] = field(default_factory=dict)  # these two need the detections
+    withheld: list[Case] = field(default_factory=list)  # the worst near cases
 
     @property
     def joint(self) -> float:
@@ -81,11 +83,13 @@ class Diagnosis:
 
     def as_json(self) -> dict[str, Any]:
         causes = {name: {"cost": self.costs[name], "rows": n} for name, n in self.counts.items()}
+        withheld = [case.as_json() for case in self.withheld]
         return (
             {"hota": self.hota, "causes": causes, "joint": self.joint, **self.extent}
             | {"notes": self.notes, "min_scores": self.findings.corpus.min_scores}
             | {f"by_{name}": list(map(vars, parts)) for name, parts in self.splits.items()}
             | {"cases": [case.as_json() for case in self.cases]}
+            | ({"trust": self.trust, "withheld_cases": withheld} if self.trust else {})
         )
 
 
@@ -104,7 +108,7 @@ def diagnose_unseen(
 
 
 def diagnose(
-    dataset: str,
+    benchmark: Benchmark | str,
     scenes: list[Scene],
     tracks: list[Boxes],
     detected: bool = False,
@@ -112,20 +116,19 @@ def diagnose(
     case_count: int = 10,
 ) -> Diagnosis:
     """With `detected`, the scenes hold the detections that the tracks were made from."""
-    scored = [as_scored(dataset, *pair) for pair in zip(scenes, tracks, strict=True)]
-    if not any(scene.labels for scene, _ in scored):
-        raise GraeError("there are no labels to score against")
-    corpus = Corpus.of([scene for scene, _ in scored], [rows for _, rows in scored], detected)
-    names, notes = corpus.class_names, [WHICH_HOTA[dataset]]
+    benchmark = benchmark_of(benchmark)
+    if not scenes or not (corpus := corpus_of(benchmark, scenes, tracks, detected)).labels:
+        raise GraeError(NO_LABELS)
+    names, notes, counted = corpus.class_names, [benchmark.hota_note], benchmark.threshold_rule
+    strong = trust.strong_score([trust.marked_detections(corpus)])
     tracked = np.isin(corpus.labels.classes, corpus.rows.classes)
-    if dataset == "kitti" and tracked.any() and not tracked.all():
+    if benchmark.untracked_note and tracked.any() and not tracked.all():
         corpus = replace(corpus, labels=corpus.labels[tracked])
-        notes.append("As in KITTI's overall figures, the class without tracks is left out.")
-    counted = _SWEPT.get(dataset, "Rows count from a score")
+        notes.append(benchmark.untracked_note)
     if min_score is not None:
         corpus = corpus.above(np.full(len(names), min_score))
         notes.append(f"{counted} of {min_score:g}, and weaker ones are taken as not output.")
-    elif dataset in _SWEPT:
+    elif benchmark.sweeps_threshold:
         corpus = corpus.above(corpus.best_thresholds())
         chosen = ", ".join(f"{kind} {low:g}" for kind, low in corpus.min_scores.items())
         notes.append(
@@ -146,23 +149,30 @@ def diagnose(
     for part in splits["class"]:
         part.hota = float(by_class[names.index(part.name)])
     cases = worst_cases(findings, shares, case_count)
-    return Diagnosis(findings, notes, hota, costs, counts, splits, cases)
+    found = Diagnosis(findings, notes, hota, costs, counts, splits, cases)
+    if detected:
+        coverage = trust.Coverage(corpus, strong)
+        found.trust = trust.figures(coverage.counts(), strong)
+        found.withheld = withheld_cases(findings, coverage, case_count)
+    return found
 
 
-def _splits(findings: Findings, shares: dict[str, np.ndarray]) -> dict[str, list[Part]]:
+def _splits(findings: Findings, shares: dict[str, np.ndarray]) -> dict[str, list[Subset]]:
     """An entry goes by its label, or by its row if it has no label."""
     corpus, boxes = findings.corpus, findings.boxes
     label_count = len(corpus.labels)
 
-    def parts(names: list[str], index: np.ndarray) -> list[Part]:
+    def parts(names: list[str], index: np.ndarray) -> list[Subset]:
         labels = np.bincount(index[:label_count], minlength=len(names))
         costs = {cause: np.bincount(index, share, len(names)) for cause, share in shares.items()}
         return [
-            Part(names[part], int(labels[part]), {c: float(own[part]) for c, own in costs.items()})
+            Subset(
+                names[part], int(labels[part]), {c: float(own[part]) for c, own in costs.items()}
+            )
             for part in np.unique(index)
         ]
 
-    def bands(values: np.ndarray, edges: tuple[int, ...], unit: str) -> list[Part]:
+    def bands(values: np.ndarray, edges: tuple[int, ...], unit: str) -> list[Subset]:
         names = [f"{low}-{high} {unit}" for low, high in zip((0, *edges), edges, strict=False)]
         index = np.where(np.isnan(values), len(edges) + 1, np.digitize(values, edges))
         return parts([*names, f"{edges[-1]}+ {unit}", "unknown"], index)

@@ -6,10 +6,10 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.spatial.search import latest_marked, pairs_within
-from grae3dmot.evaluation import hota
 from grae3dmot.evaluation.diagnosis.causes import CAUSES
-from grae3dmot.evaluation.diagnosis.corpus import Corpus
-from grae3dmot.evaluation.groups import MATCH_DISTANCE_M
+from grae3dmot.evaluation.metrics import hota
+from grae3dmot.evaluation.metrics.corpus import Corpus
+from grae3dmot.evaluation.metrics.groups import MATCH_DISTANCE_M
 
 _MISPLACED_WITHIN_M = 4.0
 

@@ -14,9 +14,9 @@ import numpy as np
 from grae3dmot import evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
+from grae3dmot.evaluation.benchmarks.table import RowsResampled, row_scores
 from grae3dmot.evaluation.files import Tracked, read_tracked
 from grae3dmot.evaluation.report import Comparable, labels_of
-from grae3dmot.evaluation.table import RowsResampled, row_scores
 from grae3dmot.experiments.tuning.sequences import LabelledSequence
 from grae3dmot.experiments.tuning.space import Rules
 from grae3dmot.formats import load_format

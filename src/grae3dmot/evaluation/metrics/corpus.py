@@ -1,4 +1,4 @@
-"""All scenes laid end to end, so that each step of a diagnosis is one pass over arrays."""
+"""All scenes laid end to end, so that each step of a count is one pass over arrays."""
 
 from dataclasses import dataclass, field, replace
 from decimal import ROUND_FLOOR, Context
@@ -9,8 +9,8 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex
-from grae3dmot.evaluation import hota
-from grae3dmot.evaluation.groups import end_to_end
+from grae3dmot.evaluation.metrics import hota
+from grae3dmot.evaluation.metrics.groups import end_to_end
 from grae3dmot.evaluation.names import object_name, track_name
 from grae3dmot.evaluation.report import labels_of
 
@@ -26,11 +26,12 @@ class Corpus:
     scenes: list[Scene]
     labels: Boxes
     rows: Boxes
-    detections: Boxes | None
+    detections: Boxes | None  # those of a labelled class
     scene_of: np.ndarray  # by frame, like the next two
     times_s: np.ndarray  # since the scene's first frame
     ego: np.ndarray  # complex; NaN where it is not known
     min_scores: dict[str, float] = field(default_factory=dict)  # by class, if rows were left out
+    counted_detections: Boxes = field(default_factory=Boxes.of)  # in the benchmark, of any class
 
     @classmethod
     def of(cls, scenes: list[Scene], tracks: list[Boxes], detected: bool) -> Self:
@@ -39,18 +40,20 @@ class Corpus:
 
         labels = joined(list(map(labels_of, scenes)))
         # Without a pose the boxes are in the sensor's frame, unless they lie too far out for that.
-        is_near = np.mean(abs(as_complex(labels.xy)) < _FURTHEST_SEEN_M) > 0.99
+        is_near = np.sum(abs(as_complex(labels.xy)) < _FURTHEST_SEEN_M) > 0.99 * len(labels)
         ego = [
             np.full(len(scene), 0j if is_near else np.nan)
             if scene.poses is None
             else as_complex(scene.poses[:, :2, 3])
             for scene in scenes
         ]
+        detections = (scene.detections for scene in scenes)
+        known = [own[(own.frames >= 0) & (own.classes >= 0)] for own in detections]
         return cls(
             scenes,
             labels,
             joined(tracks),
-            joined([scene.detections for scene in scenes]) if detected else None,
+            joined(known) if detected else None,
             np.repeat(np.arange(len(scenes)), list(map(len, scenes))),
             np.concatenate([scene.times_s for scene in scenes]),
             np.concatenate(ego),
@@ -63,6 +66,12 @@ class Corpus:
     @property
     def has_poses(self) -> bool:
         return any(scene.poses is not None for scene in self.scenes)
+
+    def on_own_frames(self, boxes: list[Boxes]) -> Boxes:
+        """Lay each scene's boxes end to end. A box whose frame is -1 stays without one."""
+        joined = end_to_end(self.scenes, boxes)
+        joined.frames[np.concatenate([own.frames < 0 for own in boxes])] = -1
+        return joined
 
     def object_name(self, label: int) -> str:
         scene = self.scenes[self.scene_of[self.labels.frames[label]]]

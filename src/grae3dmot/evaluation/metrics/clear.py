@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.spatial.assignment import runs, settle_stars
 from grae3dmot.core.spatial.search import pairs_within
-from grae3dmot.evaluation.groups import MATCH_DISTANCE_M, stack
+from grae3dmot.evaluation.metrics.groups import MATCH_DISTANCE_M, stack
 
 COUNTS = ("gt", "tp", "ids", "fp", "distance", "frames", "mt", "ml", "frag", "tid", "lgd", "found")
 

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.spatial.assignment import runs
 from grae3dmot.core.spatial.search import pairs_within
-from grae3dmot.evaluation.groups import MATCH_DISTANCE_M, stack
+from grae3dmot.evaluation.metrics.groups import MATCH_DISTANCE_M, stack
 
 FIGURES = ("hota", "idf1", "mota_all_rows", "false_rows", "switches")
 ALPHAS = np.arange(0.05, 0.99, 0.05)  # HOTA is a mean over these least similarities

@@ -4,18 +4,32 @@ A shard is a class, or a class in one band of range. All shards and all score cu
 advance a frame at a time in step.
 """
 
+import json
+import os
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
 from grae3dmot.core.boxes import HARD, IGNORED, Boxes
+from grae3dmot.core.errors import GraeError
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.assignment import runs, settle_stars
 from grae3dmot.core.spatial.geometry import to_ego
 from grae3dmot.core.spatial.matching import best_matching
 from grae3dmot.core.spatial.overlap import volume_iou
 from grae3dmot.core.spatial.search import touching
-from grae3dmot.evaluation.report import Report, labels_of
+from grae3dmot.evaluation.benchmarks.interface import Benchmark, without_class
+from grae3dmot.evaluation.metrics.pool import Pool
+from grae3dmot.evaluation.report import Comparable, Report, labels_of
+from grae3dmot.formats.source import Source
 from grae3dmot.formats.waymo.objects import CLASSES, TYPES
+from grae3dmot.formats.waymo.scenes import write_objects
 
+WAYMO_PYTHON = "GRAE_WAYMO_PYTHON"
 CUTOFFS = (np.arange(101) * 0.01).astype(np.float32)
 FIGURES = ("mota", "motp", "miss", "mismatch", "fp")
 _MIN_IOU = np.array([0.7, 0.5, 0.5, 0.5], np.float32)
@@ -172,12 +186,7 @@ def labelled_classes(scenes: list[Scene]) -> list[str]:
     ]
 
 
-def score(scenes: list[Scene], tracks: list[Boxes]) -> Report:
-    counts = np.sum([count(*pair) for pair in zip(scenes, tracks, strict=True)], axis=0)
-    return report_of(counts, labelled_classes(scenes))
-
-
-def report_of(counts: np.ndarray, classes: list[str]) -> Report:
+def _report(counts: np.ndarray, classes: list[str]) -> Report:
     report = make_report(summarise(counts), classes)
     mota = figures_by_cutoff(counts, 2)["mota"]
     for name in report.by_class:
@@ -189,7 +198,7 @@ def report_of(counts: np.ndarray, classes: list[str]) -> Report:
     return report
 
 
-class Resampled:
+class _ResampledSegments:
     def __init__(self, scenes: list[Scene], tracks: list[Boxes]) -> None:
         self.scenes, self.classes = scenes, labelled_classes(scenes)
         self.hits = [
@@ -213,3 +222,64 @@ class Resampled:
             ):
                 hits[index, identity] = int(self.hits[index][best[kind], identity])
         return c["labels"] - c["matches"] + c["fp"] + c["mismatches"], hits
+
+
+class WaymoBenchmark(Benchmark):
+    """MOTA and MOTP on 3D overlap, by class, range and level, each at its best score cutoff."""
+
+    hota_note = (
+        "Waymo has no HOTA of its own. This one matches centres within 2 m, on the labels of "
+        "both levels, and leaves out signs and unmatched rows in no-label zones."
+    )
+    sweeps_threshold = True
+
+    def count(self, scenes: list[Scene], tracks: list[Boxes]) -> Any:
+        """Sum the segments' (cutoffs, shards, counts), and name the classes that have labels."""
+        return sum(map(count, scenes, tracks)), labelled_classes(scenes)
+
+    def report(self, pool: Pool) -> Report:
+        """Add the counts, and average over the classes that any part has labels of."""
+        counts, classes = zip(*(part.counts for part in pool.parts), strict=True)
+        return _report(sum(counts), [n for n in CLASSES if any(n in own for own in classes)])
+
+    def resampled(self, scenes: list[Scene], tracks: list[Boxes]) -> Comparable:
+        """Keep each segment's counts apart."""
+        return _ResampledSegments(scenes, tracks)
+
+    def official(self, tracks: Path, scenes: list[Scene], source: Source) -> Report:
+        """Run Waymo's package in its own environment, for LEVEL_2: its LEVEL_1 just repeats it."""
+        return _run_package(tracks, scenes, source.labels)
+
+    def as_scored(self, scene: Scene, tracks: Boxes) -> tuple[Scene, Boxes]:
+        """Leave out signs. A label in a no-label zone counts."""
+        labels, tracks = (without_class(scene, "sign", own) for own in (labels_of(scene), tracks))
+        scene = replace(scene, labels=labels.with_(flags=np.zeros_like(labels.flags)))
+        if (tracks.frames == len(scene)).any():  # rows at times that have no labels
+            scene.timestamps_us = np.append(scene.timestamps_us, scene.timestamps_us[-1] + 100_000)
+            if scene.poses is not None:
+                scene.poses = np.concatenate([scene.poses, scene.poses[-1:]])
+        return super().as_scored(scene, tracks)
+
+
+def _python() -> Path:
+    python = Path(os.environ.get(WAYMO_PYTHON, ".venv-waymo/bin/python"))
+    if not python.exists():
+        raise GraeError(
+            f"{python}: not found. Waymo's package needs an environment of its own: run "
+            f"'make waymo-env' in your clone, or set {WAYMO_PYTHON} to such an environment's python"
+        )
+    return python
+
+
+def _run_package(tracks: Path, scenes: list[Scene], labels: Path | None) -> Report:
+    python, script = _python(), Path(__file__).with_name("official_waymo.py")
+    with tempfile.TemporaryDirectory() as scratch:
+        if labels is None or labels.suffix != ".bin":
+            labels = Path(scratch, "labels.bin")
+            write_objects(labels, ((scene, labels_of(scene)) for scene in scenes), labels=True)
+        command = [python, "-I", script, tracks, labels, Path(scratch, "scores.json")]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)  # type: ignore[arg-type]
+        if done.returncode:
+            raise GraeError(f"Waymo's package failed: {done.stderr.strip()[-500:]}")
+        summary = json.loads(Path(scratch, "scores.json").read_text())
+    return make_report(summary, labelled_classes(scenes))

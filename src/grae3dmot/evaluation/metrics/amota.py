@@ -1,15 +1,16 @@
-"""The nuScenes tracking metrics, equal to the devkit's."""
+"""AMOTA and its companions, which sweep a score threshold, equal to the nuScenes devkit's."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.evaluation.nuscenes_boxes import prepare
-from grae3dmot.evaluation.nuscenes_matching import COUNTS, Matcher
+from grae3dmot.evaluation.metrics.clear import COUNTS, Matcher
+from grae3dmot.evaluation.metrics.pool import Pool
 from grae3dmot.evaluation.report import Report, labels_of
 
 RECALLS = np.linspace(0.1, 1, 40).round(12)[::-1]
@@ -20,6 +21,7 @@ METRICS = (
 _SUMMED = ("mt", "ml", "tp", "fp", "fn", "ids", "frag")
 _WORST = {"motp": 2.0, "faf": 500.0}
 _BOXES_AT_ONCE = 150_000
+BOXES_IN_A_PART = 50_000  # enough for a worker to match many scenes in step
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,30 @@ class Conventions:
     untracked_wait_s: float  # TID and LGD of a class that reaches no recall
 
 
-DEVKIT = Conventions(prepare, lambda scene: 0.5, 20.0)
+def with_mean_scores(boxes: Boxes) -> Boxes:
+    """A threshold then keeps or drops a track whole."""
+    order, lengths = by_track(boxes)
+    scores = np.empty(len(boxes))
+    scores[order] = _track_means(boxes.scores[order], lengths)
+    return boxes.with_(scores=scores)
+
+
+def by_track(boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
+    """The rows track by track, and each track's length.
+
+    Tracks come by first appearance, which is the order in which the devkit fills gaps.
+    """
+    _, first, track = np.unique(boxes.ids, return_index=True, return_inverse=True)
+    return np.argsort(first[track], kind="stable"), np.bincount(track)[np.argsort(first)]
+
+
+def _track_means(scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Summed in numpy's own order: the last bit decides which side of a threshold a track is on."""
+    starts, means = np.cumsum(lengths) - lengths, np.empty(len(lengths))
+    for length in np.unique(lengths):
+        same = lengths == length
+        means[same] = scores[starts[same, None] + np.arange(length)].mean(1)
+    return np.repeat(means, lengths)
 
 
 def matchers(
@@ -103,32 +128,45 @@ def overall_figures(classes: list[dict[str, float]]) -> dict[str, float]:
     return overall
 
 
-def thresholds_by_class(batches: list[Matcher], class_count: int) -> np.ndarray:
-    """(recalls, classes), infinite where a recall is never reached."""
+def true_scores(
+    scenes: list[Scene], tracks: list[Boxes], conventions: Conventions
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Give by class the number of labels, and the scores of the rows that match one."""
+    count, batches = len(scenes[0].class_names), list(matchers(scenes, tracks, conventions))
     scores, groups = map(np.concatenate, zip(*(m.true_scores() for m in batches), strict=True))
-    label_counts = sum(np.bincount(m.labels.classes, minlength=class_count) for m in batches)
-    thresholds = [
-        recall_thresholds(np.sort(scores[groups % class_count == kind])[::-1], count)
-        for kind, count in enumerate(np.asarray(label_counts))
-    ]
-    return np.nan_to_num(np.stack(thresholds, axis=1), nan=np.inf)
+    labels = np.bincount(np.concatenate([m.labels.classes for m in batches]), minlength=count)
+    return labels, [scores[groups % count == kind] for kind in range(count)]
 
 
-def score(scenes: list[Scene], tracks: list[Boxes], conventions: Conventions = DEVKIT) -> Report:
-    names = scenes[0].class_names
-    batches = list(matchers(scenes, tracks, conventions))
-    thresholds = thresholds_by_class(batches, len(names))
-    counts = sum(own for matcher in batches for own in scene_counts(matcher, thresholds))
-    return report_of(names, np.asarray(counts), thresholds, conventions)
+def sweep(
+    pool: Pool, found: list[tuple[np.ndarray, list[np.ndarray]]], conventions: Conventions
+) -> Report:
+    """Set each recall's threshold from the parts' `true_scores`, and count the parts at them."""
+    by_class: list[list[np.ndarray]] = [[] for _ in pool.class_names]
+    for part, (_, scores) in zip(pool.parts, found, strict=True):
+        for kind, own in zip(pool.classes_of(part), scores, strict=True):
+            by_class[kind].append(own)
+    falling = (np.sort(np.concatenate(own))[::-1] for own in by_class)
+    levels = list(map(recall_thresholds, falling, pool.added(labels for labels, _ in found)))
+    thresholds = np.nan_to_num(np.stack(levels, axis=1), nan=np.inf)
+    by_part = [thresholds[:, pool.classes_of(part)] for part in pool.parts]
+    counts = pool.added(pool.recount(partial(_count_at, conventions), by_part))
+    return _report(pool.class_names, counts.swapaxes(0, 1), thresholds, conventions)
 
 
-def scene_counts(matcher: Matcher, thresholds: np.ndarray) -> np.ndarray:
-    """(scenes, recalls, classes, COUNTS). Added in order, they sum alike in any batches."""
-    by_group = matcher.count(np.tile(thresholds, matcher.group_count // thresholds.shape[1]))
-    return by_group.reshape(len(RECALLS), -1, thresholds.shape[1], len(COUNTS)).swapaxes(0, 1)
+def _count_at(
+    conventions: Conventions, scenes: list[Scene], tracks: list[Boxes], thresholds: np.ndarray
+) -> np.ndarray:
+    """(classes, recalls, COUNTS). Scenes are added in order, so they sum alike in any batches."""
+    total = np.zeros((*thresholds.shape, len(COUNTS)))
+    for matcher in matchers(scenes, tracks, conventions):
+        by_group = matcher.count(np.tile(thresholds, matcher.group_count // thresholds.shape[1]))
+        for own in by_group.reshape(len(RECALLS), -1, *total.shape[1:]).swapaxes(0, 1):
+            total += own
+    return total.swapaxes(0, 1)
 
 
-def report_of(
+def _report(
     names: list[str], counts: np.ndarray, thresholds: np.ndarray, conventions: Conventions
 ) -> Report:
     reached = np.isfinite(thresholds)
@@ -152,13 +190,11 @@ def make_report(by_class: dict[str, dict[str, float]]) -> Report:
     return Report({**overall, "label_metrics": label_metrics}, overall, by_class)
 
 
-class Resampled:
+class ResampledSweep:
     """Holds each scene's counts at every score that it has, so that each resample gets the very
     thresholds and figures that the devkit would give it."""
 
-    def __init__(
-        self, scenes: list[Scene], tracks: list[Boxes], conventions: Conventions = DEVKIT
-    ) -> None:
+    def __init__(self, scenes: list[Scene], tracks: list[Boxes], conventions: Conventions) -> None:
         self.conventions = conventions
         self.class_count = len(scenes[0].class_names)
         self.batches = list(matchers(scenes, tracks, conventions))

@@ -11,13 +11,13 @@ from grae3dmot.core.boxes import IGNORED, MAX_SPEED_MPS, NO_POINTS, Boxes
 from grae3dmot.core.label_motion import label_velocities
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, wrap
-from grae3dmot.evaluation import hota
-from grae3dmot.evaluation.groups import end_to_end
+from grae3dmot.evaluation.metrics import hota
+from grae3dmot.evaluation.metrics.groups import end_to_end
 from grae3dmot.evaluation.report import labels_of
 
 UNITS = {
     "heading_error": "deg",
-    "heading_flips": "%",
+    "backwards": "%",
     "jitter": "m",
     "vne": "m/s",
     "vae": "deg",
@@ -43,7 +43,9 @@ def motion_figures(sums: np.ndarray, class_names: list[str]) -> dict[str, Any]:
     def figures(own: np.ndarray) -> dict[str, Any]:
         totals, counts = own.T
         means = totals / np.where(counts > 0, counts, np.nan)
-        return {"matched": int(counts[0])} | dict(zip(UNITS, means.tolist(), strict=True))
+        named = dict(zip(UNITS, means.tolist(), strict=True))
+        # Release 0.5.0 documents this figure as `heading_flips`.
+        return {"matched": int(counts[0])} | named | {"heading_flips": named["backwards"]}
 
     by_class = dict(zip(class_names, map(figures, sums), strict=True))
     return figures(sums.sum(0)) | {"by_class": by_class}
@@ -99,7 +101,7 @@ def _errors(
     direction = np.where(turn == 0, np.nan, np.degrees(abs(np.angle(turn))))
     return {
         "heading_error": heading,
-        "heading_flips": 100.0 * (heading > 90),
+        "backwards": 100.0 * (heading > 90),
         "jitter": jitter,
         "vne": abs(abs(moving) - abs(true[label])),
         "vae": np.where(direction <= 90, direction, np.nan),

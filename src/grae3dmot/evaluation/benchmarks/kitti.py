@@ -1,26 +1,66 @@
 """KITTI's HOTA on 2D boxes, computed by the trackeval package."""
 
 import tempfile
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.boxes import IGNORED, Boxes
 from grae3dmot.core.errors import GraeError, require
 from grae3dmot.core.scene import Scene
-from grae3dmot.evaluation.report import Report, labels_of
+from grae3dmot.core.spatial.geometry import to_ego
+from grae3dmot.evaluation.benchmarks.interface import Benchmark, without_class
+from grae3dmot.evaluation.metrics.pool import Pool
+from grae3dmot.evaluation.report import Comparable, Report, labels_of
+from grae3dmot.formats.kitti.calibration import image_boxes
 from grae3dmot.formats.kitti.results import result_text
+from grae3dmot.formats.kitti.rows import LABELS, Lines, read_rows
+from grae3dmot.formats.kitti.scenes import flag_unscored
+from grae3dmot.formats.source import Source
 
 _CLASSES = ("car", "pedestrian")
+_MOST_OCCLUSION = 2  # of a label that counts, on KITTI's scale from 0 to 3
+_MOST_LABELS = 500  # in a frame: trackeval compares each with every row. KITTI has under 50
 _PERCENTAGES = {"HOTA": ("HOTA", "DetA", "AssA", "LocA"), "CLEAR": ("MOTA",), "Identity": ("IDF1",)}
 
 
-def score(scenes: list[Scene], tracks: list[Boxes]) -> Report:
-    return Resampled(scenes, tracks).report(np.ones(len(scenes), int))
+class KittiBenchmark(Benchmark):
+    """HOTA, MOTA and IDF1 of cars and pedestrians in the camera's image."""
+
+    hota_note = (
+        "This HOTA matches centres within 2 m, so it is not KITTI's, which is on 2D boxes. "
+        "Like that one, it leaves out cyclists, vans, truncated and hidden objects, and unmatched "
+        "rows that are small, out of view or in DontCare regions."
+    )
+    untracked_note = "As in KITTI's overall figures, the class without tracks is left out."
+
+    def count(self, scenes: list[Scene], tracks: list[Boxes]) -> Any:
+        """Have trackeval score each sequence."""
+        return _SequenceResults(scenes, tracks)
+
+    def report(self, pool: Pool) -> Report:
+        """Have trackeval combine the sequences."""
+        whole = copy(pool.parts[0].counts)
+        whole.results = [result for part in pool.parts for result in part.counts.results]
+        return whole.report(np.ones(len(whole.results), int))
+
+    def resampled(self, scenes: list[Scene], tracks: list[Boxes]) -> Comparable:
+        """Keep each sequence's results apart."""
+        return _SequenceResults(scenes, tracks)
+
+    def official(self, tracks: Path, scenes: list[Scene], source: Source) -> None:
+        """Do nothing, since trackeval is the official package."""
+
+    def as_scored(self, scene: Scene, tracks: Boxes) -> tuple[Scene, Boxes]:
+        """Apply trackeval's rules to the outlines of the rows' 3D boxes in the image."""
+        labels, tracks = _flag_unscored(scene, labels_of(scene), tracks)
+        return super().as_scored(replace(scene, labels=labels), tracks)
 
 
-class Resampled:
+class _SequenceResults:
     """trackeval's results for each sequence. Tracks read from files keep those files' 2D boxes."""
 
     def __init__(self, scenes: list[Scene], tracks: list[Boxes]) -> None:
@@ -96,7 +136,11 @@ def _lay_out(folder: Path, scenes: list[Scene], texts: list[str]) -> dict[str, A
         (folder / name).mkdir(parents=True)
     seqmap = ""
     for index, (scene, text) in enumerate(zip(scenes, texts, strict=True)):
-        labels_of(scene)
+        if (most := np.bincount(labels_of(scene).frames).max(initial=0)) > _MOST_LABELS:
+            raise GraeError(
+                f"sequence {scene.name} has {most} labels in one frame; "
+                f"KITTI's scorer takes at most {_MOST_LABELS}"
+            )
         (folder / f"label_02/{index:04d}.txt").write_bytes(scene.extras["label_text"].tobytes())
         (folder / f"grae/data/{index:04d}.txt").write_text(text)
         seqmap += f"{index:04d} empty 000000 {len(scene):06d}\n"
@@ -107,3 +151,23 @@ def _lay_out(folder: Path, scenes: list[Scene], texts: list[str]) -> dict[str, A
         "TRACKERS_TO_EVAL": ["grae"],
         "SPLIT_TO_EVAL": "val",
     }
+
+
+def _flag_unscored(scene: Scene, labels: Boxes, tracks: Boxes) -> tuple[Boxes, Boxes]:
+    results = scene.meta.get("result_text", "").lower()
+    if not len(tracks) and (" car " in results or " pedestrian " in results):
+        raise GraeError(f"the tracks of sequence {scene.name} have no 3D boxes, which this needs")
+    texts = scene.extras["label_text"].tobytes().decode().splitlines()
+    given = read_rows(Lines(texts, [None] * len(texts), [0] * len(texts)), LABELS)  # type: ignore[list-item]
+    states = np.array([text.split()[3:5] for text in texts], float).reshape(-1, 2)
+    truncation, occlusion = states[given.ids >= 0][labels.sources].astype(int).T
+    hard = (truncation > 0) | (occlusion > _MOST_OCCLUSION)
+    labels = labels.with_(flags=labels.flags | IGNORED * hard)
+
+    tracks = tracks[~tracks.flagged(IGNORED)]  # rows that call themselves vans
+    local = tracks if scene.poses is None else to_ego(tracks, scene.poses)
+    camera = scene.extras["projection"], scene.extras["image_size"]
+    outlines, in_view = image_boxes(local.geometry, *camera)
+    tracks.flags[~in_view] |= IGNORED
+    flag_unscored(tracks, outlines, given[given.types == "dontcare"])
+    return without_class(scene, "cyclist", labels), without_class(scene, "cyclist", tracks)

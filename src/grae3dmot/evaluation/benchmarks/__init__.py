@@ -1,0 +1,24 @@
+"""Each benchmark's rules and figures, behind the one interface of `Benchmark`."""
+
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.evaluation.benchmarks.interface import Benchmark
+from grae3dmot.evaluation.benchmarks.kitti import KittiBenchmark
+from grae3dmot.evaluation.benchmarks.nuscenes import NuScenesBenchmark
+from grae3dmot.evaluation.benchmarks.table import TableBenchmark
+from grae3dmot.evaluation.benchmarks.waymo import WaymoBenchmark
+
+BENCHMARKS: dict[str, Benchmark] = {
+    "table": TableBenchmark(),
+    "nuscenes": NuScenesBenchmark(),
+    "kitti": KittiBenchmark(),
+    "waymo": WaymoBenchmark(),
+}
+
+
+def benchmark_of(choice: Benchmark | str) -> Benchmark:
+    """Look a name up in BENCHMARKS. A benchmark of the caller's own stands for itself."""
+    if isinstance(choice, Benchmark):
+        return choice
+    if choice not in BENCHMARKS:
+        raise GraeError(f"unknown benchmark '{choice}'; choose {listing(BENCHMARKS)}")
+    return BENCHMARKS[choice]
