@@ -7,7 +7,7 @@ import pytest
 from support import REPOSITORY
 
 from grae3dmot import OfflineTracker, Tracker
-from grae3dmot.evaluation.table import row_scores
+from grae3dmot.evaluation.benchmarks.table import row_scores
 from grae3dmot.formats import table
 from grae3dmot.formats.source import Source
 
