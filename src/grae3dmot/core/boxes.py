@@ -36,16 +36,18 @@ class Columns:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Join the rows of one or more parts, column by column."""
         names = vars(parts[0])
         return cls(**{n: np.concatenate([getattr(part, n) for part in parts]) for n in names})
 
     def with_(self, **columns: np.ndarray) -> Self:
+        """Return a copy with these columns replaced; it shares the others."""
         return replace(self, **columns)  # type: ignore[type-var]
 
 
 @dataclass
 class Boxes(Columns):
-    """Detections, labels or tracks."""
+    """Detections, labels or tracks, a row a box, in metres, seconds and radians."""
 
     geometry: np.ndarray  # (N, 7) x, y, z, length, width, height, yaw
     classes: np.ndarray  # (N,) index into a list of class names
@@ -91,12 +93,15 @@ class Boxes(Columns):
 
     @property
     def xy(self) -> np.ndarray:
+        """The (N, 2) centres on the ground in metres, as a view."""
         return self.geometry[:, :2]
 
     def flagged(self, flag: int) -> np.ndarray:
+        """Return an (N,) mask of the boxes that have any of these bits."""
         return (self.flags & flag) != 0
 
     def in_frame_order(self) -> Self:
+        """Sort the boxes by frame, keeping their order within each."""
         return self[np.argsort(self.frames, kind="stable")]
 
     def by_frame(self, frame_count: int) -> list[Self]:
@@ -106,6 +111,7 @@ class Boxes(Columns):
 
 
 def check_count(count: int, place: str) -> None:
+    """Refuse a frame with more boxes than the limit; `place` names it in the message."""
     if count > MAX_BOXES_PER_FRAME:
         raise GraeError(
             f"{place}: {count} boxes in one frame; the limit is {MAX_BOXES_PER_FRAME}. "

@@ -9,6 +9,8 @@ from grae3dmot.core.boxes import Boxes
 
 @dataclass
 class DetailedBoxes(Boxes):
+    """Track rows with their uncertainty in metres and m/s, their age and their turn rate."""
+
     covariances: np.ndarray  # (N, 4, 4) of x, y, vx, vy, in the frame that the boxes are in
     ages_s: np.ndarray  # (N,) since the track's first detection
     hits: np.ndarray  # (N,) its detections so far
@@ -17,7 +19,7 @@ class DetailedBoxes(Boxes):
 
 
 def turned_covariances(covariances: np.ndarray, turn: np.ndarray | float) -> np.ndarray:
-    """Those of positions and velocities that were turned anticlockwise, by an angle each or all."""
+    """Turn (N, 4, 4) covariances of x, y, vx, vy anticlockwise, by radians for each or all."""
     rotation = np.zeros((len(covariances), 4, 4))
     for x, y in ((0, 1), (2, 3)):
         rotation[:, x, x] = rotation[:, y, y] = np.cos(turn)

@@ -18,7 +18,7 @@ def label_steps(labels: Boxes, times_s: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def label_velocities(labels: Boxes, times_s: np.ndarray) -> np.ndarray:
-    """Complex central differences; NaN for an object that is labelled once."""
+    """Return (N,) complex m/s by central differences; NaN for an object that is labelled once."""
     before, after = label_steps(labels, times_s)
     return np.where(
         np.isnan(before), after, np.where(np.isnan(after), before, (before + after) / 2)

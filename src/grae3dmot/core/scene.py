@@ -25,7 +25,7 @@ class Extras(TypedDict, total=False):
     """The arrays that a scene of F frames and N detections may carry beside its boxes."""
 
     looked: np.ndarray  # (F,) bool: whether the detector was run on the frame
-    # The graph cache: each detection's label id under either rule of matching, or -1.
+    # The graph cache: each detection's label row under either rule of matching, or -1.
     overlap: np.ndarray  # (N,)
     object: np.ndarray  # (N,)
     # A table
@@ -91,6 +91,7 @@ class Scene:
         return (self.timestamps_us - self.timestamps_us[:1]) / 1e6
 
     def save(self, path: Path, kind: str = "scene") -> None:
+        """Write the scene atomically as a safetensors file whose header names this `kind`."""
         arrays = {"timestamps_us": self.timestamps_us}
         if self.poses is not None:
             arrays["poses"] = self.poses
@@ -103,6 +104,7 @@ class Scene:
 
     @classmethod
     def load(cls, path: Path, kind: str = "scene") -> "Scene":
+        """Read a scene that this release or an earlier one saved as this `kind`."""
         arrays, header = load_arrays(path, kind, FORMAT_VERSION)
 
         def group(name: str) -> dict[str, np.ndarray]:

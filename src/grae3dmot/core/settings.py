@@ -15,6 +15,8 @@ Natural = Annotated[int, Field(ge=0)]
 
 
 class Settings(BaseModel):
+    """Immutable, validated values that refuse unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     def changed(self, changes: Mapping[str, Any], place: str = "settings") -> Self:
@@ -26,6 +28,7 @@ S = TypeVar("S", bound=Settings)
 
 
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay nested `changes` over a copy of `base`. A change to None keeps the present value."""
     merged = dict(base)
     for key, value in changes.items():
         if isinstance(value, Mapping) and isinstance(merged.get(key), Mapping):
@@ -36,6 +39,7 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
 
 
 def parse(kind: type[S], values: object, place: str) -> S:
+    """Validate `values` as a `kind`, or raise one error that names `place` and every bad key."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:

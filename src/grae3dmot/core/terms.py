@@ -19,6 +19,7 @@ _PUBLIC_TABLE = re.compile(r"scene-\d{4}(?!\d)|\d{10,}_\d+_\d{3}_\d+_\d{3}")
 
 
 def strictest(terms: Iterable[Terms]) -> Terms:
+    """Return the terms that bind a mix of these, which are "unknown" for an empty one."""
     return max(terms, key=list(LICENCES).index, default="unknown")
 
 

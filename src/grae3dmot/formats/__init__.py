@@ -8,4 +8,5 @@ if TYPE_CHECKING:
 
 
 def load_format(name: str) -> "Format":
+    """Import a format's package only now, since some need slow or optional libraries."""
     return cast("Format", import_module(f"{__name__}.{name}"))

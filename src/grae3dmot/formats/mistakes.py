@@ -13,6 +13,7 @@ _SENSOR_RANGE_M = 250.0
 
 
 def refuse(place: object, cause: str) -> NoReturn:
+    """Raise the error for a mistake of unit or frame, with the way to turn the check off."""
     raise GraeError(f"{place}: {cause}. Correct the file or, if it is right, give --no-check-units")
 
 

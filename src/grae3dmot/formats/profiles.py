@@ -10,6 +10,8 @@ from grae3dmot.core.shipped import or_open
 
 @dataclass(frozen=True)
 class Profile:
+    """A format's file endings, and the weights and tracking rules that suit its benchmark."""
+
     suffixes: tuple[str, ...]  # of its files; the first is that of the tracks that we write
     model: str = or_open("default")  # the shipped weights that suit it
     rules: dict[str, Any] = field(default_factory=dict)  # over those of any tracker
@@ -54,6 +56,7 @@ def is_bag(path: Path) -> bool:
 
 
 def is_table(path: Path) -> bool:
+    """Whether the path's ending is that of a table; the file need not exist."""
     return path.suffix.lower() in PROFILES["table"].suffixes
 
 

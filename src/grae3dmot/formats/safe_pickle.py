@@ -76,6 +76,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load_pickle(path: Path) -> Any:
+    """Load plain containers and numpy arrays, and refuse a file that names anything else."""
     with path.open("rb") as file:
         try:
             return _Unpickler(file).load()

@@ -12,6 +12,8 @@ LengthUnit = Literal["m", "cm", "mm", "ft"]
 
 
 class ReadSettings(Settings):
+    """What the user states about their files: units, axes, names, topics and frames."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)  # YAML reads class 1 as a number
 
     score_scale: Literal["probability", "logit", "percent"] | None = None  # None: the format's
@@ -38,6 +40,7 @@ class ReadSettings(Settings):
     unlabelled_frames: Literal["auto", "empty", "skip"] = "auto"
 
     def class_name(self, name: object) -> str:
+        """Return a class's plain name after `class_map`, whatever its letter case."""
         plain = plain_class(name)
         mapped = (new for old, new in self.class_map.items() if plain_class(old) == plain)
         return plain_class(next(mapped, plain))

@@ -32,6 +32,7 @@ class Source:
     may_be_tracks: bool = False  # the detections may be a tracker's, and then keep their ids
 
     def root_and_split(self, dataset: str) -> tuple[Path, str]:
+        """Return both, or refuse in the name of the `dataset` that needs them."""
         if self.root is None or self.split is None:
             raise GraeError(f"{dataset} needs --root and --split")
         if not self.root.is_dir():
@@ -39,6 +40,7 @@ class Source:
         return self.root, self.split
 
     def probabilities(self, scores: np.ndarray, usual_scale: str = "probability") -> np.ndarray:
+        """Bring (N,) scores into [0, 1] from the stated scale, or else the format's own."""
         scale = self.settings.score_scale or usual_scale
         if scale == "logit":
             finite = np.where(np.isfinite(scores), scores, np.nan)
@@ -55,7 +57,7 @@ class Provenance(msgspec.Struct):
     trained_on: list[str] = []  # keys of the file's scenes that the weights were trained on
 
     def save_beside(self, path: Path) -> None:
-        """For formats with no room for it. Online tracks of unseen scenes need none."""
+        """Write it beside tracks that have no room for it. Online ones of new data need none."""
         if self.trained_on or self.offline:
             write_text(_beside(path), to_json(self))
         else:
@@ -63,6 +65,7 @@ class Provenance(msgspec.Struct):
 
     @classmethod
     def load_beside(cls, path: Path) -> "Provenance":
+        """Read what `save_beside` wrote for the tracks at `path`; without it, the defaults."""
         if not _beside(path).exists():
             return cls()
         provenance = read_json(_beside(path), cls)

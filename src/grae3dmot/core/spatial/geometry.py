@@ -20,11 +20,12 @@ def as_complex(xy: np.ndarray) -> np.ndarray:
 
 
 def as_xy(vectors: np.ndarray) -> np.ndarray:
+    """Turn (...,) complex vectors into (..., 2) real ones: the inverse of `as_complex`."""
     return np.ascontiguousarray(vectors, np.complex128)[..., None].view(np.float64)
 
 
 def rotation_from_quaternion(wxyz: np.ndarray) -> np.ndarray:
-    """(N, 4) of any length to (N, 3, 3). A zero quaternion gives NaN."""
+    """Turn (N, 4) quaternions of any length into (N, 3, 3) rotations; a zero one gives NaN."""
     with np.errstate(all="ignore"):
         w, x, y, z = (wxyz / np.linalg.norm(wxyz, axis=1, keepdims=True)).T
     entries = (
@@ -41,12 +42,14 @@ def yaw_of(rotation: np.ndarray) -> np.ndarray:
 
 
 def quaternion_from_yaw(yaw: np.ndarray) -> np.ndarray:
+    """Turn (N,) headings in radians into (N, 4) quaternions w, x, y, z with w ≥ 0."""
     half = wrap(yaw) / 2
     zero = np.zeros_like(half)
     return np.stack([np.cos(half), zero, zero, np.sin(half)], axis=-1)
 
 
 def make_poses(positions: np.ndarray, wxyz: np.ndarray) -> np.ndarray:
+    """Build (N, 4, 4) poses from (N, 3) positions in metres and (N, 4) quaternions."""
     poses = np.tile(np.eye(4), (len(positions), 1, 1))
     poses[:, :3, :3] = rotation_from_quaternion(wxyz)
     poses[:, :3, 3] = positions

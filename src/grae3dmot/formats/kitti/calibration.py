@@ -18,6 +18,8 @@ _EARTH_RADIUS_M = 6378137.0
 
 
 class Calibration:
+    """A sequence's calibration file, under either spelling of its keys."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lines = {}
@@ -25,7 +27,7 @@ class Calibration:
             self.lines[_SPELLINGS.get(name.rstrip(":"), name.rstrip(":"))] = fields, place
 
     def matrix(self, name: str) -> np.ndarray:
-        """Padded to 4×4."""
+        """Return the matrix of this name, padded to 4×4."""
         if name not in self.lines:
             raise GraeError(f"{self.path}: has no {name}")
         values, columns = numbers(*self.lines[name]), 3 if name == "R0_rect" else 4
@@ -36,6 +38,7 @@ class Calibration:
         return matrix
 
     def camera(self) -> Extras:
+        """Return the colour camera's (3, 4) projection from the ego frame, and its image size."""
         projection = self.matrix("P2")
         size = _IMAGE_SIZES.get(round(float(projection[0, 0]), 2), _USUAL_IMAGE_SIZE)
         return {"projection": (projection @ CAMERA_FROM_EGO)[:3], "image_size": np.array(size)}

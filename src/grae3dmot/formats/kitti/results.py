@@ -37,6 +37,7 @@ _SCORED_TYPES = [*CLASSES, "van", "truck", "person", "tram", "misc", "dontcare",
 
 
 def written_rows(scene: Scene, tracks: Boxes) -> Boxes:
+    """Return the tracks that the camera sees, in the ego frame; only they are written."""
     return _in_view(scene, tracks)[0]
 
 
@@ -51,7 +52,7 @@ def _in_view(scene: Scene, tracks: Boxes) -> tuple[Boxes, np.ndarray]:
 
 
 def result_text(scene: Scene, tracks: Boxes) -> str:
-    """Boxes out of the camera's view are left out."""
+    """Return the text of a sequence's result file, without the boxes out of the camera's view."""
     tracks, outlines = _in_view(scene, tracks)
     x, y, z, length, width, height, yaw = tracks.geometry.T
     turn = wrap(-yaw - np.pi / 2)

@@ -26,6 +26,8 @@ _NUMBERED_TYPES = {1.0: "pedestrian", 2.0: "car", 3.0: "cyclist"}
 
 @dataclass
 class KittiRows(Columns):
+    """The parsed rows of KITTI's text files, each with the place that it came from."""
+
     frames: np.ndarray
     ids: np.ndarray
     types: np.ndarray  # lower case
@@ -36,6 +38,7 @@ class KittiRows(Columns):
     line_numbers: np.ndarray
 
     def place(self, row: int) -> str:
+        """Name a row's file and line, for a message."""
         return f"{self.files[row]}: line {self.line_numbers[row]}"
 
 
@@ -48,6 +51,7 @@ class Lines:
     numbers: list[int] = field(default_factory=list)
 
     def place(self, row: int) -> str:
+        """Name a row's file and line, for a message."""
         return f"{self.files[row]}: line {self.numbers[row]}"
 
     def text(self) -> str:
@@ -56,6 +60,7 @@ class Lines:
 
 
 def read_lines(*paths: Path) -> Lines:
+    """Read files as one, without comments and blank lines; commas and semicolons are spaces."""
     lines = Lines()
     for path in paths:
         whole = read_text(path).replace(",", " ").replace(";", " ").replace('"', " ")
@@ -77,6 +82,7 @@ def split_lines(path: Path) -> list[tuple[str, list[str]]]:
 
 
 def numbers(fields: list[str], place: str) -> list[float]:
+    """Parse fields as floats, or refuse them under the name `place`."""
     try:
         return [float(text) for text in fields]
     except ValueError as error:
@@ -91,6 +97,7 @@ def _type_name(text: str) -> str:
 
 
 def read_rows(lines: Lines, layout: list[str]) -> KittiRows:
+    """Parse lines whose columns `layout` names, and turn their boxes into our axes."""
     row_type = np.dtype([(name, object if name == "type" else float) for name in layout])
     try:
         table = (
@@ -151,6 +158,7 @@ def renamed(column: np.ndarray, rename: Callable[[Any], Any], kind: type = objec
 
 
 def check_types(rows: KittiRows, known: Collection[str], way_out: str) -> None:
+    """Refuse the first row of an unknown class, with `way_out` at the end of the message."""
     if unknown := set(rows.types.tolist()).difference(known):
         row = next(row for row, name in enumerate(rows.types) if name in unknown)
         raise GraeError(f"{rows.place(row)}: class '{rows.types[row]}' is not KITTI's{way_out}")

@@ -34,6 +34,7 @@ _MIN_HEIGHT_PX = 25
 
 
 def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
+    """Yield the split's sequences at 10 Hz, in the world frame if they have poses."""
     folder, lengths = find_split(*source.root_and_split("kitti"))
     poses = source.poses or (folder / "oxts" if (folder / "oxts").is_dir() else None)
     detected, scale = {}, "logit"
@@ -97,6 +98,7 @@ def boxes_of(scene: Scene, rows: KittiRows) -> Boxes:
 
 
 def check_length(scene: Scene, rows: KittiRows) -> None:
+    """Refuse a row whose frame lies past the end of the scene."""
     if (late := rows.frames >= len(scene)).any():
         raise GraeError(
             f"{rows.place(int(late.argmax()))}: the sequence has only {len(scene)} frames"

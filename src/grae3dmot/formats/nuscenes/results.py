@@ -58,6 +58,7 @@ class _Box(Struct, gc=False):
 
 
 def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
+    """Yield the split's scenes in the map's frame, decoding one scene's detections at a time."""
     root, split = source.root_and_split("nuscenes")
     scenes = read_tables(root, split, labelled)
     if (path := source.detections) is None:
@@ -143,6 +144,7 @@ def _check_map_frame(place: str, scene: Scene, boxes: Boxes) -> None:
 
 
 def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[Boxes], Provenance]:
+    """Read a submission as each scene's tracks in the map's frame, and say what made it."""
     file = _open(path, scenes, str(source.split))
     check_version(path, file.grae3dmot.format_version, TRACKS_FORMAT_VERSION)
     tracks, tilted = [], False

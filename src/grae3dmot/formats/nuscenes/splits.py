@@ -31,6 +31,7 @@ OFFICIAL = {
 
 
 def official_scenes(split: str) -> list[str]:
+    """List an official split's scene names, such as `scene-0003`, in rising order."""
     spans = [[int(end) for end in span.split("-")] for span in OFFICIAL[split][1].split()]
     return sorted(f"scene-{n:04d}" for span in spans for n in range(span[0], span[-1] + 1))
 

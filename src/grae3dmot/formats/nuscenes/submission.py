@@ -39,6 +39,7 @@ class _Track(Struct, gc=False):
 def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
+    """Write a submission atomically, with every sample and the detector's `meta`."""
     encode, separator, meta = msgspec.json.encode, b"", LIDAR_ONLY
     with atomic(path) as scratch, scratch.open("wb") as file:
         file.write(_START)
@@ -62,7 +63,7 @@ def is_tracks(path: Path) -> bool:
 
 
 def box_records(boxes: Boxes, token: str) -> list[dict[str, Any]]:
-    """The fields that labels, detections and tracks share."""
+    """Return a record for each box, with the fields that labels, detections and tracks share."""
     return [
         {"sample_token": token, "translation": t, "size": s, "rotation": r, "velocity": v}
         for t, s, r, v in zip(*(field.tolist() for field in _box_fields(boxes)), strict=True)
@@ -92,7 +93,7 @@ def _samples(scene: Scene, tracks: Boxes) -> Iterator[list[_Track]]:
 
 
 def written_rows(scene: Scene, tracks: Boxes) -> Boxes:
-    """The best of each frame, as many as a submission may have."""
+    """Return the best tracks of each frame, as many as a submission may have."""
     if np.bincount(tracks.frames).max(initial=0) <= MAX_SUBMITTED:
         return tracks
     order = np.lexsort((-tracks.scores, tracks.frames))

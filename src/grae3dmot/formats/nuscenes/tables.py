@@ -106,6 +106,7 @@ def stacked(rows: list[tuple[float | None, ...]], width: int) -> np.ndarray:
 
 
 def read_tables(root: Path, split: str, labelled: bool) -> list[Scene]:
+    """Return the split's scenes by rising name, with times and poses but no detections."""
     folder, names = find_split(root, split)
     records = {scene.name: scene for scene in _table(folder, "scene", _Named)}
     if missing := [name for name in names if name not in records]:

@@ -23,11 +23,14 @@ _BLANKS = ["", "nan", "na", "n/a", "#n/a", "null", "none"]
 
 
 def is_text(column: pa.ChunkedArray) -> bool:
+    """Whether a column holds strings, as every column of a CSV file does."""
     return column.type in (pa.string(), pa.large_string())
 
 
 @dataclass
 class Cells:
+    """A table that is indexed by our names for its columns, and that can name a row's line."""
+
     path: Path
     table: pa.Table  # under the user's names
     lines: np.ndarray | None  # each row's line in a CSV file
@@ -45,6 +48,7 @@ class Cells:
 
     @property
     def others(self) -> list[str]:
+        """The user's names of the columns that stand for none of ours."""
         return [name for name in self.table.column_names if name not in self.names.values()]
 
     def set_aside(self, *names: str) -> None:
@@ -52,15 +56,18 @@ class Cells:
         self.names = {ours: theirs for ours, theirs in self.names.items() if ours not in names}
 
     def place(self, row: int) -> str:
+        """Name a row's file and its line or, in a binary file, its number from 1."""
         return f"{self.path}: " + (
             f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         )
 
     def refuse(self, bad: np.ndarray, cause: str) -> None:
+        """Raise `cause` for the first row, if any, in the (rows,) mask `bad`."""
         if bad.any():
             raise GraeError(f"{self.place(int(bad.argmax()))}: {cause}")
 
     def need(self, *names: str, why: str = "") -> None:
+        """Refuse a table that lacks one of these columns; `why` follows them in the message."""
         if missing := [name for name in names if name not in self]:
             raise GraeError(
                 f"{self.path}: has no column {listing(missing, 10)}{why}; "
@@ -82,7 +89,7 @@ class Cells:
         return merged[coded.indices.to_numpy()], texts
 
     def numbers(self, name: str) -> np.ndarray:
-        """NaN where a cell is blank."""
+        """Return a column as (rows,) floats, with NaN where a cell is blank."""
         try:
             return _floats(self[name])
         except pa.ArrowException:
@@ -99,6 +106,7 @@ class Cells:
             raise GraeError(f"{self.place(row)}: {name} is {cell!r}, not a plain number") from None
 
     def stack(self, *names: str) -> np.ndarray:
+        """Return these columns as (rows, names) floats, in the file's own units."""
         return np.column_stack([self.numbers(name) for name in names])
 
     def digits(self, name: str) -> pa.ChunkedArray:
@@ -118,6 +126,7 @@ class Cells:
         return pc.replace_substring(column, ",", ".")
 
     def has(self, mark: str, name: str) -> bool:
+        """Whether any cell of a text column contains `mark`."""
         return is_text(self[name]) and bool(pc.any(pc.match_substring(self[name], mark)).as_py())
 
 
@@ -128,6 +137,7 @@ def _floats(column: pa.ChunkedArray) -> np.ndarray:
 def read_cells(
     path: Path, settings: ReadSettings, role: Role, may_be_tracks: bool = False
 ) -> Cells:
+    """Read a table and find our columns in it, refusing names that are ambiguous."""
     renamed = columns.renaming(settings.columns)
     table, lines = read_sheet(path, renamed)
     header = [_spelled(name) for name in table.column_names]

@@ -26,12 +26,13 @@ _SAMPLES = 300  # boxes of a table that are followed from frame to frame
 
 
 def refuse_first(cells: Cells, causes: Iterable[str]) -> None:
+    """Raise the first of these causes, if there is one, without computing the others."""
     for cause in causes:
         raise GraeError(f"{cells.path}: {cause}. If the numbers are right, give --no-check-units")
 
 
 def warn_of_restarts(cells: Cells, times: Times) -> None:
-    """Only a warning, since a file that is sorted by sensor or by object looks the same."""
+    """Warn of a column that seems to name sequences; a file sorted by sensor looks the same."""
     restarts = np.flatnonzero(np.diff(times.microseconds) < 0)
     if not 0 < len(restarts) < len(cells) / 10:
         return
@@ -81,6 +82,7 @@ def box_mistakes(
 
 
 def time_mistakes(scenes: list[Scene], times: Times) -> Iterator[str]:
+    """Yield a cause if timestamps of no stated unit are unlikely to be seconds."""
     steps = np.concatenate([np.diff(scene.times_s) for scene in scenes])
     if not times.assumed or len(steps) < 2:
         return

@@ -75,7 +75,7 @@ def key(name: str) -> str:
 
 
 def meaning(name: str, renamed: Mapping[str, str]) -> Column | None:
-    """`renamed` holds --column, by the keys of their names."""
+    """Return what a name in a header stands for, if anything; `renamed` is from `renaming`."""
     own = key(name)
     if own not in renamed:
         return _usual(own)
@@ -87,6 +87,7 @@ def meaning(name: str, renamed: Mapping[str, str]) -> Column | None:
 
 
 def renaming(columns: Mapping[str, str]) -> dict[str, str]:
+    """Check the pairs of --column, and return them by the `key` of the user's name."""
     for theirs, ours in columns.items():
         if key(ours) != OTHER and _usual(key(ours)) is None:
             raise GraeError(

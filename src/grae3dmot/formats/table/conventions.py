@@ -71,6 +71,7 @@ class Conventions:
         return cls(dict(cells.names), scales, camera, posed and settings.box_frame != "world")
 
     def geometry(self, cells: Cells) -> np.ndarray:
+        """Return (rows, 7) boxes in metres and radians with z up, before any pose moves them."""
         if "yaw" in cells:
             yaw = self._turned(self.scaled(cells, "yaw")[:, 0])
         else:
@@ -81,6 +82,7 @@ class Conventions:
         return np.column_stack([self._places(cells, PLACE), self.scaled(cells, *SIZE), yaw])
 
     def velocities(self, cells: Cells) -> np.ndarray | float:
+        """Return (rows, 2) ground velocities in m/s on our axes, or NaN if the table has none."""
         if "vx" not in cells:
             return np.nan
         if self.camera:
@@ -132,6 +134,7 @@ class Conventions:
         }
 
     def scaled(self, cells: Cells, *names: str) -> np.ndarray:
+        """Return these columns as (rows, names) metres or radians, on the table's own axes."""
         return cells.stack(*names) * [self.scales[name] for name in names]
 
     @property

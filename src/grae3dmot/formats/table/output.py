@@ -25,6 +25,7 @@ from grae3dmot.formats.table.sheet import is_binary
 def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
+    """Write all scenes' tracks as one table, in the conventions of their detections."""
     parts, names = [], {}
     for scene, tracks in results:
         parts.append(_table(scene, tracks))
@@ -35,17 +36,20 @@ def write_tracks(
 
 
 def write_table(path: Path, table: pa.Table) -> None:
-    with atomic(path) as scratch, scratch.open("wb") as file:
+    """Write atomically as Parquet, Feather or TSV if the path ends so, and otherwise as CSV."""
+    with atomic(path) as scratch:
         if is_binary(path):
             from pyarrow import feather, parquet  # slow to import, and most runs don't need them
 
             is_feather = path.suffix.lower() == ".feather"
-            (feather.write_feather if is_feather else parquet.write_table)(table, file)
+            with scratch.open("wb") as file:
+                (feather.write_feather if is_feather else parquet.write_table)(table, file)
         else:
-            write_csv(file, table, "\t" if path.suffix.lower() == ".tsv" else ",")
+            write_csv(scratch, table, "\t" if path.suffix.lower() == ".tsv" else ",")
 
 
 def box_columns(boxes: Boxes) -> dict[str, np.ndarray]:
+    """Return the (N,) score, box and velocity columns under our names and units, rounded."""
     values = _rounded(np.column_stack([boxes.scores, boxes.geometry, boxes.velocities]))
     return dict(zip(("score", *BOX, "vx", "vy"), values.T, strict=True))
 

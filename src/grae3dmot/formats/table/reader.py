@@ -22,6 +22,8 @@ from grae3dmot.formats.table.times import Times, frames_of, read_times
 
 @dataclass
 class Table:
+    """A table that has been read and checked: its cells, and a scene for each sequence."""
+
     cells: Cells
     conventions: Conventions
     classes: list[str]
@@ -31,6 +33,7 @@ class Table:
 
 
 def read_table(path: Path, source: Source, role: Role) -> Table:
+    """Read and check a table or a bag, and bring its boxes into our convention."""
     if is_bag(path):  # so that a bag and a table can be scored against each other
         from grae3dmot.formats.ros.scenes import as_table
 

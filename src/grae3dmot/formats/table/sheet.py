@@ -18,14 +18,14 @@ from grae3dmot.core.io.files import read_text
 from grae3dmot.formats.table.columns import BOX, TIME, meaning
 
 BINARY_SUFFIXES = (".parquet", ".feather")
-FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _ESSENTIAL = {*TIME, "score", *BOX}
 
 
 def as_text_cell(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    return "'" + text if FORMULA.match(text) and not PLAIN_NUMBER.fullmatch(text) else text
+    return "'" + text if _FORMULA.match(text) and not PLAIN_NUMBER.fullmatch(text) else text
 
 
 def _from_text_cell(text: str) -> str:

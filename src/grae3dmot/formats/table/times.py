@@ -19,6 +19,8 @@ _LONGEST_SWEEP_US = 500_000
 
 
 class Times(NamedTuple):
+    """Each row's time, and what the table said about the unit."""
+
     microseconds: np.ndarray  # (rows,)
     numbers: np.ndarray | None  # (rows,) the table's own frame numbers
     assumed: bool  # nothing said that the timestamps are seconds
@@ -26,6 +28,7 @@ class Times(NamedTuple):
 
 
 def read_times(cells: Cells, settings: ReadSettings) -> Times:
+    """Read each row's time in microseconds from numbers, dates, or frame numbers and a rate."""
     numbers, rate = _frame_numbers(cells), settings.frame_rate
     if numbers is None:
         cells.need("timestamp")

@@ -32,6 +32,7 @@ MESSAGES = message_classes(_SCHEMA)
 
 
 def parse(name: str, data: bytes, place: str) -> Any:
+    """Decode the message of this name, or refuse the bytes under the name `place`."""
     try:
         return MESSAGES[name].FromString(data)
     except DecodeError:

@@ -23,11 +23,25 @@ CLASSES = ["vehicle", "pedestrian", "cyclist", "sign"]  # signs are scored but n
 TYPES = [1, 2, 4, 3]  # Waymo's number for each
 _SEGMENT_FRAMES = 200  # a track may draw on all earlier ones
 _MAX_BYTES = 2**31 - 1
+_LABEL = [("geometry", float, 7), ("type", float), ("difficulty", float)]
+LABEL_ROW = np.dtype(_LABEL)
+_OBJECT_ROW = np.dtype(
+    [
+        *_LABEL,
+        ("score", float),
+        ("in_zone", bool),
+        ("time", np.int64),
+        ("id", np.int64),
+        ("speed", float, 2),
+    ]
+)
 TRACKS_MARK: bytes = MESSAGES["Objects"](written_by="grae3dmot").SerializeToString()
 
 
 @dataclass
 class Segment:
+    """One of Waymo's drives as a file gives it, with its boxes in the vehicle frame."""
+
     name: str
     timestamps_us: np.ndarray
     boxes: Boxes | None  # a class of -1 is Waymo's UNKNOWN
@@ -38,6 +52,7 @@ class Segment:
 
 
 def classes_of(types: np.ndarray) -> np.ndarray:
+    """Turn (N,) Waymo type numbers into indices of `CLASSES`, with -1 for any other."""
     return np.select([types == kind for kind in TYPES], range(len(TYPES)), -1)
 
 
@@ -47,16 +62,17 @@ def context_name(name: str) -> str:
     return name.rpartition("segment-")[2]
 
 
-def label_row(label: Any) -> tuple[float, ...]:
-    """Geometry (7), type and tracking difficulty."""
+def label_row(label: Any) -> tuple[Any, ...]:
+    """The fields of `LABEL_ROW` from a `Label` message."""
     box = label.box
     return (
-        *(box.center_x, box.center_y, box.center_z, box.length, box.width, box.height, box.heading),
+        (box.center_x, box.center_y, box.center_z, box.length, box.width, box.height, box.heading),
         *(label.type, label.tracking_difficulty_level),
     )
 
 
 def read_objects(path: Path) -> dict[str, Segment]:
+    """Read an `Objects` file's segments by name; it has no trace of frames without boxes."""
     if path.stat().st_size > _MAX_BYTES:
         raise GraeError(f"{path}: is over 2 GB, the limit of a protocol buffer; filter it by score")
     message = parse("Objects", path.read_bytes(), str(path))
@@ -80,21 +96,21 @@ def read_objects(path: Path) -> dict[str, Segment]:
                     *label_row(label),
                     item.score,
                     item.overlap_with_nlz,
-                    item.frame_timestamp_micros,  # exact as a double until the year 2255
+                    item.frame_timestamp_micros,
                     ids.setdefault(label.id, len(ids)) if label.id else -1,
-                    *((label.metadata.speed_x, label.metadata.speed_y) if moving else [np.nan] * 2),
+                    (label.metadata.speed_x, label.metadata.speed_y) if moving else np.nan,
                 )
             )
-        rows[name].append(np.array(part))
+        rows[name].append(np.array(part, _OBJECT_ROW))
     del message
     segments = {}
     for name in sorted(rows):
         table = np.concatenate(rows.pop(name))
-        types, level, scores, in_zone, times, identities = table[:, 7:13].T
-        timestamps, frames = np.unique(times.astype(np.int64), return_inverse=True)
-        flags = HARD * (level == 2) + IGNORED * (in_zone > 0)
+        timestamps, frames = np.unique(table["time"], return_inverse=True)
+        flags = HARD * (table["difficulty"] == 2) + IGNORED * table["in_zone"]
+        kinds = classes_of(table["type"])
         boxes = Boxes.of(
-            table[:, :7], classes_of(types), scores, table[:, 13:], identities, frames, flags
+            table["geometry"], kinds, table["score"], table["speed"], table["id"], frames, flags
         )
         segments[name] = Segment(name, timestamps, boxes.in_frame_order(), list(names[name]))
     return segments
@@ -111,16 +127,16 @@ def is_tracks(path: Path) -> bool:
 def scored_labels(
     rows: np.ndarray, points: np.ndarray, ids: list[str], frames: np.ndarray, place: str
 ) -> tuple[Boxes, list[str]]:
-    """Labels as in Waymo's ground-truth files, from `label_row`s.
+    """Labels as in Waymo's ground-truth files, from (N,) rows of `LABEL_ROW`.
 
     Boxes without points are dropped. One with no stated difficulty is LEVEL_2 up to five points.
     """
     if len(points) and not points.any():
         raise GraeError(f"{place}: no label has a point count; use release 1.2 or later")
     numbers, names = number(ids)
-    hard = (rows[:, 8] == 2) | ((rows[:, 8] == 0) & (points <= 5))
+    hard = (rows["difficulty"] == 2) | ((rows["difficulty"] == 0) & (points <= 5))
     boxes = Boxes.of(
-        rows[:, :7], classes_of(rows[:, 7]), ids=numbers, frames=frames, flags=HARD * hard
+        rows["geometry"], classes_of(rows["type"]), ids=numbers, frames=frames, flags=HARD * hard
     )
     return boxes[(points > 0) & (boxes.classes >= 0)].in_frame_order(), names
 
@@ -128,7 +144,7 @@ def scored_labels(
 def encode_objects(
     name: str, timestamps_us: np.ndarray, boxes: Boxes, labels: bool = False
 ) -> bytes:
-    """One segment. The bytes of several can simply be joined."""
+    """Encode one segment's vehicle-frame boxes. The bytes of several can simply be joined."""
     message = MESSAGES["Objects"]()
     columns = (
         *(boxes.geometry, boxes.velocities, np.array(TYPES)[boxes.classes], boxes.scores),

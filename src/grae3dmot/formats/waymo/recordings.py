@@ -13,6 +13,7 @@ from grae3dmot.formats.safe_pickle import load_pickle
 from grae3dmot.formats.waymo.messages import parse
 from grae3dmot.formats.waymo.objects import (
     CLASSES,
+    LABEL_ROW,
     TYPES,
     Segment,
     context_name,
@@ -33,6 +34,7 @@ _SPELLINGS = (("train", "training"), ("val", "validation"), ("test", "testing"))
 
 
 def find_split(root: Path, split: str) -> Path:
+    """Return the split's folder or infos file, under its short or its long name."""
     names = next((pair for pair in _SPELLINGS if split in pair), ())
     for name in (split, *names):
         for path in (root / name, *sorted(root.glob(f"waymo*_infos_{name}.pkl"))):
@@ -42,6 +44,7 @@ def find_split(root: Path, split: str) -> Path:
 
 
 def read_recordings(path: Path, labelled: bool) -> Iterator[Segment]:
+    """Yield segments with their times and poses, and with labels if asked for and present."""
     if path.suffix == ".pkl":
         yield from _infos(path, labelled)
     elif poses := _files(path / "vehicle_pose", ".parquet") or _files(path, ".parquet"):
@@ -75,7 +78,11 @@ def _parquet(poses: Path, boxes: Path | None) -> Iterator[Segment]:
     names, times, transforms = _columns(poses, [SEGMENT, TIME, POSE])
     if boxes is not None and boxes.parent.is_dir():
         keys = [SEGMENT, TIME, "key.laser_object_id"]
-        box_names, box_times, ids, *values = _columns(boxes, [*keys, *BOX_COLUMNS])
+        box_names, box_times, ids, *geometry, types, levels, points = _columns(
+            boxes, [*keys, *BOX_COLUMNS]
+        )
+        # An unstated difficulty is null.
+        labels = _label_rows(np.column_stack(geometry), types, np.nan_to_num(levels))
     else:
         boxes = None
     for name in np.unique(names):
@@ -86,13 +93,17 @@ def _parquet(poses: Path, boxes: Path | None) -> Iterator[Segment]:
             own = box_names == name
             if not np.isin(box_times[own], segment.timestamps_us).all():
                 raise GraeError(f"{boxes}: has boxes at a time for which {poses} has no pose")
-            table = np.column_stack(values).astype(float)[own]
-            table[:, 8:] = np.nan_to_num(table[:, 8:])  # an unstated difficulty is null
             frames = np.searchsorted(segment.timestamps_us, box_times[own])
             segment.boxes, segment.id_names = scored_labels(
-                table[:, :9], table[:, 9], list(ids[own]), frames, str(boxes)
+                labels[own], np.nan_to_num(points[own]), list(ids[own]), frames, str(boxes)
             )
         yield segment
+
+
+def _label_rows(geometry: np.ndarray, types: Any, difficulties: Any) -> np.ndarray:
+    rows = np.empty(len(geometry), LABEL_ROW)
+    rows["geometry"], rows["type"], rows["difficulty"] = geometry, types, difficulties
+    return rows
 
 
 def _records(path: Path) -> Iterator[bytes]:
@@ -124,7 +135,7 @@ def _tfrecord(path: Path, labelled: bool) -> Segment:
     segment = Segment(name, np.array(times, np.int64), None, poses=_poses(poses, path))
     if labelled:
         segment.boxes, segment.id_names = scored_labels(
-            np.array(rows).reshape(-1, 9), np.array(points), ids, np.array(frames, int), str(path)
+            np.array(rows, LABEL_ROW), np.array(points), ids, np.array(frames, int), str(path)
         )
     return segment
 
@@ -160,12 +171,10 @@ def _from_infos(path: Path, name: str, infos: list[Any], labelled: bool) -> Segm
             return [value for info in infos for value in np.asarray(info["annos"][key]).tolist()]
 
         type_of = dict(zip(CLASSES, TYPES, strict=True))
-        rows = np.column_stack(
-            [
-                np.array([box[:7] for box in column("gt_boxes_lidar")]).reshape(-1, 7),
-                [type_of.get(name.lower(), 0) for name in column("name")],
-                column("tracking_difficulty"),
-            ]
+        rows = _label_rows(
+            np.array([box[:7] for box in column("gt_boxes_lidar")]).reshape(-1, 7),
+            [type_of.get(name.lower(), 0) for name in column("name")],
+            column("tracking_difficulty"),
         )
         segment.boxes, segment.id_names = scored_labels(
             rows, np.array(column("num_points_in_gt")), column("obj_ids"), frames, f"{path}: {name}"

@@ -31,6 +31,7 @@ _FRAMES_TO_SHOW_A_STRIDE = 5
 
 
 def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
+    """Yield the segments in the world frame, or in the vehicle's if there are no poses."""
     path, origin = source.detections, source.labels or source.poses
     if origin is None and (path is None or source.root or source.split):
         if path is None and source.root is None:
@@ -230,11 +231,13 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
 def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
+    """Write an `Objects` file of tracks, and its provenance beside it."""
     write_objects(path, results, labels=False)
     provenance.save_beside(path)
 
 
 def write_objects(path: Path, results: Iterable[tuple[Scene, Boxes]], labels: bool) -> None:
+    """Write world-frame tracks or `labels` atomically, as `Objects` in the vehicle frame."""
     with atomic(path) as scratch, scratch.open("wb") as file:
         file.write(b"" if labels else TRACKS_MARK)
         for scene, boxes in results:
