@@ -157,6 +157,10 @@ def test_parquet_keeps_column_types_and_gives_the_same_tracks(grae, track, tmp_p
         (CLEAN.replace("0.5,Car,0.9,2.0", "0.5,Car,0.9,nan"), "line 4: .*NaN"),
         (CLEAN.replace("0.5,Car,0.9,2.0", "0.5,Car,0.9,2 m"), "line 4: x is '2 m'"),
         (CLEAN.replace("0.5,Car,0.9,2.0", '0.5,Car,0.9,"2,000"'), "line 4: .*thousands"),
+        (
+            CLEAN.replace(",", ";").replace(".", ",").replace(";30,5;", ";1.030,5;"),
+            "timestamp is '0,0', but x is '1.030,5' at line 5",
+        ),
         (CLEAN.replace("0.5,Car,0.9,2.0", "0.5,Car,0.9,2,0"), "line 4: has 12 cells"),
         (CLEAN.replace("0.5,Car", "0.5,"), "line 4: the class is blank"),
         (CLEAN.replace("0.5,Car", ",Car"), "line 4: the timestamp is blank"),

@@ -63,7 +63,7 @@ def read_labelled(dataset: str, source: Source) -> list[Scene]:
 
 def read_tracked(dataset: str, path: Path, scenes: list[Scene], source: Source) -> Tracked:
     """Read the file's tracks onto copies of `scenes`, and refuse frames too crowded to match."""
-    scenes = [replace(scene, meta=dict(scene.meta)) for scene in scenes]  # readers may add to it
+    scenes = [replace(scene, meta=scene.meta.copy()) for scene in scenes]  # readers may add to it
     tracks, provenance = load_format(dataset).read_tracks(path, scenes, source)
     for scene, boxes in zip(scenes, tracks, strict=True):
         check_crowding(path, scene, boxes)

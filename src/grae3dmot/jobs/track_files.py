@@ -47,7 +47,10 @@ class Tally:
     ) -> None:
         """Count one scene. `written` are the rows of `tracks` that the format has a place for."""
         written = tracks if written is None else written
-        unread = {why: scene.meta.get(why, 0) for why in ("broken", "untracked")}
+        unread = {
+            "broken": scene.meta.get("broken", 0),
+            "untracked": scene.meta.get("untracked", 0),
+        }
         detected = int((written.sources >= 0).sum())
         self.frames += len(scene)
         self.tracks += len(np.unique(written.ids))

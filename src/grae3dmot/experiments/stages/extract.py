@@ -6,7 +6,7 @@ from pathlib import Path
 
 from grae3dmot.core.io.files import to_json, write_text
 from grae3dmot.core.io.outputs import claim
-from grae3dmot.core.scene import Scene
+from grae3dmot.core.scene import Meta, Scene
 from grae3dmot.experiments.data_settings import DataFiles, DataParameters, FurtherSimulated
 from grae3dmot.experiments.folders import (
     EVAL_SCENES,
@@ -61,7 +61,7 @@ def _detected(
     for detector in files.detectors:
         source = files.source(files.train_split, detector, settings)
         scenes = load_format(files.format).read_scenes(source, True)
-        stated = {"terms": files.terms}
+        stated: Meta = {"terms": files.terms}
         yield prefix + detector, (replace(scene, meta=scene.meta | stated) for scene in scenes)
 
 

@@ -40,7 +40,8 @@ def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
     """Write a submission atomically, with every sample and the detector's `meta`."""
-    encode, separator, meta = msgspec.json.encode, b"", LIDAR_ONLY
+    encode, separator = msgspec.json.encode, b""
+    meta: object = LIDAR_ONLY
     with atomic(path) as scratch, scratch.open("wb") as file:
         file.write(_START)
         for scene, tracks in results:

@@ -114,20 +114,24 @@ class Cells:
         column = pc.replace_substring(pc.utf8_trim_whitespace(self[name]), "−", "-")
         if not self.has(",", name):
             return column
-        numeric = (other for other in columns.NUMERIC if other in self)
-        if not self.has(":", name) and any(
-            self.has(".", other) and not self.has(":", other) for other in numeric
-        ):
-            row = pc.index(pc.match_substring(column, ","), True).as_py()
+        numeric = (other for other in columns.NUMERIC if other in self and not self.has(":", other))
+        pointed = next((other for other in numeric if self.has(".", other)), None)
+        if pointed and not self.has(":", name):
+            (row, comma), (line, point) = self._first(",", name), self._first(".", pointed)
             raise GraeError(
-                f"{self.place(row)}: {name} is {column[row].as_py()!r}, but the file also has "
-                "numbers with a point; use one decimal mark and no thousands separators"
+                f"{self.place(row)}: {name} is {comma!r}, but {pointed} is {point!r} at "
+                f"{self.place(line).rpartition(': ')[2]}; "
+                "use one decimal mark and no thousands separators"
             )
         return pc.replace_substring(column, ",", ".")
 
     def has(self, mark: str, name: str) -> bool:
         """Whether any cell of a text column contains `mark`."""
         return is_text(self[name]) and bool(pc.any(pc.match_substring(self[name], mark)).as_py())
+
+    def _first(self, mark: str, name: str) -> tuple[int, str]:
+        row = pc.index(pc.match_substring(self[name], mark), True).as_py()
+        return row, self[name][row].as_py()
 
 
 def _floats(column: pa.ChunkedArray) -> np.ndarray:

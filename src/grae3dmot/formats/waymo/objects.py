@@ -107,7 +107,7 @@ def read_objects(path: Path) -> dict[str, Segment]:
     for name in sorted(rows):
         table = np.concatenate(rows.pop(name))
         timestamps, frames = np.unique(table["time"], return_inverse=True)
-        flags = HARD * (table["difficulty"] == 2) + IGNORED * table["in_zone"]
+        flags = HARD * (table["difficulty"] == 2) + IGNORED * table["in_zone"].astype(int)
         kinds = classes_of(table["type"])
         boxes = Boxes.of(
             table["geometry"], kinds, table["score"], table["speed"], table["id"], frames, flags

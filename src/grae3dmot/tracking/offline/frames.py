@@ -18,7 +18,7 @@ _OPTIONAL = ("velocities", "ego_pose", "ids")
 
 def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> Scene:
     """Each detection's source is its row in its frame."""
-    parts, names, ids = [Boxes.of()], [], []
+    parts, names, ids = [Boxes.of()], list[Any](), []
     times, poses = list[float](), list[np.ndarray]()
     for index, frame in enumerate(frames):
         try:

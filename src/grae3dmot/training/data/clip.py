@@ -1,6 +1,7 @@
 """Some frames of a cached scene."""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Clip:
     rules: dict[str, float] = field(default_factory=dict)  # changes to those of the rollout
 
     @classmethod
-    def of(cls, scene: Scene, identities: str) -> "Clip":
+    def of(cls, scene: Scene, identities: Literal["overlap", "object"]) -> "Clip":
         """Take a whole cached scene, with the rule `identities` for each detection's label."""
         assert scene.labels is not None
         poses = np.tile(np.eye(4), (len(scene), 1, 1)) if scene.poses is None else scene.poses
