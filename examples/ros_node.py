@@ -14,16 +14,18 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
 
-from grae3dmot import Tracker
-from grae3dmot.jobs.ros_tracker import RosTracker
+from grae3dmot import RosTracker, Tracker
 
 
 def message_class(name: str) -> type:
+    """Import the class of a type such as "vision_msgs/msg/Detection3DArray"."""
     package, _, message = name.split("/")
     return getattr(import_module(f"{package}.msg"), message)
 
 
 class TrackerNode(Node):
+    """A node that subscribes to detections and transforms, and publishes tracks and markers."""
+
     def __init__(self) -> None:
         super().__init__("grae")
         message_type = self.declare_parameter("type", "vision_msgs/msg/Detection3DArray").value

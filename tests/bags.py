@@ -1,11 +1,13 @@
 """ROS 2 bags for the tests, written as a detector and a localiser would publish them."""
 
 from types import SimpleNamespace as Msg
+from unittest.mock import patch
 
 import numpy as np
 from rosbags.rosbag2 import CompressionFormat, Reader, StoragePlugin, Writer
 from scipy.spatial.transform import Rotation
 
+from grae3dmot import RosTracker, Tracker
 from grae3dmot.core.spatial.geometry import to_ego
 from grae3dmot.formats import ros
 from grae3dmot.formats.ros.definitions import LABELS, TRANSFORMS, VISION, known_types
@@ -162,3 +164,28 @@ def messages(path, topic="/grae/tracks"):
     return [
         known_types(kind).deserialize_cdr(data, kind) for kind, data in raw_messages(path, topic)
     ]
+
+
+class Node:
+    """A live `RosTracker` that is fed entries, on a clock that the test sets."""
+
+    def __init__(self, kind=VISION, world="odom"):
+        self.published, self.warnings, self.now_ns = [], [], 0
+        self.tracker = RosTracker(
+            Tracker(check_units=False, warm_up=False),
+            kind,
+            world,
+            lambda *sent: self.published.append(sent),
+            warn=self.warnings.append,
+        )
+
+    def play(self, entries, in_real_time=False):
+        """Return all messages of tracks so far."""
+        with patch("time.monotonic_ns", lambda: self.now_ns):
+            for topic, kind, log_ns, data in sorted(entries, key=lambda entry: entry[2]):
+                self.now_ns = log_ns if in_real_time else self.now_ns
+                if kind == TRANSFORMS:
+                    self.tracker.on_transforms(data, topic == "/tf_static")
+                else:
+                    self.tracker.on_detections(data)
+        return [data for topic, data in self.published if topic == "/grae/tracks"]

@@ -7,9 +7,9 @@ import numpy as np
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.io.outputs import Output
 from grae3dmot.core.scene import MAX_STEP_S
-from grae3dmot.formats.ros.bag import Record, open_bag
+from grae3dmot.formats.ros.bag import BagMessage, open_bag
 from grae3dmot.formats.ros.definitions import TRACKED_TYPE
-from grae3dmot.formats.ros.frames import Frame
+from grae3dmot.formats.ros.frames import PlacedFrame
 from grae3dmot.formats.ros.messages import serialised
 from grae3dmot.formats.ros.output import write_bag
 from grae3dmot.formats.ros.stream import Stream
@@ -28,7 +28,8 @@ class FrameTracker:
         tracker.reset()
         self._tracker, self._count, self._elapsed_us, self._last_us = tracker, 0, 0, 0
 
-    def update(self, frame: Frame, class_names: list[str]) -> DetailedBoxes:
+    def update(self, frame: PlacedFrame, class_names: list[str]) -> DetailedBoxes:
+        """Track one frame. Its classes and those of the result are indices into `class_names`."""
         step_us = frame.stamp_us - self._last_us if self._count else 0
         # A clock that was set back is a pause. So is a long first step, and no mistake of unit.
         if step_us < 0 or (self._count == 1 and step_us > _PAUSE_US):
@@ -65,20 +66,20 @@ class FrameTracker:
 
 
 def track_bag(source: Source, tracker: Tracker, output: Output) -> Tally:
-    """The reader checks the units, so `tracker` should have been built not to."""
+    """Track a bag into a bag. The reader checks the units, so build `tracker` not to."""
     assert source.detections is not None
     tally, ids, stepper = Tally(output.path), set(), FrameTracker(tracker)
 
-    def records(stream: Stream, message_type: str) -> Iterator[Record]:
+    def messages(stream: Stream, message_type: str) -> Iterator[BagMessage]:
         names, world = stream.placer.class_names, stream.placer.world
         for item in progress(stream, "tracking", " messages"):
-            if isinstance(item, Record):
+            if isinstance(item, BagMessage):
                 yield item
                 continue
             log_ns, frame = item
             tracks = stepper.update(frame, names)
             for topic, data in serialised(tracks, names, message_type, frame.stamp_ns, world):
-                yield Record(topic, log_ns, data)
+                yield BagMessage(topic, log_ns, data)
             ids.update(tracks.ids.tolist())
             tally.frames += 1
             tally.rows += len(tracks)
@@ -89,7 +90,7 @@ def track_bag(source: Source, tracker: Tracker, output: Output) -> Tally:
     with open_bag(source.detections) as bag, output.writing() as path:
         stream = Stream(bag, source, "detections")
         message_type = TRACKED_TYPE[stream.topic.type]
-        write_bag(path, records(stream, message_type), message_type, bag)
+        write_bag(path, messages(stream, message_type), message_type, bag)
         Provenance().save_beside(path)  # an earlier, offline output has one
     tally.tracks = len(ids)
     tally.left_out.update(tracker.left_out)

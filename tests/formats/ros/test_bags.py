@@ -1,10 +1,11 @@
-import time
+import sqlite3
 
 import numpy as np
 import pytest
 from bags import (
     AUTOWARE,
     OLD_AUTOWARE,
+    Node,
     at,
     autoware_object,
     boxes,
@@ -30,7 +31,6 @@ from grae3dmot.formats.ros.bag import open_bag
 from grae3dmot.formats.ros.definitions import MARKERS, VISION, known_types
 from grae3dmot.formats.ros.stream import Stream
 from grae3dmot.formats.source import Provenance, Source
-from grae3dmot.jobs.ros_tracker import RosTracker
 from grae3dmot.jobs.track_bag import track_bag
 from grae3dmot.jobs.track_kinds import tracks_kind
 
@@ -144,8 +144,8 @@ def test_a_long_first_step_is_a_pause(tmp_path):
 def test_frames_come_while_the_bag_is_being_read(tmp_path):
     path = write_bag(tmp_path / "drive.mcap", driving(0, 99, 1) + parked(range(20)) + parked([99]))
     with open_bag(path) as bag:
-        frames, read, records = Stream(bag, Source(), "detections"), [], bag.records
-        bag.records = lambda topics: (read.append(item) or item for item in records(topics))
+        frames, read, whole = Stream(bag, Source(), "detections"), [], bag.messages
+        bag.messages = lambda topics: (read.append(item) or item for item in whole(topics))
         next(item for item in frames if len(item) == 2)
     assert read[-1][1].log_ns < at(12)
 
@@ -197,41 +197,32 @@ def test_a_recording_is_never_replaced(grae, tmp_path, name):
 
 @pytest.mark.parametrize("name", ["out.mcap", "out"])
 def test_a_failure_leaves_nothing(tmp_path, name):
-    drive = write_bag(tmp_path / "drive.mcap", driving(0, 20, 1) + parked(range(25)))
-    with pytest.raises(GraeError, match="message 25: /tf has no transform"):
+    again = parked(range(10), log_ns=at(21))
+    drive = write_bag(tmp_path / "drive.mcap", driving(0, 20, 1) + parked(range(20)) + again)
+    with pytest.raises(GraeError, match=r"message 30: .* The clock was set back"):
         stream(drive, tmp_path / name)
     assert list(tmp_path.iterdir()) == [drive]
 
 
-class Node:
-    def __init__(self, kind=VISION, world="odom"):
-        self.published, self.warnings = [], []
-        self.tracker = RosTracker(
-            tracker(),
-            kind,
-            world,
-            lambda *sent: self.published.append(sent),
-            warn=self.warnings.append,
-        )
+@pytest.mark.parametrize("name", ["out.db3", "out"])
+def test_a_full_disk_is_one_line_and_keeps_the_earlier_output(tmp_path, monkeypatch, name):
+    drive, out = write_bag(tmp_path / "drive.db3", DRIVE), tmp_path / name
+    stream(drive, out)
+    before, connect = (rows_of(out), set(tmp_path.rglob("*"))), sqlite3.connect
 
-    def play(self, entries):
-        for topic, _, _, data in sorted(entries, key=lambda entry: entry[2]):
-            if topic == "/detections":
-                self.tracker.on_detections(data)
-            else:
-                self.tracker.on_transforms(data, topic == "/tf_static")
-        return [data for topic, data in self.published if topic == "/grae/tracks"]
+    def small_database(*arguments, **options):
+        database = connect(*arguments, **options)
+        database.execute("PRAGMA max_page_count = 9")
+        return database
 
-
-@pytest.fixture
-def clock(monkeypatch):
-    now = [0]
-    monkeypatch.setattr(time, "monotonic_ns", lambda: now[0])
-    return now
+    monkeypatch.setattr(sqlite3, "connect", small_database)
+    with pytest.raises(OSError, match=r"cannot be written: database or disk is full$"):
+        stream(drive, out, "kalman")
+    assert (rows_of(out), set(tmp_path.rglob("*"))) == before
 
 
 @pytest.mark.parametrize("kind", [VISION, AUTOWARE])
-def test_the_live_node_publishes_what_a_bag_gets(tmp_path, clock, kind):
+def test_the_live_node_publishes_what_a_bag_gets(tmp_path, kind):
     scene = next(table.read_scenes(Source(detections=REPOSITORY / "examples/boxes.csv"), False))
     entries = scene_entries(scene, kind)
     stream(write_bag(tmp_path / "drive.mcap", entries), tmp_path / "out.mcap")
@@ -242,24 +233,25 @@ def test_the_live_node_publishes_what_a_bag_gets(tmp_path, clock, kind):
         assert live == [data for _, data in raw_messages(tmp_path / "out.mcap", topic)]
 
 
-def test_the_live_node_waits_for_a_transform_but_not_for_ever(clock):
+def test_the_live_node_waits_for_a_transform_but_not_for_ever():
     node = Node()
     assert len(node.play(driving(0, 1) + parked([0.5, 1.05]))) == 1
     assert len(node.play(driving(1.1, 1.1))) == 2
-    assert len(node.play(parked([1.2, 3]))) == 2
-    clock[0] += 10**9
+    assert len(node.play(parked([1.2, 2]))) == 2
+    node.now_ns += 10**9
     assert len(node.play([tf(at(0), "base_link", "wheel")])) == 3  # 1.2 s is within reach
     assert len(node.warnings) == 1
     assert "it ends at 1700000001.223 s" in node.warnings[0]
 
 
-def test_the_live_node_outlasts_bad_messages_and_a_looping_bag(clock):
+def test_the_live_node_outlasts_bad_messages_and_a_looping_bag():
     node = Node()
     node.play(DRIVE)
-    node.play([*parked([1.5]), boxes(at(2), [detection((np.nan, 0, 0))])])
+    cut = [(*entry[:3], entry[3][:40]) for entry in (*parked([2]), *driving(2, 2))]
+    node.play([*parked([1.5]), *cut])
     node.play(DRIVE)
-    clock[0] += 10**9
+    node.now_ns += 10**9
     assert len(node.play(driving(2.1, 2.1))) == 40
-    assert [len(node.warnings), "clock was set back" in node.warnings[-1]] == [3, True]
+    assert [len(node.warnings), "clock was set back" in node.warnings[-1]] == [4, True]
     arrays = [known_types(MARKERS).deserialize_cdr(node.published[k][1], MARKERS) for k in (39, 79)]
     assert [array.markers[1].id for array in arrays] == [0, 1]

@@ -34,6 +34,10 @@ from grae3dmot.formats.ros.definitions import VISION, known_types
 
 TIMES = np.arange(0.05, 2, 0.1)
 DRIVE = driving(0, 2) + parked(TIMES)
+LOGITS = [
+    boxes(at(t), [detection((9 * s, 0, 0), results=[("car", s)]) for s in (0.5, 3)], "map")
+    for t in TIMES
+]
 OPTICAL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 
 
@@ -109,7 +113,9 @@ def test_a_bags_own_definition_comes_first(tmp_path):
     assert_parked(
         read_scene(write_bag(tmp_path / "a.mcap", entries, definitions={VISION: text})), 1
     )
-    with pytest.raises(GraeError, match="/d: a message is not a valid vision_msgs"):
+    with pytest.raises(
+        GraeError, match=r"/d: 1 of 1 messages cannot be read.*not a valid vision_msgs"
+    ):
         read_scene(write_bag(tmp_path / "b.mcap", entries))
 
 
@@ -268,17 +274,12 @@ def _cars(frame="map", size=CAR_SIZE, place=lambda k: (9 * k, 0, 0), **more):
         (driving(0, 2) + _cars("lidar"), {}, "connects 'lidar' with 'odom'.*odom → base_link"),
         (DRIVE, {"world_frame": "map"}, "no transform connects 'base_link' with 'map'"),
         (DRIVE, {"ego_frame": "car"}, "no transform connects 'car' with 'odom'"),
-        (
-            driving(0, 5) + parked(range(10)),
-            {},
-            "message 10: .*'base_link'.*ends at 1700000005.123",
-        ),
         (driving(100, 102) + parked(TIMES), {}, "20 of 20 messages have no transform.*starts at"),
-        (driving(0, 5) + driving(30, 40) + parked(range(40)), {}, "message 10: /tf has no"),
         (parked(TIMES + 5) + parked(TIMES, log_ns=at(8)), {}, "clock was set back"),
         ([boxes(0, [], log_ns=at(t)) for t in TIMES], {}, "19 of 20 messages have no stamp"),
-        (_cars(size=(4, 2, 0)), {}, "message 1, box 1: length, width and height must be above"),
+        (_cars(size=(4, 2, 0)), {}, "message 1: box 1: length, width and height must be above"),
         (_cars(results=[("car", 90)]), {}, r"box 1: the score is outside \[0, 1\]"),
+        (LOGITS, {}, "message 1: box 2: the score is outside"),
         (_cars(size=(1.9, 4.5, 1.6)), {}, "wider than long.*--no-check-units"),
         (_cars("camera", place=lambda k: (k, 1, 9 * k + 5)), {}, "as in an optical frame"),
         (DRIVE[:1] + _cars("base_link", place=lambda k: (900, k, 0)), {}, "900 m from the ego"),

@@ -2,7 +2,7 @@
 
 from grae3dmot.core.errors import require
 
-require("ros", "rosbags")
+require("ros", "rosbags", "mcap")
 
 from grae3dmot.formats.ros.output import is_tracks, write_tracks  # noqa: E402
 from grae3dmot.formats.ros.scenes import read_scenes  # noqa: E402

@@ -7,13 +7,14 @@ from grae3dmot.core.names import canonical_class
 from grae3dmot.core.plausibility import in_camera_axes
 from grae3dmot.core.spatial.geometry import to_ego
 from grae3dmot.formats import mistakes
-from grae3dmot.formats.ros.frames import Frame, Placer
+from grae3dmot.formats.ros.frames import PlacedFrame, Placer
 from grae3dmot.formats.ros.transforms import is_world
 
 CHECKED_BOXES = 200
 
 
-def check_units(frames: list[Frame], placer: Placer, place: str) -> None:
+def check_units(frames: list[PlacedFrame], placer: Placer, place: str) -> None:
+    """Refuse frames whose boxes are plainly not in metres, or not in the frame that they name."""
     boxes = mistakes.telling_boxes(Boxes.concatenate([frame.boxes for frame in frames]))
     names = list(map(canonical_class, placer.class_names))
     car = names.index("car") if "car" in names else -1

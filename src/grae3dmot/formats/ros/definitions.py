@@ -3,9 +3,10 @@
 from functools import cache
 from typing import Any
 
-from rosbags.interfaces import MessageDefinition, MessageDefinitionFormat
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
+
+from grae3dmot.core.errors import GraeError
 
 VISION = "vision_msgs/msg/Detection3DArray"
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
@@ -65,9 +66,13 @@ TRACKED_TYPE = {VISION: VISION} | {
 }
 
 
+class BadMessage(GraeError):
+    """One message cannot be used, though those around it may be fine."""
+
+
 @cache
 def known_types(message_type: str) -> Typestore:
-    """ROS's own types, which have not changed for us since Humble, and this type's package."""
+    """Return ROS's own types, which have not changed since Humble, and this type's package."""
     store, package = get_typestore(Stores.ROS2_HUMBLE), message_type.partition("/")[0]
     types: dict[str, Any] = {}
     for name, fields in _PACKAGES.get(package, {}).items():
@@ -76,13 +81,22 @@ def known_types(message_type: str) -> Typestore:
     return store
 
 
-def types_for(message_type: str, definition: MessageDefinition) -> Typestore:
-    """Those of a bag's own `definition`, if it has one.
+def decode(data: bytes, message_type: str, definition: str = "") -> Any:
+    """Deserialise CDR bytes by a bag's own .msg `definition`, or else as the type is in Humble."""
+    try:
+        store = (
+            _own_types(message_type, definition)
+            if definition.strip()
+            else known_types(message_type)
+        )
+        return store.deserialize_cdr(data, message_type)
+    except Exception:  # wrong bytes surface as the errors of rosbags, struct, numpy or a codec
+        layout = "as the bag defines it" if definition.strip() else "of Humble or later"
+        raise BadMessage(f"it is cut short, or is not a valid {message_type} {layout}") from None
 
-    Only Autoware's frozen, older package is written in IDL, and rosbags cannot parse its files.
-    """
-    if definition.format != MessageDefinitionFormat.MSG or not definition.data.strip():
-        return known_types(message_type)
+
+@cache
+def _own_types(message_type: str, definition: str) -> Typestore:
     store = get_typestore(Stores.EMPTY)
-    store.register(get_types_from_msg(definition.data, message_type))
+    store.register(get_types_from_msg(definition, message_type))
     return store

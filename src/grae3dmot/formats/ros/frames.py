@@ -9,27 +9,40 @@ from grae3dmot.core.errors import GraeError
 from grae3dmot.core.names import plain_class
 from grae3dmot.core.scene import MIN_STEP_S
 from grae3dmot.formats.ros.objects import Objects, frame_name
-from grae3dmot.formats.ros.transforms import REACH_NS, Transforms, is_world
+from grae3dmot.formats.ros.transforms import REACH_NS, LookupTime, NoTransform, Transforms, is_world
 from grae3dmot.formats.source import Source
 
 SAME_TIME_NS = round(MIN_STEP_S * 1e9) + 2000  # closer stamps are one frame, even when rounded
+_TILT_DEGREES = 5.0  # the ends of a car are then 0.2 m from those of its upright box
+
+# What `Placer` notes of a message.
+BROKEN_BOX = "hold a broken box, which is left out"
+OFF_SCALE = "hold a score on another scale, whose box is left out"
+UNPLACED_BOX = "hold a box without a transform, which is left out"
+TILTED_BOX = "hold a box whose pitch and roll are dropped, since tracks are upright"
 
 
 @dataclass
-class Frame:
+class PlacedFrame:
+    """The boxes of one stamp, upright in the world."""
+
     stamp_ns: int
     frame_id: str  # that the boxes came in
-    boxes: Boxes  # in the world
+    boxes: Boxes
     ego: np.ndarray | None  # 4×4, world from ego
-    broken: int  # weak boxes that were left out
+    broken: int  # boxes that were left out
 
     @property
     def stamp_us(self) -> int:
+        """The stamp, rounded to whole microseconds."""
         return (self.stamp_ns + 500) // 1000
 
 
 class Placer:
-    """Places boxes by its `transforms`, and numbers their classes and ids as they first appear."""
+    """Places boxes by its `transforms`, and numbers their classes and ids as they first appear.
+
+    It tells `transforms.note` of all that it leaves out.
+    """
 
     def __init__(self, source: Source, world: str, transforms: Transforms, role: str) -> None:
         self.world, self.transforms, self._source, self._role = world, transforms, source, role
@@ -37,31 +50,68 @@ class Placer:
         self.id_numbers: dict[str, int] = {}
         self._class_numbers: dict[str, int] = {}
 
-    def frame(self, messages: list[Objects], place: str, reach_ns: int = REACH_NS) -> Frame:
-        """One frame from messages of one time. It raises `NoTransform` if they cannot be placed."""
-        check_count(sum(map(len, messages)), place)
-        boxes = Boxes.concatenate([self._boxes(objects, reach_ns) for objects in messages])
-        broken = 0
+    def frame(self, messages: list[Objects], place: str, may_wait: bool = False) -> PlacedFrame:
+        """Make one frame of the messages of one stamp, or raise `NoTransform` if no box has one.
+
+        A caller that `may_wait` gets that error unless every box's transform has arrived.
+        """
+        count = sum(map(len, messages))
+        check_count(count, place)
+        missing: list[NoTransform] = []
+        poses = [self._poses(one, 0 if may_wait else REACH_NS, missing) for one in messages]
+        rows = np.flatnonzero(~np.isnan(np.concatenate(poses)[:, 0, 0]))
+        if missing and (may_wait or not len(rows)):
+            raise missing[0]
+        if missing:
+            self.transforms.note(UNPLACED_BOX, str(missing[0]))
+        parts, tilts = zip(*map(self._boxes, messages, poses), strict=True)
+        boxes = Boxes.concatenate(parts).with_(sources=np.arange(count))[rows]
         if self._role == "detections":
-            boxes.scores = self._source.probabilities(boxes.scores)
-            boxes, broken = without_weak_broken(boxes, lambda row: f"{place}, box {row + 1}")
+            boxes = self._sound(boxes)
         else:
-            check_boxes(boxes, lambda row: f"{place}, box {row + 1}", any_score=True)
+            check_boxes(boxes, lambda row: f"{place}, box {rows[row] + 1}", any_score=True)
             ids = [name for objects in messages for name in objects.ids]
             if "" in ids or len(set(ids)) < len(ids):
                 cause = "a box has no id" if "" in ids else "two boxes have the same id"
                 raise GraeError(f"{place}: {cause}, so this topic cannot hold {self._role}")
-            boxes.ids[:] = [self.id_numbers.setdefault(name, len(self.id_numbers)) for name in ids]
+            boxes.ids[:] = [self.id_numbers.setdefault(ids[r], len(self.id_numbers)) for r in rows]
+        if (tilt := np.concatenate(tilts)[boxes.sources].max(initial=0)) > _TILT_DEGREES:
+            self.transforms.note(TILTED_BOX, f"a box leans by {tilt:.0f}° in '{self.world}'")
         first = messages[0]
-        return Frame(first.stamp_ns, first.frame_id, boxes, self._ego(first), broken)
+        return PlacedFrame(
+            first.stamp_ns, first.frame_id, boxes, self._ego(first), count - len(boxes)
+        )
 
-    def _boxes(self, objects: Objects, reach_ns: int) -> Boxes:
-        if not len(objects):  # its header may well name no frame
-            return Boxes.of()
-        pose = self.transforms.pose(self.world, objects.frame_id, objects.stamp_ns, reach_ns)
-        geometry, velocities = objects.upright(pose)
+    def _poses(self, objects: Objects, reach_ns: int, missing: list[NoTransform]) -> np.ndarray:
+        """(N, 4, 4) the world from each box's frame, or NaN with the cause in `missing`."""
+        poses = np.full((len(objects), 4, 4), np.nan)
+        for (frame, stamp), rows in objects.headers.items():
+            time = LookupTime(stamp, objects.arrival)
+            try:
+                poses[rows] = self.transforms.pose(self.world, frame, time, reach_ns)
+            except NoTransform as error:
+                missing.append(error)
+        return poses
+
+    def _boxes(self, objects: Objects, poses: np.ndarray) -> tuple[Boxes, np.ndarray]:
+        geometry, velocities, tilts = objects.upright(poses)
         classes = {name: self._class_number(name) for name in dict.fromkeys(objects.classes)}
-        return Boxes.of(geometry, [classes[c] for c in objects.classes], objects.scores, velocities)
+        numbers = [classes[name] for name in objects.classes]
+        return Boxes.of(geometry, numbers, objects.scores, velocities), tilts
+
+    def _sound(self, boxes: Boxes) -> Boxes:
+        """The detections that are not broken, whatever their score: it is often only a default."""
+        scores = boxes.scores = self._source.probabilities(boxes.scores)
+        shaped, _ = without_weak_broken(boxes.with_(scores=np.zeros(len(boxes))), str)
+        whole = np.isin(boxes.sources, shaped.sources) & np.isfinite(scores)
+        sound = whole & (scores >= 0) & (scores <= 1)
+        for what, bad in ((BROKEN_BOX, ~whole), (OFF_SCALE, whole & ~sound)):
+            if bad.any():
+                try:
+                    check_boxes(boxes[bad][:1], f"box {boxes.sources[bad][0] + 1}".format)
+                except GraeError as error:
+                    self.transforms.note(what, str(error))
+        return boxes[sound]
 
     def _class_number(self, name: str) -> int:
         ours = self._source.settings.class_name(name)
@@ -73,10 +123,11 @@ class Placer:
     def _ego(self, objects: Objects) -> np.ndarray | None:
         """It only tells each box's range, so the nearest known pose will do."""
         transforms, world, frame = self.transforms, self.world, objects.frame_id
+        time = LookupTime(objects.stamp_ns, objects.arrival)
         if (given := self._source.settings.ego_frame) is not None:
-            names = [name for name in [frame_name(given)] if transforms.connects(world, name)]
-        elif frame and not is_world(frame) and not transforms.moves(world, frame):
+            names = [name for name in [frame_name(given)] if transforms.connects(world, name, time)]
+        elif frame and not is_world(frame) and not transforms.moves(world, frame, time):
             return None  # a sensor on a pole, say, and base_link is one of the things that it sees
         else:
-            names = [name for name in ("base_link", frame) if transforms.moves(world, name)]
-        return transforms.pose(world, names[0], objects.stamp_ns, None) if names else None
+            names = [name for name in ("base_link", frame) if transforms.moves(world, name, time)]
+        return transforms.pose(world, names[0], time, None) if names else None

@@ -49,7 +49,7 @@ _marker = partial(
 def serialised(
     tracks: Boxes, class_names: list[str], message_type: str, stamp_ns: int, frame_id: str
 ) -> list[tuple[str, bytes]]:
-    """Each topic with its CDR bytes. `tracks` are in the frame `frame_id`."""
+    """Return each output topic with its CDR bytes, for `tracks` in the frame `frame_id`."""
     seconds, nanoseconds = divmod(stamp_ns, 10**9)
     header = Fields(stamp=Fields(sec=seconds, nanosec=nanoseconds), frame_id=frame_id)
     turns = quaternion_from_yaw(tracks.geometry[:, 6]).tolist()

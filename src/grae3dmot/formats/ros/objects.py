@@ -1,4 +1,4 @@
-"""A message's boxes as arrays, in the frame that its header names."""
+"""A message's boxes as arrays, in the frames that its headers name."""
 
 from dataclasses import dataclass
 from operator import attrgetter
@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from grae3dmot.core.boxes import MAX_BOXES_PER_FRAME
 from grae3dmot.core.spatial.geometry import make_poses, yaw_of
-from grae3dmot.formats.ros.definitions import CYLINDER, LABELS, POLYGON, UUID_TAIL
+from grae3dmot.formats.ros.definitions import CYLINDER, LABELS, POLYGON, UUID_TAIL, BadMessage
 
 xyz, wxyz = attrgetter("x", "y", "z"), attrgetter("w", "x", "y", "z")
 _NO_TWIST = (np.nan,) * 3
 _THINNEST_M = 0.05  # a cluster of points on a wall has an outline without any width
+_DEPTHAI_DEPTH = 0.01  # the `bbox.size.z` that depthai-ros gives its rectangles of pixels
+_FEWEST_PIXELS = 12  # on a rectangle's shorter side; no object is so many metres across
 # For each of a box's own axes that may point up: those of its length, width and height.
 _AXES = np.array([[1, 2, 0], [0, 2, 1], [0, 1, 2]])
 
@@ -21,8 +24,12 @@ _Row = tuple[str, str, tuple[float, ...]]
 
 @dataclass
 class Objects:
+    """The N boxes of one message, in metres. Its stamp and frame are the first that it names."""
+
     stamp_ns: int
     frame_id: str
+    arrival: int  # by `Transforms.tick`
+    headers: dict[tuple[str, int], list[int]]  # the rows of the boxes in each frame and stamp
     classes: list[str]
     ids: list[str]  # blank for none
     scores: np.ndarray  # (N,)
@@ -33,45 +40,57 @@ class Objects:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def upright(self, world_from_frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(N, 7) geometry and (N, 2) velocities in the world.
+    def upright(self, world_from_frame: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the world's (N, 7) geometry, (N, 2) velocities and (N,) tilts in degrees.
 
         A box's height is its side that is nearest to the vertical: in an optical frame, its y.
         """
         with np.errstate(invalid="ignore"):  # a broken box is reported later, by its row
             poses = world_from_frame @ self.poses
             velocities = np.einsum("nij,nj->ni", poses[:, :2, :3], self.twists)
-        axes = _AXES[abs(poses[:, 2, :3]).argmax(1)]
+        rises = abs(poses[:, 2, :3])
+        axes, tilts = _AXES[rises.argmax(1)], np.degrees(np.arccos(rises.max(1).clip(max=1)))
         yaws = yaw_of(np.take_along_axis(poses, axes[:, None], 2))
         sizes = np.take_along_axis(self.sizes, axes, 1)
-        return np.column_stack([poses[:, :3, 3], sizes, yaws]), velocities
+        return np.column_stack([poses[:, :3, 3], sizes, yaws]), velocities, tilts
 
 
 def stamp_ns(header: Any) -> int:
+    """Return a header's stamp in nanoseconds."""
     return header.stamp.sec * 10**9 + header.stamp.nanosec
 
 
 def frame_name(frame_id: str) -> str:
-    """Nodes that come from ROS 1 may write a leading slash, which tf2 ignores."""
+    """Drop the leading slash that nodes from ROS 1 may write, as tf2 does."""
     return frame_id.removeprefix("/")
 
 
-def read_objects(message: Any) -> Objects:
-    """Of a Detection3DArray, DetectedObjects or TrackedObjects."""
-    headers = [message.header]
-    if hasattr(message, "detections"):
-        rows = list(map(_vision_row, message.detections))
-        headers += [first.header for first in message.detections[:1]]  # some fill only these
-    else:
-        rows = list(map(_autoware_row, message.objects))
+def read_objects(message: Any, arrival: int = 0) -> Objects:
+    """Read a Detection3DArray, DetectedObjects or TrackedObjects, or raise `BadMessage`."""
+    try:
+        is_vision = hasattr(message, "detections")
+        items = message.detections if is_vision else message.objects
+        if len(items) > MAX_BOXES_PER_FRAME:
+            raise BadMessage(f"it has {len(items)} boxes; the limit is {MAX_BOXES_PER_FRAME}")
+        rows = list(map(_vision_row if is_vision else _autoware_row, items))
+        if is_vision and items and all(map(_is_in_pixels, items)):
+            raise BadMessage(
+                "its bbox is a rectangle of pixels, as depthai-ros publishes it. "
+                "Publish each box's centre and size in metres"
+            )
+        stamp, frame, headers = _headers(message.header, items)
+    except AttributeError as error:
+        raise BadMessage(f"its definition has no field '{error.name}'") from None
     numbers = np.array([row[2] for row in rows], np.float64).reshape(-1, 17)
     scores, positions, turns, sizes, twists, offsets = np.split(numbers, [1, 4, 8, 11, 14], 1)
     turns[~turns.any(1), 0] = 1  # an orientation that was left empty
     poses = make_poses(positions, turns)
     poses[:, :3, 3] += np.einsum("nij,nj->ni", poses[:, :3, :3], offsets)
     return Objects(
-        next(filter(None, map(stamp_ns, headers)), 0),
-        frame_name(next(filter(None, (header.frame_id for header in headers)), "")),
+        stamp,
+        frame,
+        arrival,
+        headers,
         [row[0] for row in rows],
         [row[1] for row in rows],
         scores[:, 0],
@@ -81,15 +100,47 @@ def read_objects(message: Any) -> Objects:
     )
 
 
+def _headers(header: Any, items: list[Any]) -> tuple[int, str, dict[tuple[str, int], list[int]]]:
+    """The stamp, frame and `Objects.headers`. A box's own header fills the message's blanks."""
+    stamp, frame = stamp_ns(header), frame_name(header.frame_id)
+    if stamp and frame:
+        return stamp, frame, {(frame, stamp): list(range(len(items)))} if items else {}
+    own = [getattr(item, "header", header) for item in items]
+    stamps = [stamp or stamp_ns(one) for one in own]
+    frames = [frame or frame_name(one.frame_id) for one in own]
+    stamp, frame = next(filter(None, stamps), stamp), next(filter(None, frames), frame)
+    rows: dict[tuple[str, int], list[int]] = {}
+    for row, (own_frame, own_stamp) in enumerate(zip(frames, stamps, strict=True)):
+        rows.setdefault((own_frame or frame, own_stamp or stamp), []).append(row)
+    return stamp, frame, rows
+
+
+def _is_in_pixels(detection: Any) -> bool:
+    """depthai-ros puts a flat rectangle in `bbox`, and the place in metres in the result's pose."""
+    size = detection.bbox.size
+    if detection.bbox.center.position.z or size.z > _DEPTHAI_DEPTH or not size.z:
+        return False
+    has_depth = any(result.pose.pose.position.z > 0 for result in detection.results)
+    return has_depth or min(size.x, size.y) > _FEWEST_PIXELS
+
+
+def _hypothesis(result: Any) -> tuple[str, float]:
+    """A result's class and score. Up to Foxy they were its own `id`, once a number, and `score`."""
+    if hasattr(result, "hypothesis"):
+        result = result.hypothesis
+    return str(result.class_id if hasattr(result, "class_id") else result.id), result.score
+
+
 def _vision_row(detection: Any) -> _Row:
     pose, name, score = detection.bbox.center, "", 1.0
     if detection.results:
-        best = max(detection.results, key=attrgetter("hypothesis.score"))
-        name, score = best.hypothesis.class_id, best.hypothesis.score
+        best = max(detection.results, key=lambda result: _hypothesis(result)[1])
+        name, score = _hypothesis(best)
         if not any(xyz(pose.position)) and any(xyz(best.pose.pose.position)):
             pose = best.pose.pose  # pose estimators give the box nothing but its size
     box = *xyz(pose.position), *wxyz(pose.orientation), *xyz(detection.bbox.size)
-    return name.strip() or LABELS[0], detection.id, (score, *box, *_NO_TWIST, 0, 0, 0)
+    identity = getattr(detection, "id", None) or getattr(detection, "tracking_id", "")
+    return name.strip() or LABELS[0], str(identity), (score, *box, *_NO_TWIST, 0, 0, 0)
 
 
 def _autoware_row(item: Any) -> _Row:

@@ -1,6 +1,7 @@
 """A bag of tracks, with markers and the transforms that draw them; or the tracks as a table."""
 
 import heapq
+import sqlite3
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -16,9 +17,10 @@ from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.io.files import atomic
 from grae3dmot.core.scene import Scene
 from grae3dmot.formats.profiles import is_table
-from grae3dmot.formats.ros.bag import TF, TF_STATIC, Bag, Record, check_sqlite_path, open_bag
+from grae3dmot.formats.ros.bag import TF, TF_STATIC, Bag, BagMessage, open_bag
 from grae3dmot.formats.ros.definitions import MARKERS, TRACKED_TYPE, TRANSFORMS, known_types
 from grae3dmot.formats.ros.messages import MARKERS_TOPIC, TRACKS_TOPIC, serialised
+from grae3dmot.formats.ros.storage import check_sqlite_path
 from grae3dmot.formats.source import Provenance
 from grae3dmot.formats.table.conventions import Conventions
 from grae3dmot.formats.table.output import box_columns, write_table
@@ -39,9 +41,9 @@ _LATCHED = interfaces.Qos(
 
 
 def is_tracks(path: Path) -> bool:
-    """Whether this bag holds what we wrote, and nothing else."""
+    """Tell whether this bag holds tracks that grae wrote, and nothing else."""
     with open_bag(path) as bag:
-        definitions = {topic.name: topic.definition.data for topic in bag.topics}
+        definitions = {topic.name: topic.definition for topic in bag.topics}
     ours = definitions.keys() <= {TRACKS_TOPIC, MARKERS_TOPIC, TF, TF_STATIC}
     return ours and definitions.get(TRACKS_TOPIC, "").startswith(_MARK)
 
@@ -49,6 +51,7 @@ def is_tracks(path: Path) -> bool:
 def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
+    """Write the tracks of a bag's one scene as a bag or, by the ending of `path`, as a table."""
     ((scene, tracks),) = results
     if is_table(path):
         write_table(path, _table(scene, tracks))
@@ -61,35 +64,39 @@ def _write_scene(path: Path, scene: Scene, tracks: Boxes) -> None:
     meta = scene.meta
     message_type = TRACKED_TYPE.get(meta["message_type"], meta["message_type"])
 
-    def frames() -> Iterator[Record]:
+    def frames() -> Iterator[BagMessage]:
         times = scene.extras["stamps_ns"].tolist(), scene.extras["log_ns"].tolist()
         for boxes, stamp, logged in zip(tracks.by_frame(len(scene)), *times, strict=True):
             messages = serialised(
                 boxes, scene.class_names, message_type, stamp, meta["world_frame"]
             )
-            yield from (Record(topic, logged, data) for topic, data in messages)
+            yield from (BagMessage(topic, logged, data) for topic, data in messages)
 
     with open_bag(Path(meta["bag"])) as bag:
-        transforms = (record for _, record in bag.records(bag.transforms_for(meta["topic"])))
-        records = heapq.merge(transforms, frames(), key=lambda record: record.log_ns)
-        write_bag(path, records, message_type, bag)
+        transforms = (message for _, message in bag.messages(bag.transforms_for(meta["topic"])))
+        messages = heapq.merge(transforms, frames(), key=lambda message: message.log_ns)
+        write_bag(path, messages, message_type, bag)
 
 
-def write_bag(path: Path, records: Iterable[Record], message_type: str, like: Bag) -> None:
+def write_bag(path: Path, messages: Iterable[BagMessage], message_type: str, like: Bag) -> None:
     """Write one file atomically, or fill the empty folder `path` with the storage of `like`."""
-    if path.is_dir():
-        with tempfile.TemporaryDirectory(dir=path) as scratch:
-            _write(folder := Path(scratch, "tracks"), records, message_type, like.is_sqlite)
-            for file in folder.iterdir():
-                file.rename(path / file.name)
-        return
-    with atomic(path) as file:
-        sqlite, folder = path.suffix.lower() == ".db3", file.parent / "bag" / path.stem
-        _write(folder, records, message_type, sqlite)
-        (folder / f"{path.stem}.{'db3' if sqlite else 'mcap'}").rename(file)
+    try:
+        if path.is_dir():
+            with tempfile.TemporaryDirectory(dir=path) as scratch:
+                _write(folder := Path(scratch, "tracks"), messages, message_type, like.is_sqlite)
+                for file in folder.iterdir():
+                    file.rename(path / file.name)
+            return
+        with atomic(path) as file:
+            sqlite, folder = path.suffix.lower() == ".db3", file.parent / "bag" / path.stem
+            _write(folder, messages, message_type, sqlite)
+            (folder / f"{path.stem}.{'db3' if sqlite else 'mcap'}").rename(file)
+    except sqlite3.OperationalError as error:  # as from any other writer on a full disk
+        name = "the bag of tracks" if path.is_dir() else path.name  # its folder is scratch
+        raise OSError(f"{name}: cannot be written: {error}") from None
 
 
-def _write(folder: Path, records: Iterable[Record], message_type: str, sqlite: bool) -> None:
+def _write(folder: Path, messages: Iterable[BagMessage], message_type: str, sqlite: bool) -> None:
     # Version 9 spells its QoS in a way that Humble cannot read.
     storage = StoragePlugin.SQLITE3 if sqlite else StoragePlugin.MCAP
     writer = Writer(folder, version=8, storage_plugin=storage)
@@ -100,7 +107,7 @@ def _write(folder: Path, records: Iterable[Record], message_type: str, sqlite: b
     types = {TRACKS_TOPIC: message_type, MARKERS_TOPIC: MARKERS}
     store, connections = known_types(message_type), {}
     with writer:
-        for topic, log_ns, data in records:
+        for topic, log_ns, data in messages:
             if topic not in connections:
                 kind = types.get(topic, TRANSFORMS)
                 connections[topic] = writer.add_connection(

@@ -12,10 +12,10 @@ from grae3dmot.core.names import plain_class
 from grae3dmot.core.scene import Scene
 from grae3dmot.formats import table
 from grae3dmot.formats.profiles import is_bag
-from grae3dmot.formats.ros.bag import Record, open_bag
+from grae3dmot.formats.ros.bag import BagMessage, open_bag
 from grae3dmot.formats.ros.definitions import TRACKED_TYPE
+from grae3dmot.formats.ros.discovery import discover
 from grae3dmot.formats.ros.stream import Stream
-from grae3dmot.formats.ros.survey import survey
 from grae3dmot.formats.source import Source
 from grae3dmot.formats.table.cells import Cells, Role
 from grae3dmot.formats.table.conventions import Conventions
@@ -23,6 +23,7 @@ from grae3dmot.formats.table.reader import Table
 
 
 def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
+    """Yield a bag's one scene, with boxes in its world frame."""
     if labelled or source.detections is None:  # either file may be a bag or a table
         yield from table.read_scenes(source, labelled)
     else:
@@ -34,10 +35,10 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
 
 
 def as_table(path: Path, source: Source, role: Role) -> Table:
-    """For scoring. If the labels are a bag too, the boxes are moved into their world frame."""
+    """Read a bag for scoring. If the labels are a bag too, it is moved into their world frame."""
     if role != "labels" and source.labels is not None and is_bag(source.labels):
         with open_bag(source.labels) as labels:
-            _, world, _ = survey(labels, source.settings, "labels")
+            _, world, _ = discover(labels, source.settings, "labels")
         source = replace(source, settings=source.settings.changed({"world_frame": world}))
     scene = _read(path, source, role)
     scene.class_names = list(map(plain_class, scene.class_names))
@@ -50,7 +51,7 @@ def _read(path: Path, source: Source, role: Role) -> Scene:
     with open_bag(path) as bag:
         stream = Stream(bag, source, role)
         logged, frames = zip(
-            *(item for item in stream if not isinstance(item, Record)), strict=True
+            *(item for item in stream if not isinstance(item, BagMessage)), strict=True
         )
     placer = stream.placer
     names = sorted(placer.class_names, key=plain_class)

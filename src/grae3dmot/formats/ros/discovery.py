@@ -1,10 +1,12 @@
 """What to read from a bag: its topic of boxes, and the frame that stands still."""
 
 import logging
+from collections import Counter
+from itertools import islice
 
 from grae3dmot.core.errors import GraeError
 from grae3dmot.formats.ros.bag import TF_STATIC, Bag, Topic
-from grae3dmot.formats.ros.definitions import TRACKED_TYPE
+from grae3dmot.formats.ros.definitions import TRACKED_TYPE, BadMessage, decode
 from grae3dmot.formats.ros.messages import TRACKS_TOPIC
 from grae3dmot.formats.ros.objects import frame_name
 from grae3dmot.formats.ros.transforms import SECOND, NoTransform, Transforms, is_world
@@ -12,28 +14,34 @@ from grae3dmot.formats.settings import ReadSettings
 
 log = logging.getLogger(__name__)
 _SETTLING_NS = 2 * SECOND  # the nodes of a robot don't all start at once
+_VOTERS = 10  # the first messages with boxes, which outvote a stray one in another frame
 
 
-def survey(bag: Bag, settings: ReadSettings, role: str) -> tuple[Topic, str, Transforms]:
-    """The topic, the world frame and the static transforms.
+def discover(bag: Bag, settings: ReadSettings, role: str) -> tuple[Topic, str, Transforms]:
+    """Return the topic, the world frame and the transforms that were read to find it.
 
     It reads as far as it must, since localisation may start long after the detector does.
     """
     topic = _topic(bag, settings, role)
-    first = bag.first_boxes(topic)
+    votes = Counter(objects.frame_id for objects in islice(bag.boxes(topic), _VOTERS))
     given = settings.world_frame and frame_name(settings.world_frame)
-    frame = (given or "map") if first is None else first.frame_id
+    usual = (name for name, count in votes.items() if 2 * count >= max(votes.values()))
+    frame = next(usual, given or "map")
     needed = [frame, *([frame_name(settings.ego_frame)] if settings.ego_frame else [])]
     transforms, found_ns = Transforms(), None
-    for tf, record in bag.records(bag.transforms_for(topic.name)):
-        transforms.add(tf.decode(record), record.topic == TF_STATIC, record.log_ns)
+    for tf, message in bag.messages(bag.transforms_for(topic.name)):
+        try:
+            decoded = decode(message.data, tf.type, tf.definition)
+        except BadMessage:  # the stream counts it
+            continue
+        transforms.add(decoded, message.topic == TF_STATIC, message.log_ns)
         if found_ns is None:
             world = given or transforms.world_of(frame)
             settled = given or world == frame or transforms.moves(world, frame)
             connected = all(transforms.connects(world, name) for name in needed)
             if settled and connected and (given or is_world(world)):
-                found_ns = record.log_ns
-        elif record.log_ns > found_ns + _SETTLING_NS:
+                found_ns = message.log_ns
+        elif message.log_ns > found_ns + _SETTLING_NS:
             break
     world = given or transforms.world_of(frame)
     for name in needed:
@@ -48,7 +56,6 @@ def survey(bag: Bag, settings: ReadSettings, role: str) -> tuple[Topic, str, Tra
             "If it moved, record /tf as well",
             *(topic.place, world),
         )
-    transforms.forget_motion()
     return topic, world, transforms
 
 
