@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
+from grae3dmot.cli.evaluate import AllowMixed
 from grae3dmot.cli.terminal import as_text
 from grae3dmot.cli.view import case_command
 from grae3dmot.cli.writing import Force
@@ -41,6 +42,7 @@ def diagnose(
         Option(help="Leave out weaker rows. [default: none; nuScenes, Waymo: each class's best]"),
     ] = None,
     cases: Annotated[int, Option(min=0, max=100, help="How many worst cases to list.")] = 10,
+    allow_mixed: AllowMixed = False,
     as_json: o.AsJson = False,
     force: Force = False,
 ) -> None:
@@ -51,7 +53,7 @@ def diagnose(
     from grae3dmot.evaluation.diagnosis.costs import diagnose_unseen
     from grae3dmot.jobs.drives import are_scored_as_many
     from grae3dmot.jobs.failures import Failures
-    from grae3dmot.jobs.read_tracked import read_file, read_tables, table_sources
+    from grae3dmot.jobs.read_tracked import check_one_tracker, read_file, read_tables, table_sources
     from grae3dmot.viewer.report import REPORT, report_html
 
     if min_score is not None and not abs(min_score) < float("inf"):
@@ -59,6 +61,8 @@ def diagnose(
     source, failed = o.make_source(root, split, labels, poses, detections, reading), Failures()
     if many := are_scored_as_many(tracks, labels, dataset, bool(root or split)):
         kind, sources = "table", table_sources(tracks, source, failed, dataset)
+        if not allow_mixed:
+            check_one_tracker(sources)
     else:
         kind, sources = scored_as(dataset_of(tracks[0], dataset)), {tracks[0]: source}
     reads = [poses, *(p for own, s in sources.items() for p in (own, s.labels, s.detections))]

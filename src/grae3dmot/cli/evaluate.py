@@ -14,6 +14,10 @@ from grae3dmot.formats.profiles import dataset_of, scored_as
 if TYPE_CHECKING:
     from grae3dmot.formats.settings import ReadSettings
 
+AllowMixed = Annotated[
+    bool, Option("--allow-mixed", help="Pool tables that different models or settings tracked.")
+]
+
 
 @o.reads
 def evaluate(
@@ -36,6 +40,7 @@ def evaluate(
     official: Annotated[
         bool, Option("--official", help="Run the benchmark's own package.")
     ] = False,
+    allow_mixed: AllowMixed = False,
     as_json: o.AsJson = False,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
@@ -58,7 +63,7 @@ def evaluate(
         elif official:
             raise GraeError("tables have no official package; leave out --official")
         else:
-            scores, failed = score_drives(tracks, source, dataset, workers)
+            scores, failed = score_drives(tracks, source, dataset, workers, allow_mixed)
     print(to_json(scores.as_json()) if as_json else scores_text(scores))
     failed.stop_if_any("the score leaves out")
 

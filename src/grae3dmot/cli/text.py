@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Align rows under their keys, with the first column to the left and the rest to the right."""
     names = list(dict.fromkeys(name for row in rows for name in row))
     lines = [names, *([cell(name, row.get(name)) for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -72,6 +73,7 @@ def _benchmark_table(report: "Report") -> str:
 
 
 def scores_text(scores: "Scores") -> str:
+    """Lay out what `grae evaluate` prints, with the unseen scenes first."""
     return "Offline tracks: they have used later frames.\n" * scores.offline + _tables(scores)
 
 
@@ -92,6 +94,7 @@ def _tables(scores: "Scores") -> str:
 
 
 def comparison_text(result: Mapping[str, Any]) -> str:
+    """Lay out what `grae compare` prints, from the result that its `--json` gives."""
     rows = []
     for name, gap in result["metrics"].items():
         a, b, difference, low, high = (cell(name, value) for value in gap.values())
@@ -112,6 +115,7 @@ def comparison_text(result: Mapping[str, Any]) -> str:
 
 
 def diagnosis_text(diagnosis: "Diagnosis") -> str:
+    """Lay out what `grae diagnose` prints, with the withheld objects before the costs."""
     from grae3dmot.evaluation.diagnosis.causes import CAUSES
     from grae3dmot.evaluation.diagnosis.costs import METHOD, points
 
@@ -155,6 +159,7 @@ def _case_list(title: str, cases: list["Case"]) -> str:
 
 
 def verdict_text(verdict: "Verdict") -> str:
+    """Lay out the rules that `grae tune` changed, their scores and its conclusion."""
     gap = verdict.on_held_out
     halves = {
         f"{len(verdict.searched)} searched": verdict.on_searched,

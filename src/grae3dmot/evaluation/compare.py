@@ -16,6 +16,8 @@ CAVEAT = (
 
 @dataclass
 class Difference:
+    """One figure of two files, and the 95% interval of their difference."""
+
     a: float
     b: float
     difference: float  # b minus a

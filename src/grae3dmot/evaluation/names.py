@@ -4,10 +4,12 @@ from grae3dmot.core.scene import Scene
 
 
 def object_name(scene: Scene, identity: int) -> str:
+    """Give the labels' own id for one of the scene's object numbers."""
     return _name(scene.label_names, identity)
 
 
 def track_name(scene: Scene, identity: int) -> str:
+    """Give the track file's own id for one of the scene's track numbers."""
     return _name(scene.meta.get("track_names", []), identity)
 
 

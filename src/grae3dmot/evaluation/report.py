@@ -12,6 +12,8 @@ from grae3dmot.core.scene import Scene
 
 @dataclass
 class Report:
+    """A benchmark's figures for some scenes, overall and by class."""
+
     summary: dict[str, Any]  # laid out and named as by the official evaluator
     overall: dict[str, float]  # the first one ranks trackers: higher is better
     by_class: dict[str, dict[str, float]]
@@ -21,6 +23,7 @@ class Report:
 
     @property
     def main_score(self) -> float:
+        """The figure that ranks trackers, such as HOTA or AMOTA."""
         return next(iter(self.overall.values()))
 
 
@@ -38,6 +41,7 @@ class Comparable(Protocol):
 
 
 def labels_of(scene: Scene) -> Boxes:
+    """Give the scene's labels, and refuse a scene that has none."""
     if scene.labels is None:
         raise GraeError(f"{scene.name} has no labels, so it can be tracked but not scored")
     return scene.labels

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.io.receipts import receipt_of
 from grae3dmot.core.scene import Scene
 from grae3dmot.evaluation.files import Tracked, read_labelled, read_tracked
 from grae3dmot.evaluation.metrics.groups import check_crowding
@@ -71,6 +73,23 @@ def table_sources(
         raise GraeError(f"{source.detections}: many tables need a folder as --detections")
     boxes = _paired_tables(tracks, source.detections, source.settings, failed, dataset)
     return {p: replace(source, labels=labels[p], detections=boxes[p]) for p in labels if p in boxes}
+
+
+def check_one_tracker(tracks: Iterable[Path]) -> None:
+    """Refuse tables whose receipts show that different models or settings made them."""
+    groups = defaultdict(list)
+    for path in tracks:
+        receipt = receipt_of(path)
+        groups[receipt.settings if receipt and receipt.proves(path) else ""].append(path)
+    unknown = groups.pop("", [])
+    if len(groups) > 1:
+        raise GraeError(
+            f"these tracks were made with {len(groups)} different models, settings or releases, "
+            f"so one score would describe none: {'; '.join(listing(g, 2) for g in groups.values())}"
+            ". Track all drives alike, or give --allow-mixed to pool them as they are"
+        )
+    if groups and unknown:
+        log.warning("pooled, though not known to be tracked like the rest: %s", listing(unknown))
 
 
 def read_tables(sources: dict[Path, Source], failed: Failures) -> Tracked:

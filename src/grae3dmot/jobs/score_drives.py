@@ -18,7 +18,7 @@ from grae3dmot.formats.source import Source
 from grae3dmot.formats.table.pairing import paired_classes
 from grae3dmot.jobs.failures import Failures
 from grae3dmot.jobs.progress import progress
-from grae3dmot.jobs.read_tracked import read_file, table_sources
+from grae3dmot.jobs.read_tracked import check_one_tracker, read_file, table_sources
 from grae3dmot.jobs.workers.interface import Workers
 from grae3dmot.jobs.workers.notices import silenced
 
@@ -62,7 +62,7 @@ def score_one_file(
 
 
 def score_drives(
-    tracks: list[Path], source: Source, dataset: str | None, workers: Workers
+    tracks: list[Path], source: Source, dataset: str | None, workers: Workers, allow_mixed: bool
 ) -> tuple[Scores, Failures]:
     """Score the tables that can be scored, and list those that cannot.
 
@@ -72,6 +72,8 @@ def score_drives(
     for path, own in table_sources(tracks, source, failed, dataset).items():
         labels, detections = (one and workers.path(one) for one in (own.labels, own.detections))
         pairs[path] = _Pair(workers.path(path), replace(own, labels=labels, detections=detections))
+    if not allow_mixed:
+        check_one_tracker(pairs)
     tasks = ((path, workers.submit(_count, pair)) for path, pair in pairs.items())
     for path, task in progress(workers.ahead(tasks), "matching", " files", len(pairs)):
         with failed.of(path):

@@ -24,6 +24,8 @@ _CAPTION_PLACES = {
 
 @dataclass
 class Caption:
+    """A box's name, placed in pixels in a corner of the figure."""
+
     style: str
     text: str
     at: complex

@@ -42,9 +42,11 @@ class Focus:
 
     @property
     def follows(self) -> bool:
+        """Whether there is a track or an object to keep in the middle."""
         return self.track is not None or self.object is not None
 
     def shows(self, times_s: np.ndarray) -> np.ndarray:
+        """Mask the times, in seconds since the scene's first frame, that lie in the span."""
         return (self.span_s[0] <= times_s) & (times_s <= self.span_s[1])
 
     def followed(self, scene: Scene, tracks: Boxes) -> dict[str, tuple[str, Boxes]]:
@@ -62,6 +64,8 @@ WHOLE = Focus()
 
 @dataclass
 class FrameView:
+    """All that is drawn of one frame, in the world frame and in metres."""
+
     time_s: float
     ego: np.ndarray  # (0 or 1, 7)
     tracks: Boxes
@@ -73,6 +77,7 @@ class FrameView:
 
 
 def moments(scene: Scene, tracks: Boxes, focus: Focus = WHOLE) -> Iterator[FrameView]:
+    """Yield what each frame in the focus's span shows."""
     labels = ((focus.follows and scene.labels) or Boxes.of()).by_frame(len(scene))
     followed, shown = focus.followed(scene, tracks), focus.shows(scene.times_s)
     errors = {

@@ -29,6 +29,7 @@ _LABEL_FILL = (58, 63, 74)
 
 
 def draw(moment: FrameView, centre: complex, radius_m: float, title: str) -> Image.Image:
+    """Draw a frame from above, out to `radius_m` around `centre`, which is x + iy in metres."""
     size = SIZE * _SUPERSAMPLE
     image = Image.new("RGB", (size, size), _BACKGROUND)
     pen, scale = ImageDraw.Draw(image), size / 2 / radius_m
@@ -92,6 +93,7 @@ def draw(moment: FrameView, centre: complex, radius_m: float, title: str) -> Ima
 def images(
     scene: Scene, tracks: Boxes, radius_m: float | None, focus: Focus
 ) -> Iterator[Image.Image]:
+    """Yield a picture of each frame in focus. Without `radius_m`, one is chosen that fits."""
     centres, usual_radius_m = _path(scene, tracks, focus)
     shown = zip(moments(scene, tracks, focus), centres[focus.shows(scene.times_s)], strict=True)
     for moment, centre in shown:

@@ -27,6 +27,7 @@ APPLICATION = "grae3dmot"
 
 
 def record(scene: Scene, tracks: Boxes, path: Path, focus: Focus) -> None:
+    """Write the frames in focus to `path` as a Rerun recording."""
     require("viewer", "rerun")
     import rerun as rr
 

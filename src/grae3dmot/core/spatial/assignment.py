@@ -2,6 +2,8 @@
 
 import numpy as np
 
+MOST_DENSE_COSTS = 250_000  # a larger matrix of costs is solved on its pairs alone
+
 
 def settle_stars(
     rows: np.ndarray, columns: np.ndarray, costs: np.ndarray
@@ -20,6 +22,20 @@ def settle_stars(
         chosen |= star & best
         unsettled &= ~star
     return chosen, unsettled
+
+
+def sparse_matching(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Mask the pairs with the most summed gain, each row and column used once, with no matrix."""
+    from scipy.sparse import csr_array  # tracking starts without scipy
+    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+    # The solver is quickest from the smaller side. Each row gets a column for staying unmatched.
+    rows, columns = sorted((_renumber(rows), _renumber(columns)), key=np.max)
+    own, unmatched = np.arange(rows.max() + 1), gains.max() + 1
+    places = np.append(rows, own), np.append(columns, columns.max() + 1 + own)
+    costs = np.append(unmatched - gains, np.full(len(own), unmatched))
+    graph = csr_array((costs, np.array(places, np.int32)))
+    return min_weight_full_bipartite_matching(graph)[1][rows] == columns
 
 
 def runs(keys: np.ndarray) -> list[np.ndarray]:

@@ -60,11 +60,13 @@ def overlap_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def ground_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Give the IoU seen from above of each row of the (N, 7) boxes `a` with that of `b`."""
     shared = overlap_area(a, b)
     return shared / (a[:, 3] * a[:, 4] + b[:, 3] * b[:, 4] - shared)
 
 
 def volume_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Give the IoU in 3D of each row of the (N, 7) boxes `a` with that of `b`."""
     top = np.minimum(a[:, 2] + a[:, 5] / 2, b[:, 2] + b[:, 5] / 2)
     bottom = np.maximum(a[:, 2] - a[:, 5] / 2, b[:, 2] - b[:, 5] / 2)
     shared = overlap_area(a, b) * np.maximum(top - bottom, 0)

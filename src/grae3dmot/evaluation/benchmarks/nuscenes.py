@@ -35,6 +35,7 @@ def prepare(scene: Scene, boxes: Boxes) -> Boxes:
 
 
 def counted(scene: Scene, boxes: Boxes) -> np.ndarray:
+    """Mask the boxes that have points, are within their class's range and stand in no rack."""
     keep = ~boxes.flagged(NO_POINTS)
     if "racks" not in scene.extras or scene.poses is None:
         return keep  # simulated scenes have no map, and no class has a range

@@ -13,6 +13,7 @@ from waymo_open_dataset.protos import breakdown_pb2, metrics_pb2
 
 
 def official_config() -> Any:
+    """Build the leaderboard's settings, for LEVEL_2 alone."""
     level_2 = metrics_pb2.Difficulty(levels=[label_pb2.Label.LEVEL_2])
     return metrics_pb2.Config(
         breakdown_generator_ids=[
@@ -28,6 +29,7 @@ def official_config() -> Any:
 
 
 def columns(path: str, side: str) -> dict[str, Any]:
+    """Read an Objects file as the arguments for one `side` of Waymo's metrics op."""
     objects = metrics_pb2.Objects.FromString(Path(path).read_bytes()).objects
     fields = "center_x", "center_y", "center_z", "length", "width", "height", "heading"
     boxes = [[getattr(item.object.box, field) for field in fields] for item in objects]
@@ -49,6 +51,7 @@ def columns(path: str, side: str) -> dict[str, Any]:
 
 
 def main(tracks: str, labels: str, output: str) -> None:
+    """Write each breakdown's figures to `output` as JSON."""
     config = official_config()
     result = py_metrics_ops.tracking_metrics(
         **columns(tracks, "prediction"),

@@ -71,10 +71,11 @@ class RowsResampled:
         self.sums = self.matches.sums().sum(1)
 
     def figures(self, weights: np.ndarray) -> list[dict[str, float]]:
+        """Give the overall figures for each row of (resamples, scenes) repeat counts."""
         return list(map(_figures, weights @ self.sums))
 
     def errors(self) -> tuple[np.ndarray, dict[tuple[int, int], int]]:
-        """Over every row."""
+        """Count errors by scene and matched frames by object, over every row."""
         return hota.errors(self.sums), self.matches.matched_frames()
 
 

@@ -179,6 +179,7 @@ def make_report(summary: dict[str, dict[str, float]], classes: list[str]) -> Rep
 
 
 def labelled_classes(scenes: list[Scene]) -> list[str]:
+    """Name the classes other than signs that have a label in some scene."""
     return [
         name
         for kind, name in enumerate(CLASSES[:3])

@@ -18,6 +18,8 @@ _SLIGHT_COST = 0.05  # a cause below it is not sure of a case
 
 @dataclass
 class Case:
+    """What went wrong with one object or track, and where to see it."""
+
     cause: str
     cost: float | None  # in points of HOTA
     text: str
@@ -42,9 +44,11 @@ class Case:
 
     @property
     def place(self) -> str:
+        """Its file, scene and time in words."""
         return " ".join(filter(None, [self.file, self.scene, f"at {self.time_s:.1f} s"]))
 
     def as_json(self) -> dict[str, Any]:
+        """Give the fields that mean something outside this diagnosis."""
         names = "cause", "cost", "text", "file", "scene", "object", "track", "time_s"
         own = {name: getattr(self, name) for name in names}
         return own | {"class": self.kind, "rows": len(self.entries), "command": self.command}

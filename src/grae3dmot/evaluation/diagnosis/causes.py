@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Cause:
+    """The words for one cause in tables, in the report and in a case."""
+
     title: str
     short: str  # heads a column
     meaning: str

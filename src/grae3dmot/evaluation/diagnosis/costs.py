@@ -41,6 +41,8 @@ class Subset:
 
 @dataclass
 class Diagnosis:
+    """A HOTA in percent, what each cause takes from it, and the worst cases."""
+
     findings: Findings
     notes: list[str]  # on what was scored
     hota: float
@@ -53,10 +55,12 @@ class Diagnosis:
 
     @property
     def joint(self) -> float:
+        """The points of HOTA that are gained only by mending several causes together."""
         return 100 - self.hota - sum(self.costs.values())
 
     @property
     def extent(self) -> dict[str, int]:
+        """The numbers of scenes, labels and rows that were scored."""
         corpus = self.findings.corpus
         return {
             "scenes": len(corpus.scenes),
@@ -66,6 +70,7 @@ class Diagnosis:
 
     @property
     def extent_text(self) -> str:
+        """The `extent` as a phrase."""
         scenes, labels, rows = (
             f"{count:,} {name[:-1] if count == 1 else name}" for name, count in self.extent.items()
         )
@@ -73,6 +78,7 @@ class Diagnosis:
 
     @property
     def split_titles(self) -> dict[str, str]:
+        """A heading for each of `splits`, which says so if there is no ego pose."""
         if self.findings.corpus.has_poses:
             return {"class": "class", "range": "range from the ego", "speed": "speed over ground"}
         return {
@@ -82,6 +88,7 @@ class Diagnosis:
         }
 
     def as_json(self) -> dict[str, Any]:
+        """Lay the diagnosis out as `grae diagnose --json` prints it."""
         causes = {name: {"cost": self.costs[name], "rows": n} for name, n in self.counts.items()}
         withheld = [case.as_json() for case in self.withheld]
         return (

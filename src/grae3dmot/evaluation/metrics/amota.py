@@ -120,6 +120,7 @@ def class_figures(
 
 
 def overall_figures(classes: list[dict[str, float]]) -> dict[str, float]:
+    """Sum the counts and average the rest, over the classes that have each figure."""
     overall = {}
     for name in METRICS:
         known = [figures[name] for figures in classes if not np.isnan(figures[name])]
@@ -185,6 +186,7 @@ def _report(
 
 
 def make_report(by_class: dict[str, dict[str, float]]) -> Report:
+    """Lay each class's METRICS out as the devkit's summary does."""
     overall = overall_figures(list(by_class.values()))
     label_metrics = {m: {name: figures[m] for name, figures in by_class.items()} for m in METRICS}
     return Report({**overall, "label_metrics": label_metrics}, overall, by_class)
@@ -234,6 +236,7 @@ class ResampledSweep:
         return thresholds, counts
 
     def figures(self, weights: np.ndarray) -> list[dict[str, float]]:
+        """Give the overall figures for each row of (resamples, scenes) repeat counts."""
         by_class = []
         for kind in range(self.class_count):
             thresholds, counts = self._class_counts(kind, weights)
@@ -242,6 +245,7 @@ class ResampledSweep:
         return [overall_figures(list(classes)) for classes in zip(*by_class, strict=True)]
 
     def errors(self) -> tuple[np.ndarray, dict[tuple[int, int], int]]:
+        """Count errors by scene and matched frames by object, at the thresholds of best MOTA."""
         once = np.ones((1, len(self.levels) // self.class_count), np.int64)
         best = []
         for kind in range(self.class_count):

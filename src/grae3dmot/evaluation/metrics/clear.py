@@ -10,11 +10,12 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.spatial.assignment import runs, settle_stars
+from grae3dmot.core.spatial.assignment import MOST_DENSE_COSTS, runs, settle_stars, sparse_matching
 from grae3dmot.core.spatial.search import pairs_within
 from grae3dmot.evaluation.metrics.groups import MATCH_DISTANCE_M, stack
 
 COUNTS = ("gt", "tp", "ids", "fp", "distance", "frames", "mt", "ml", "frag", "tid", "lgd", "found")
+_PAIRS_AT_ONCE = 1_000_000  # of one step over all thresholds, which takes about 100 MB
 
 
 class Matcher:
@@ -47,7 +48,11 @@ class Matcher:
 
     def match(self, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For (T, groups) thresholds: each label's pair or -1, and whether it is a switch."""
-        count = len(thresholds)
+        count, most = len(thresholds), np.bincount(self.labels.frames[self.label]).max(initial=0)
+        if count > 1 and count * most > _PAIRS_AT_ONCE:
+            halves = zip(*map(self.match, np.array_split(thresholds, 2)), strict=True)
+            matched, switched = map(np.concatenate, halves)
+            return matched, switched
         matched = np.full((count, len(self.labels)), -1, np.int32)
         switched = np.zeros(matched.shape, bool)
         partner = np.full((count, self.label_track.max(initial=0) + 1), -1, np.int32)
@@ -91,7 +96,10 @@ class Matcher:
         left, right = self.track_cell.searchsorted([cell, cell + 1])
         position = np.cumsum(self.tracks.scores[left:right] >= thresholds[cell // self.steps])
         shape = bottom - top, position[-1]
-        costs = np.full(shape, 2 * min(shape) * (distance.max() + 1) + 1)
+        no_match = 2 * min(shape) * (distance.max() + 1) + 1
+        if shape[0] * shape[1] > MOST_DENSE_COSTS:  # far beyond the devkit's 500 boxes a frame
+            return sparse_matching(label, track, no_match - distance)
+        costs = np.full(shape, no_match)
         rows, columns = label - top, position[track - left] - 1
         costs[rows, columns] = distance
         assigned = np.full(shape[0], -1)

@@ -35,6 +35,8 @@ class Corpus:
 
     @classmethod
     def of(cls, scenes: list[Scene], tracks: list[Boxes], detected: bool) -> Self:
+        """Join labelled scenes and their tracks and, if `detected`, their detections."""
+
         def joined(boxes: list[Boxes]) -> Boxes:
             return end_to_end(scenes, [own.with_(sources=own.ids) for own in boxes])
 
@@ -61,10 +63,12 @@ class Corpus:
 
     @property
     def class_names(self) -> list[str]:
+        """The classes, which all scenes share."""
         return self.scenes[0].class_names
 
     @property
     def has_poses(self) -> bool:
+        """Whether any scene knows where the ego is."""
         return any(scene.poses is not None for scene in self.scenes)
 
     def on_own_frames(self, boxes: list[Boxes]) -> Boxes:
@@ -74,21 +78,23 @@ class Corpus:
         return joined
 
     def object_name(self, label: int) -> str:
+        """Give the id that the labels' file has for the label at this index."""
         scene = self.scenes[self.scene_of[self.labels.frames[label]]]
         return object_name(scene, int(self.labels.sources[label]))
 
     def track_name(self, row: int) -> str:
+        """Give the id that the tracks' file has for the row at this index."""
         scene = self.scenes[self.scene_of[self.rows.frames[row]]]
         return track_name(scene, int(self.rows.sources[row]))
 
     def hota(self, rows: Boxes) -> tuple[float, np.ndarray]:
-        """In percent: with the classes pooled, and of each."""
+        """Score these rows in percent, with the classes pooled and for each class."""
         sums = hota.RowMatches([self.labels], [rows], len(self.class_names)).hota_sums()[0]
         pooled, by_class = (100 * hota.hota_by_alpha(s).mean(-1) for s in (sums.sum(0), sums))
         return float(pooled), by_class
 
     def above(self, min_scores: np.ndarray) -> Self:
-        """With the rows that reach their class's threshold."""
+        """Keep the rows that reach their class's threshold."""
         rows = self.rows[self.rows.scores >= min_scores[self.rows.classes]]
         named = zip(self.class_names, min_scores.tolist(), strict=True)
         return replace(self, rows=rows, min_scores={n: low for n, low in named if np.isfinite(low)})

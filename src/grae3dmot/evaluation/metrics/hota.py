@@ -14,7 +14,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.spatial.assignment import runs
+from grae3dmot.core.spatial.assignment import MOST_DENSE_COSTS, runs, sparse_matching
 from grae3dmot.core.spatial.search import pairs_within
 from grae3dmot.evaluation.metrics.groups import MATCH_DISTANCE_M, stack
 
@@ -184,6 +184,9 @@ def _assign(
     for part in runs(parts[rest]):
         pairs = rest[part]
         row, column = (np.unique(side[pairs], return_inverse=True)[1] for side in (rows, columns))
+        if row.max() * column.max() > MOST_DENSE_COSTS:
+            chosen[pairs] = sparse_matching(row, column, gains[pairs])
+            continue
         table = np.full((row.max() + 1, column.max() + 1), -1)
         table[row, column] = pairs
         picked = table[linear_sum_assignment(np.where(table < 0, 0, -gains[table]))]

@@ -40,6 +40,8 @@ def motion_scores(scenes: list[Scene], tracks: list[Boxes]) -> dict[str, Any]:
 
 
 def motion_figures(sums: np.ndarray, class_names: list[str]) -> dict[str, Any]:
+    """Turn added `motion_sums` into the means that `motion_scores` gives."""
+
     def figures(own: np.ndarray) -> dict[str, Any]:
         totals, counts = own.T
         means = totals / np.where(counts > 0, counts, np.nan)

@@ -89,7 +89,8 @@ class Coverage:
     def _blinks(self, labels: Boxes, row: np.ndarray) -> tuple[int, int]:
         held = np.flatnonzero(row >= 0)
         same = (np.diff(labels.ids[held]) == 0) & (np.diff(self._corpus.rows.ids[row[held]]) == 0)
-        brief = np.diff(self._corpus.times_s[labels.frames[held]]).round(3) <= _BLINK_S
+        clock_us = np.concatenate([scene.timestamps_us for scene in self._corpus.scenes])
+        brief = np.diff((clock_us[labels.frames[held]] / 1e6).round(3)) <= _BLINK_S
         return (same & brief & (np.diff(held) > 1)).sum(), len(held)
 
     def _jolts(self, labels: Boxes, row: np.ndarray) -> tuple[int, int]:
