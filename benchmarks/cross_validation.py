@@ -30,7 +30,7 @@ from grae3dmot.training.data.cache import Entry, build_cache, split_by_drive
 from grae3dmot.training.fit import Training
 from grae3dmot.training.module import Validation
 from grae3dmot.training.offline.examples import CLIPS, Examples
-from grae3dmot.training.offline.fit import fit_judge
+from grae3dmot.training.offline.fit import fit_refiner
 
 
 def pooled(parameters: Parameters, name: str, detector: str) -> Iterator[Scene]:
@@ -58,7 +58,7 @@ def trained_without(aside: set[str], parameters: Parameters, name: str) -> dict[
         trackers: dict[str, Any] = {"online": Tracker(weights, **rules)}
         if parameters.track.offline:
             examples = Examples(Path(scratch), parameters.train, [weights, "open"])
-            judge = fit_judge(list(islice(examples, CLIPS)), [], examples.terms, seed=0)
+            judge = fit_refiner(list(islice(examples, CLIPS)), [], examples.terms, seed=0)
             judge.save(file := Path(scratch, "judge"))
             trackers["offline"] = OfflineTracker(weights, judge=file, **rules)
     return trackers

@@ -9,8 +9,8 @@ from bags import AUTOWARE, messages, raw_messages, scene_entries, write_bag
 from support import REPOSITORY, CommandFailed, scene_of
 
 from grae3dmot import OfflineTracker
-from grae3dmot.core.shipped import JUDGES
-from grae3dmot.tracking.offline.judge import Judge
+from grae3dmot.core.shipped import REFINERS
+from grae3dmot.tracking.offline.refiner import Refiner
 
 BOXES, LABELS = REPOSITORY / "examples/boxes.csv", REPOSITORY / "examples/labels.csv"
 TOPIC = "/grae/tracks"
@@ -131,7 +131,7 @@ def test_details_are_refused_where_they_cannot_be_written(grae):
 
 @pytest.mark.parametrize("model", ["open", "kalman"])
 def test_a_free_model_gets_the_free_judge(model):
-    assert [Judge.load(path).terms for path in JUDGES] == ["non-commercial", "free"]
+    assert [Refiner.load(path).terms for path in REFINERS] == ["non-commercial", "free"]
     assert all(key.startswith("sim") for key in OfflineTracker(model).trained_on)
 
 

@@ -14,7 +14,9 @@ from grae3dmot.experiments.params import load
 from grae3dmot.tracking.storage.weights import Weights
 
 STORE = "outputs/store/runs.db"
-SHORT_REFINER = "import functools; CLIPS, fit_judge = 12, functools.partial(fit_judge, steps=2)\n"
+SHORT_REFINER = (
+    "import functools; CLIPS, fit_refiner = 12, functools.partial(fit_refiner, steps=2)\n"
+)
 
 
 @pytest.fixture(scope="module", autouse=True)

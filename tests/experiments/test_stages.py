@@ -21,7 +21,7 @@ from grae3dmot.experiments.stages import cache, judge
 from grae3dmot.experiments.studies.plan import StudyPipeline
 from grae3dmot.experiments.studies.study import Study
 from grae3dmot.experiments.studies.tables import STUDY_TABLE
-from grae3dmot.tracking.offline.judge import Judge
+from grae3dmot.tracking.offline.refiner import Refiner
 from grae3dmot.training.presets import PRESETS
 
 
@@ -205,13 +205,13 @@ def test_a_judge_is_trained_and_the_offline_switch_shows_in_the_scores(
     grae, clone, values, monkeypatch
 ):
     monkeypatch.setattr(judge, "CLIPS", 12)
-    monkeypatch.setattr(judge, "fit_judge", partial(judge.fit_judge, steps=150))
+    monkeypatch.setattr(judge, "fit_refiner", partial(judge.fit_refiner, steps=150))
     values["track"] |= {"offline": True, "baselines": []}
     params.write_yaml(clone / "params.yaml", values)
     grae("stage", "extract", "nuscenes")
     grae("stage", "cache", "nuscenes")
     grae("stage", "judge", "nuscenes", "--model", "kalman", "-o", "judge.safetensors")
-    assert Judge.load(clone / "judge.safetensors").terms == "free"
+    assert Refiner.load(clone / "judge.safetensors").terms == "free"
     scenes = [scene_of(seed, 20) for seed in (101, 102)]
     online, offline = (
         row_scores(scenes, list(map(tracker.track_scene, scenes)))["hota"]

@@ -18,4 +18,4 @@ def or_open(name: str) -> str:
 SHIPPED = {name: _file(name) for name in MODEL_NAMES if _file(name).exists()}
 SHIPPED["default"] = _file(or_open("default"))
 # The offline mode's: the one that goes with non-commercial weights, and the free one.
-JUDGES = _file("offline" if _file("offline").exists() else "offline_open"), _file("offline_open")
+REFINERS = _file("offline" if _file("offline").exists() else "offline_open"), _file("offline_open")

@@ -17,7 +17,7 @@ from grae3dmot.core.io.fingerprints import (
     version_of,
 )
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.shipped import JUDGES, SHIPPED
+from grae3dmot.core.shipped import REFINERS, SHIPPED
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.jobs.track_files import SceneTracks, TrackerRecipe
 from grae3dmot.jobs.tracker_files import code_of, files_of
@@ -31,7 +31,7 @@ _imported: dict[Path, str] = {}  # the digest of each file of an associator that
 def recipe_fingerprint(recipe: TrackerRecipe) -> str:
     """Digest the recipe, the content of its weights or associator, our code and the libraries."""
     files = {name: content_of(path) for name, path in files_of(str(recipe.model)).items()}
-    judges = list(map(content_of, JUDGES)) if recipe.offline else []
+    judges = list(map(content_of, REFINERS)) if recipe.offline else []
     nameless = replace(recipe, model="") if "weights" in files else recipe
     libraries = {name: version_of(name) for name in code_of(str(recipe.model))[1]}
     return fingerprint([nameless, files, judges, libraries, installation()])

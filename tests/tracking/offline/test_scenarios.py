@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from actors import actor
 
-from grae3dmot import GraeError, OfflineTracker
+from grae3dmot import GraeError, OfflineTracker, Tracker
 
 
 @cache
@@ -223,3 +223,12 @@ def test_odd_times_sizes_and_places_give_sound_tracks(seed):
         assert len(set(sources)) == len(sources)
         reach = 200 + frame["boxes"][sources, 3:4]
         assert (abs(out.boxes[~out.predicted, :2] - frame["boxes"][sources, :2]) < reach).all()
+
+
+def test_the_rules_that_the_passes_override_are_still_the_users(model, tmp_path):
+    (file := tmp_path / "rules.yaml").write_text("min_output_score: 0.7\noutput_misses: 3\n")
+    for options in ({}, {"settings": file}, {"settings": file, "min_output_score": 0.2}):
+        online = Tracker(model, warm_up=False, **options)
+        assert OfflineTracker(model, **options).settings == online.settings
+    with pytest.raises(GraeError, match="min_output_score"):
+        OfflineTracker(model, min_output_score=2)

@@ -5,66 +5,72 @@ import torch
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.models.perceptron import Perceptron
-from grae3dmot.tracking.offline.judge import perceptron
-from grae3dmot.tracking.offline.runs import Runs
-from grae3dmot.tracking.offline.skipped import on_all_frames
+from grae3dmot.tracking.offline.frames import on_all_frames
+from grae3dmot.tracking.offline.refiner import perceptron
 from grae3dmot.tracking.offline.smoother import (
     ACCELERATION,
     VELOCITY,
-    Wishes,
+    Penalties,
     derivative,
     differences,
     smoothed,
 )
-from grae3dmot.training.offline.shape_loss import Smooth
+from grae3dmot.tracking.offline.spans import Spans
+from grae3dmot.training.offline.smoothing_loss import Smooth
 
-RUNS = Runs(np.array([5, 1, 2, 4]))
+SPANS = Spans(np.array([5, 1, 2, 4]))
 TIMES = np.array([0, 0.1, 0.3, 0.4, 0.9, 2, 1, 1.5, 0, 0.5, 1, 1.2])
 
 
-def random_wishes():
+def random_penalties():
     rng, shape = np.random.default_rng(0), (len(TIMES), 4)
     targets = rng.normal(size=shape) + 1j * rng.normal(size=shape)
     axes, weights = np.exp(7j * rng.random(shape)), rng.lognormal(size=(*shape, 2))
-    return Wishes(np.array([0, 1, 2, 1]), axes, targets, weights)
+    return Penalties(np.array([0, 1, 2, 1]), axes, targets, weights)
 
 
 def test_differences_stay_within_a_track():
-    taps, inner = differences(RUNS, TIMES), [1, 2, 3, 9, 10]
-    speeds = derivative(3 * TIMES + 100 * RUNS.tracks, taps, VELOCITY)
-    assert speeds == pytest.approx(np.where(RUNS.tracks == 1, 0, 3))
-    bends = derivative(TIMES**2, taps, ACCELERATION)
+    stencils, inner = differences(SPANS, TIMES), [1, 2, 3, 9, 10]
+    speeds = derivative(3 * TIMES + 100 * SPANS.tracks, stencils, VELOCITY)
+    assert speeds == pytest.approx(np.where(SPANS.tracks == 1, 0, 3))
+    bends = derivative(TIMES**2, stencils, ACCELERATION)
     assert bends == pytest.approx(2.0 * np.isin(np.arange(12), inner))
 
 
 def test_the_smoother_gives_the_least_squares_of_its_equation():
-    wishes, taps, count = random_wishes(), differences(RUNS, TIMES), len(TIMES)
+    penalties, stencils, count = random_penalties(), differences(SPANS, TIMES), len(TIMES)
 
     def residuals(x):
         path = x[:count] + 1j * x[count:]
-        derivatives = np.column_stack([derivative(path, taps, order) for order in wishes.orders])
-        local = (derivatives - wishes.targets) / wishes.axes
-        return (np.stack([local.real, local.imag], -1) * wishes.weights**0.5).ravel()
+        derivatives = np.column_stack(
+            [derivative(path, stencils, order) for order in penalties.orders]
+        )
+        local = (derivatives - penalties.targets) / penalties.axes
+        return (np.stack([local.real, local.imag], -1) * penalties.weights**0.5).ravel()
 
     at_zero = residuals(np.zeros(2 * count))
     matrix = np.array([residuals(unit) - at_zero for unit in np.eye(2 * count)]).T
     best = np.linalg.lstsq(matrix, -at_zero, rcond=None)[0]
-    assert smoothed(wishes, taps) == pytest.approx(best[:count] + 1j * best[count:])
+    assert smoothed(penalties, stencils) == pytest.approx(best[:count] + 1j * best[count:])
 
 
 def test_gradients_pass_through_the_smoother():
-    wishes, taps = random_wishes(), differences(RUNS, TIMES)
-    inputs = [torch.tensor(part, requires_grad=True) for part in (wishes.weights, wishes.targets)]
+    penalties, stencils = random_penalties(), differences(SPANS, TIMES)
+    inputs = [
+        torch.tensor(part, requires_grad=True) for part in (penalties.weights, penalties.targets)
+    ]
     assert torch.autograd.gradcheck(
-        lambda *both: Smooth.apply(*both, wishes.orders, wishes.axes, taps), inputs, fast_mode=True
+        lambda *both: Smooth.apply(*both, penalties.orders, penalties.axes, stencils),
+        inputs,
+        fast_mode=True,
     )
 
 
 def test_fading_sums_stay_within_a_track():
     values = np.random.default_rng(0).random((len(TIMES), 2))
     apart = TIMES[:, None] - TIMES
-    weights = np.exp(-abs(apart) / 0.7) * (RUNS.tracks[:, None] == RUNS.tracks)
-    past, future = RUNS.fading(values, TIMES, 0.7)
+    weights = np.exp(-abs(apart) / 0.7) * (SPANS.tracks[:, None] == SPANS.tracks)
+    past, future = SPANS.fading(values, TIMES, 0.7)
     assert past == pytest.approx(weights * (apart >= 0) @ values)
     assert future == pytest.approx(weights * (apart <= 0) @ values)
 

@@ -10,7 +10,7 @@ from grae3dmot.experiments.params import Parameters
 from grae3dmot.jobs.progress import progress
 from grae3dmot.jobs.workers.notices import silenced
 from grae3dmot.training.offline.examples import CLIPS, Examples
-from grae3dmot.training.offline.fit import fit_judge
+from grae3dmot.training.offline.fit import fit_refiner
 
 # A trained file cannot be made again in a moment, so only `--force` replaces one.
 _JUDGE = FileKind("a judge", (".safetensors",), lambda _: False)
@@ -31,4 +31,4 @@ def judge(
     with silenced("grae3dmot.tracking.sequence"):  # the clips' faults are there on purpose
         clips = list(progress(islice(examples, CLIPS), "tracking", " clips", CLIPS))
     with output.writing() as place:
-        fit_judge(clips, examples.trained_on, examples.terms, parameters.train.seed).save(place)
+        fit_refiner(clips, examples.trained_on, examples.terms, parameters.train.seed).save(place)

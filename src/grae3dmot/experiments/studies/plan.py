@@ -13,7 +13,7 @@ from typing import Any
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import read_yaml, to_json, write_text
 from grae3dmot.core.settings import merge
-from grae3dmot.core.shipped import JUDGES
+from grae3dmot.core.shipped import REFINERS
 from grae3dmot.experiments.folders import (
     CACHE,
     EVAL_SCENES,
@@ -139,7 +139,7 @@ class StudyPipeline:
         params, output = self._saved(values), self.folder / "tracks" / key
         command = self.name, "--params", params, option, tracker, "--output", output
         deps = [params, OUTPUTS / self.name / EVAL_SCENES, *deps]
-        deps += JUDGES if values.get("track", {}).get("offline") else ()
+        deps += REFINERS if values.get("track", {}).get("offline") else ()
         self._stage(f"track-{key}", "track", command, deps, output)
         label = MODEL if option == "--weights" else tracker
         tracks = tracks_path(output, self.base.dataset(self.name).format, label)

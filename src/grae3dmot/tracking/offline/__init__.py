@@ -1,1 +1,1 @@
-"""Tracking a whole recording with hindsight. `tracker.py` lists the steps."""
+"""Tracking a whole recording, with later frames as well. `tracker.py` lists the steps."""

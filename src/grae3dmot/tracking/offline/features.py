@@ -2,13 +2,19 @@
 
 Most features treat the past and the future alike. Counts and durations are capped, so that an
 hour-old track looks like one that training has seen. None names a class, so any classes will do.
+Stored files fix the names and scales. In them, "worth" is the passes' mean confidence.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from grae3dmot.tracking.engine.state import LARGE_M, LENGTH
-from grae3dmot.tracking.offline import neighbours
-from grae3dmot.tracking.offline.lives import Rows, Tracks
+from grae3dmot.core.compiled import kernel
+from grae3dmot.core.scalars import squared
+from grae3dmot.tracking.engine.state import LARGE_M, LENGTH, WIDTH
+from grae3dmot.tracking.offline.lives import TrackRows, TrackSummaries
+from grae3dmot.tracking.offline.passes import Observations
 from grae3dmot.tracking.offline.recording import (
     Features,
     Recording,
@@ -16,25 +22,46 @@ from grae3dmot.tracking.offline.recording import (
     squashed,
     unit,
 )
-from grae3dmot.tracking.offline.runs import Runs
-from grae3dmot.tracking.offline.sightings import Sightings
+from grae3dmot.tracking.offline.spans import Spans
 
-_NEAR_S, _FAR_S = 0.6, 2.5
+_NEAR_S, _FAR_S = 0.6, 2.5  # the memories of the means around a row
 _LOOK_S = np.array([-6.0, -3, -1.5, 1.5, 3, 6])  # when else the ego might have seen a place
+_REACH_M = 6.0  # of neighbours
+_BOX = np.dtype(
+    [
+        *((name, complex) for name in ("centre", "heading")),
+        *((name, np.int64) for name in ("frame", "class_id")),
+        *((name, np.float32) for name in ("length", "width", "confidence", "rank", "score")),
+    ],
+    align=True,
+)
+# Each is the most among a row's neighbours. The first three grow with the place that is shared.
+_NEIGHBOURS = np.dtype(
+    [
+        ("worth", np.float32),
+        ("lead", np.float32),  # in the track's mean rank
+        ("score", np.float32),  # the neighbour's share of both tracks' mean scores
+        ("near", np.float32),
+    ]
+)
 
 
 def row_features(
-    tracks: Tracks, rows: Rows, seen: Sightings, around: np.ndarray, recording: Recording
+    tracks: TrackSummaries,
+    rows: TrackRows,
+    seen: Observations,
+    around: dict[str, np.ndarray],
+    recording: Recording,
 ) -> Features:
-    """`seen` holds each row's nearest sighting, and `around` its neighbours."""
-    runs, now = Runs(tracks.lengths), recording.times_s[rows.frames]
-    own, hit = runs.tracks, rows.detected * 1.0
+    """Describe each row. `seen` holds its nearest observation, and `around` its neighbours."""
+    spans, now = Spans(tracks.lengths), recording.times_s[rows.frames]
+    own, hit = spans.tracks, rows.detected * 1.0
     unturn, ray = seen.headings.conj(), recording.rays(rows.centres, rows.frames)
-    axis = runs.fading((hit * seen.headings**2).view(float).reshape(-1, 2), now, _NEAR_S).sum(0)
+    axis = spans.fading((hit * seen.headings**2).view(float).reshape(-1, 2), now, _NEAR_S).sum(0)
     resize = np.log(seen.sizes / tracks.sizes[own])
     offset, speed = (seen.centres - rows.centres) * hit, abs(rows.velocities)
-    confidences = half_logit(seen.confidences)
-    before, after = runs.nearest(rows.detected)
+    confidences = half_logit(seen.pass_confidences)
+    before, after = spans.nearest(rows.detected)
 
     # Each of these is read at the nearest detection, around the row, and over the whole life.
     signals = {
@@ -47,26 +74,23 @@ def row_features(
         "speed": np.arcsinh(speed * 2),
         "range": np.minimum(abs(ray), 80) / 20,
     }
-    columns = np.column_stack([*signals.values(), np.ones(len(rows))]) * hit[:, None]
-    columns = np.column_stack([columns, np.ones(len(rows))])
     features: Features = recording.features | signals
+    detected = {key: signal * hit for key, signal in signals.items()} | {"hits": hit}
     for name, memory_s in (("near", _NEAR_S), ("far", _FAR_S)):
-        sides = runs.fading(columns, now, memory_s)
-        sums = sides[0] + sides[1]
-        means = (sums[:, :-2] / (sums[:, -2:-1] + 1e-12)).T
-        features |= {f"{name}_{key}": mean for key, mean in zip(signals, means, strict=True)}
-        past, future = sides[:, :, -2] * -np.expm1(-recording.step_s / memory_s) * 3
+        sides = _by_name(partial(spans.fading, times_s=now, memory_s=memory_s), detected)
+        sums = {key: past + future for key, (past, future) in sides.items()}
+        features |= {f"{name}_{key}": sums[key] / (sums["hits"] + 1e-12) for key in signals}
+        past, future = sides["hits"] * -np.expm1(-recording.step_s / memory_s) * 3
         features[f"{name}_least_presence"] = np.minimum(past, future).clip(max=4)
         features[f"{name}_most_presence"] = np.maximum(past, future).clip(max=4)
-    sums = runs.sum(np.column_stack([columns, around * hit[:, None]]))
-    hits = sums[:, len(signals)]
-    names = *signals, "", "", *neighbours.NAMES
-    life = {key: total / hits for key, total in zip(names, sums.T, strict=True) if key}
-    life |= _life(tracks, rows, seen, runs, hits, recording)
+    totals = _by_name(spans.sum, detected | {key: value * hit for key, value in around.items()})
+    hits = totals.pop("hits")
+    life = {key: total / hits for key, total in totals.items()}
+    life |= _life(tracks, rows, seen, spans, hits, recording)
     features |= {f"life_{key}": value.astype(np.float32)[own] for key, value in life.items()}
 
     bearing, large = unit(ray) * recording.has_ego, tracks.sizes[own, LENGTH] > LARGE_M
-    place = runs.mean(seen.centres, hit * (seen.worth + 0.01))[own]
+    place = spans.mean(seen.centres, hit * (seen.confidences + 0.01))[own]
     unseen_s = abs(now - recording.times_s[seen.frames])
     surprise = seen.velocities - rows.velocities
     return features | {
@@ -89,21 +113,34 @@ def row_features(
         **squashed("offset", offset * unturn, 0.1),
         **squashed("velocity", rows.velocities * unturn, 0.3),
         **squashed("from_middle", (rows.centres - place) * unturn, 0.2),
-        **dict(zip(neighbours.NAMES, around.T, strict=True)),
+        **around,
     }
 
 
+def _by_name(
+    function: Callable[[np.ndarray], np.ndarray], columns: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Apply a function to all (N,) columns at once, which is faster than one at a time."""
+    results = function(np.column_stack(list(columns.values())))
+    return dict(zip(columns, np.moveaxis(results, -1, 0), strict=True))
+
+
 def _life(
-    tracks: Tracks, rows: Rows, seen: Sightings, runs: Runs, hits: np.ndarray, recording: Recording
+    tracks: TrackSummaries,
+    rows: TrackRows,
+    seen: Observations,
+    spans: Spans,
+    hits: np.ndarray,
+    recording: Recording,
 ) -> dict[str, np.ndarray]:
     """A value for each track."""
     times_s, hit = recording.times_s, rows.detected * 1.0
-    ends = np.array([runs.first, runs.last])
+    ends = np.array([spans.first, spans.last])
     frames, centres = seen.frames[ends], seen.centres[ends]
-    weights = hit * (seen.worth + 0.01)
-    place = runs.mean(seen.centres, weights)
-    spread = (seen.centres - place[runs.tracks]) * seen.headings.conj()
-    nearest_m = -runs.max(-abs(recording.rays(seen.centres, seen.frames)))
+    weights = hit * (seen.confidences + 0.01)
+    place = spans.mean(seen.centres, weights)
+    spread = (seen.centres - place[spans.tracks]) * seen.headings.conj()
+    nearest_m = -spans.max(-abs(recording.rays(seen.centres, seen.frames)))
     # A real object that the ego comes closer to is seen again; a false one mostly is not.
     others = times_s.searchsorted(times_s[frames[(_LOOK_S > 0) * 1]] + _LOOK_S[:, None])
     others = others.clip(max=len(times_s) - 1)
@@ -116,14 +153,14 @@ def _life(
         "hits": np.log(np.minimum(hits, 100)) / 2,
         "duration": np.log(np.minimum(np.ptp(times_s[frames], axis=0), 20) + 0.25) / 2,
         "presence": hits / (np.ptp(frames, axis=0) + 1) * 2,
-        "mean_worth": tracks.worth * 4 - 2,
-        "best_worth": half_logit(runs.max(seen.worth)),
-        "best_rank": -np.log(1.01 - runs.max(seen.ranks)) / 2,
+        "mean_worth": tracks.confidences * 4 - 2,
+        "best_worth": half_logit(spans.max(seen.confidences)),
+        "best_rank": -np.log(1.01 - spans.max(seen.ranks)) / 2,
         "mean_score": tracks.scores * 4 - 2,
-        "best_score": half_logit(runs.max(seen.scores)),
+        "best_score": half_logit(spans.max(seen.scores)),
         "class_share": (1 - tracks.class_shares) * 5,
-        "spread_along": np.arcsinh(runs.mean(abs(spread.real), weights).clip(max=30) * 8) / 2,
-        "spread_across": np.arcsinh(runs.mean(abs(spread.imag), weights).clip(max=30) * 8) / 2,
+        "spread_along": np.arcsinh(spans.mean(abs(spread.real), weights).clip(max=30) * 8) / 2,
+        "spread_across": np.arcsinh(spans.mean(abs(spread.imag), weights).clip(max=30) * 8) / 2,
         "travel": np.arcsinh(abs(centres[1] - centres[0]).clip(max=50)) / 2,
         "nearest": np.minimum(nearest_m, 80) / 20,
         "passed_by": np.arcsinh((nearest_m - passed_m).clip(0) / 4),
@@ -131,3 +168,46 @@ def _life(
         "most_edge": edge.max(0) * 2,
         **dict(zip(("length", "width", "height"), np.log(tracks.sizes).T, strict=True)),
     }
+
+
+def neighbour_features(
+    tracks: TrackSummaries, rows: TrackRows, seen: Observations
+) -> dict[str, np.ndarray]:
+    """Describe the other tracks that claim each row's place. An undetected one counts less."""
+    order = np.lexsort((rows.centres.real, rows.frames))
+    owners, rows = Spans(tracks.lengths).tracks[order], rows[order]
+    boxes, found = np.zeros(len(rows), _BOX), np.zeros((len(rows), 2), _NEIGHBOURS)
+    boxes["centre"], boxes["frame"] = rows.centres, rows.frames
+    boxes["heading"], boxes["class_id"] = seen.headings[rows.observations], tracks.classes[owners]
+    boxes["length"], boxes["width"] = tracks.sizes[owners, LENGTH], tracks.sizes[owners, WIDTH]
+    boxes["confidence"] = tracks.confidences[owners] * np.where(rows.detected, 1, 0.4)
+    boxes["rank"] = tracks.ranks[owners] * np.where(rows.detected, 1, 0.6)
+    boxes["score"] = tracks.scores[owners] * np.where(rows.detected, 1, 0.6)
+    _find_neighbours(boxes, order, found)
+    classes = {"own_class": found[:, 0], "other_class": found[:, 1]}
+    names = "worth", "lead", "score"
+    shared = {f"{whose}_{name}": of[name] for name in names for whose, of in classes.items()}
+    return shared | {"own_class_near": classes["own_class"]["near"]}
+
+
+@kernel
+def _find_neighbours(boxes: np.ndarray, rows: np.ndarray, found: np.ndarray) -> None:
+    """Fill `found` at `rows`, for the own class and others. `boxes` lie by frame and then x."""
+    for place, box in enumerate(boxes):
+        for direction, end in ((1, len(boxes)), (-1, -1)):
+            for other_place in range(place + direction, end, direction):
+                other = boxes[other_place]
+                offset = other.centre - box.centre
+                if other.frame != box.frame or abs(offset.real) > _REACH_M:
+                    break
+                if squared(offset) > _REACH_M**2:
+                    continue
+                local = offset * box.heading.conjugate()
+                shared = max(1 - 1.5 * abs(local.real) / (box.length + other.length), 0.0)
+                shared *= max(1 - 1.5 * abs(local.imag) / (box.width + other.width), 0.0)
+                score = 3 * min(3 * shared, 1.0) * other.score / (other.score + box.score + 1e-9)
+                out = found[rows[place], int(other.class_id != box.class_id)]
+                out.worth = max(out.worth, 4 * shared * other.confidence)
+                out.lead = max(out.lead, 8 * shared * (other.rank - box.rank + 0.2))
+                out.score = max(out.score, score)
+                out.near = max(out.near, 3 * other.confidence / (1 + squared(offset) / 2))

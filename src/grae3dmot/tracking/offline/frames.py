@@ -1,6 +1,10 @@
-"""A caller's frames as a scene, and a scene's tracks by frame."""
+"""A sequence's frames on their way into the offline tracker and out again.
+
+Frames that the detector did not look at count as no miss, and are filled in at the end.
+"""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +12,9 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes, check_frames, number
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.spatial.geometry import to_ego, to_world
+from grae3dmot.core.spatial.geometry import to_ego, to_world, wrap
 from grae3dmot.tracking.inputs import check_step, read_frame
+from grae3dmot.tracking.offline.spans import Spans
 from grae3dmot.tracking.result import FrameTracks
 
 _NEEDED = ("boxes", "scores", "classes", "timestamp")
@@ -17,7 +22,7 @@ _OPTIONAL = ("velocities", "ego_pose", "ids")
 
 
 def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> Scene:
-    """Each detection's source is its row in its frame."""
+    """Check a caller's frames and join them. Each detection's source is its row in its frame."""
     parts, names, ids = [Boxes.of()], list[Any](), []
     times, poses = list[float](), list[np.ndarray]()
     for index, frame in enumerate(frames):
@@ -52,6 +57,7 @@ def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> Scene:
 
 
 def frame_results(scene: Scene, tracks: Boxes) -> list[FrameTracks]:
+    """Split tracks by frame, in the ego's frame if the caller gave poses."""
     names = np.array(scene.class_names, object)
     return [
         FrameTracks(
@@ -82,3 +88,37 @@ def _ids(given: Any, count: int, rows: np.ndarray) -> list[Any]:
     return [
         one if isinstance(one, str) or (one is not None and one >= 0) else None for one in ids[rows]
     ]
+
+
+def on_looked_frames(scene: Scene) -> Scene:
+    """Leave out the frames that the detector skipped, and renumber the rest."""
+    if (looked := scene.extras.get("looked")) is None:
+        return scene
+    return replace(
+        scene,
+        timestamps_us=scene.timestamps_us[looked],
+        poses=None if scene.poses is None else scene.poses[looked],
+        detections=scene.detections.with_(frames=(np.cumsum(looked) - 1)[scene.detections.frames]),
+    )
+
+
+def on_all_frames(tracks: Boxes, scene: Scene) -> Boxes:
+    """Interpolate into the skipped frames. `tracks` lie track by track, on the looked frames."""
+    if "looked" not in scene.extras:
+        return tracks
+    frames, times_s = np.flatnonzero(scene.extras["looked"])[tracks.frames], scene.times_s
+    goes_on = (np.diff(tracks.ids, append=-1) == 0) & (np.diff(tracks.frames, append=0) == 1)
+    spans = Spans(np.where(goes_on, np.diff(frames, append=0), 1))
+    rows, steps = spans.tracks, spans.steps()
+    following = rows + goes_on[rows]
+    boxes, later = tracks[rows].with_(frames=frames[rows] + steps), tracks[following]
+    start_s = times_s[frames[rows]]
+    share = (times_s[boxes.frames] - start_s) / (times_s[frames[following]] - start_s + 1e-12)
+    change = later.geometry - boxes.geometry
+    change[:, 6] = wrap(change[:, 6])
+    boxes.geometry += share[:, None] * change
+    boxes.geometry[:, 6] = wrap(boxes.geometry[:, 6])
+    boxes.velocities += share[:, None] * (later.velocities - boxes.velocities)
+    boxes.scores += share * (later.scores - boxes.scores)
+    boxes.sources[steps > 0] = -1
+    return boxes

@@ -1,11 +1,11 @@
-"""What holds for a whole recording: its times, its ego, and the habits of its detector."""
+"""What holds for a whole recording: its times, its ego, and its detector's statistics."""
 
 import numpy as np
 
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, yaw_of
 from grae3dmot.tracking.engine.state import LARGE_M, LENGTH
-from grae3dmot.tracking.offline.sightings import Sightings
+from grae3dmot.tracking.offline.passes import Observations
 from grae3dmot.tracking.settings import Method
 
 Features = dict[str, np.ndarray | float]
@@ -14,7 +14,7 @@ Features = dict[str, np.ndarray | float]
 class Recording:
     """`features` are those of the whole recording, which every network may read."""
 
-    def __init__(self, scene: Scene, seen: Sightings, method: Method, learned: bool) -> None:
+    def __init__(self, scene: Scene, seen: Observations, method: Method, learned: bool) -> None:
         """`learned` says that the passes' confidences come from a network."""
         self.times_s, self.has_ego = scene.times_s, scene.poses is not None
         self.step_s = float(np.median(np.diff(self.times_s))) if len(scene) > 1 else 0.1
@@ -32,7 +32,7 @@ class Recording:
             complex(local.real.max(), local.imag.max()),
         )
 
-        weights = seen.worth**2 + 1e-9
+        weights = seen.confidences**2 + 1e-9
 
         def usual(values: np.ndarray, most: float) -> float:
             return float(np.minimum(abs(values), most) @ weights / weights.sum())
@@ -48,18 +48,19 @@ class Recording:
             "trusted_scores": method.trust_scores,
             "merged_classes": method.merge_classes,
             "equal_scores": np.ptp(seen.scores) == 0,
-            "usual_worth": seen.worth.mean() * 4 - 2,
+            "usual_worth": seen.confidences.mean() * 4 - 2,
             "usual_offset": np.log(usual(np.diff(seen.tracked_centres)[:, 0], 2) + 0.01) + 1.5,
             "usual_velocity_error": np.arcsinh(usual(surprise, 10) * 2),
             "drift": np.arcsinh(drift),
         }
 
     def rays(self, centres: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        """From the ego; zero without one."""
+        """Give the vectors in metres from the ego to complex `centres`, or zero without an ego."""
         return (centres - self.ego[frames]) * self.has_ego
 
     def beyond_m(self, centres: np.ndarray, frames: np.ndarray, large: np.ndarray) -> np.ndarray:
-        """How far outside the region of all detections a place lies; negative inside."""
+        """Measure how far outside the region of all detections each place lies; inside it is
+        negative."""
         local = self._in_ego_frame(centres, frames)
         low, high = self._corners[0] - local, local - self._corners[1]
         beyond = np.maximum.reduce([low.real, low.imag, high.real, high.imag])
@@ -72,17 +73,18 @@ class Recording:
 
 
 def squashed(name: str, vectors: np.ndarray, scale: float) -> Features:
-    """The sizes of both parts: linear near zero, and logarithmic far beyond `scale`."""
+    """Make two features of complex vectors: linear near zero, logarithmic far beyond `scale`."""
     parts = np.arcsinh(abs(np.array([vectors.real, vectors.imag], np.float32)) / scale) / 2
     return {f"{name}_along": parts[0], f"{name}_across": parts[1]}
 
 
 def half_logit(shares: np.ndarray) -> np.ndarray:
+    """Take the logit of shares, bounded and halved to suit a network's inputs."""
     shares = shares.clip(1e-3, 1 - 1e-3)
     return np.log(shares / (1 - shares)) / 2
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """1 for a zero vector."""
+    """Scale complex vectors to length 1. A zero vector gives 1."""
     vectors = vectors + (vectors == 0)
     return vectors / abs(vectors)

@@ -1,9 +1,9 @@
 """The offline tracker: a whole sequence in, and every frame's tracks out.
 
-1. The online tracker runs forwards and backwards in time (`sightings.py`).
-2. What both passes agree on makes pieces (`pieces.py`), which a network joins (`joining.py`).
+1. The online tracker runs forwards and backwards in time (`passes.py`).
+2. What both passes agree on makes tracklets (`tracklets.py`), which a network links (`linking.py`).
 3. Each track gets a row for every frame of its life (`lives.py`), with features (`features.py`).
-4. A network weighs the rows for a smoother (`shaping.py`), and two judge them (`hindsight.py`).
+4. A network weighs the rows for a smoother (`smoothing.py`), and two score them (`refiner.py`).
 """
 
 from collections.abc import Iterable, Mapping
@@ -14,15 +14,20 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.shipped import JUDGES
+from grae3dmot.core.shipped import REFINERS
 from grae3dmot.tracking.models import Model, load_model
-from grae3dmot.tracking.offline.frames import frame_results, scene_of
-from grae3dmot.tracking.offline.hindsight import hindsight
-from grae3dmot.tracking.offline.judge import Judge
+from grae3dmot.tracking.offline.frames import (
+    frame_results,
+    on_all_frames,
+    on_looked_frames,
+    scene_of,
+)
+from grae3dmot.tracking.offline.passes import PASS_RULES, observations_of
 from grae3dmot.tracking.offline.recording import Recording
-from grae3dmot.tracking.offline.sightings import PASS_RULES, sightings_of
-from grae3dmot.tracking.offline.skipped import on_all_frames, on_looked_frames
+from grae3dmot.tracking.offline.refiner import Refiner
 from grae3dmot.tracking.result import FrameTracks
+from grae3dmot.tracking.settings import Method
+from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.tracking.tracker import Tracker
 from grae3dmot.tracking.whole_scene import Progress
@@ -38,17 +43,21 @@ class OfflineTracker:
     def __init__(
         self, model: Model = "default", *, judge: str | Path | None = None, **options: Any
     ) -> None:
-        loaded, cold = load_model(model), dict[str, Any](warm_up=False)
-        self.settings = Tracker(loaded, **options | cold).settings
-        self._online = Tracker(loaded, **cold | options | PASS_RULES)
+        loaded = load_model(model)
+        self._online = Tracker(loaded, **{"warm_up": False} | options | PASS_RULES)
+        # `settings` are the passes' rules, with the user's own in place of PASS_RULES.
+        rules = loaded.card.tracker.model_dump() if isinstance(loaded, Weights) else loaded.rules
+        filed = {} if options.get("settings") is None else read_rules(options["settings"])
+        asked = {**Method().model_dump(), **rules, **filed, **options}
+        self.settings = self._online.settings.with_rules({name: asked[name] for name in PASS_RULES})
         self._check_units = options.get("check_units", True)
         restricted = isinstance(loaded, Weights) and loaded.card.terms == "non-commercial"
-        self._judge = Judge.load(Path(judge or JUDGES[0 if restricted else 1]))
-        self.trained_on = self._online.trained_on | set(self._judge.trained_on)
+        self._refiner = Refiner.load(Path(judge or REFINERS[0 if restricted else 1]))
+        self.trained_on = self._online.trained_on | set(self._refiner.trained_on)
         self.left_out: dict[str, int] = {}  # the last sequence's detections in no row, by cause
 
     def track(self, frames: Iterable[Mapping[str, Any]]) -> list[FrameTracks]:
-        """One sequence. Each frame holds the arguments of `Tracker.update` by name.
+        """Track one sequence. Each frame holds the arguments of `Tracker.update` by name.
 
         A frame may also have `ids`, another tracker's for its boxes; those tracks are then refined.
         """
@@ -56,13 +65,13 @@ class OfflineTracker:
         return frame_results(scene, self.track_scene(scene))
 
     def track_scene(self, scene: Scene, progress: Progress = iter) -> Boxes:
-        """Boxes are in the world frame. Detections that have ids are refined as tracks."""
+        """Track a scene in the world frame. Detections that have ids are refined as tracks."""
         looked, given = on_looked_frames(scene), scene.detections
-        seen = sightings_of(looked, self._online, progress)
+        seen = observations_of(looked, self._online, progress)
         tracks = Boxes.of()
         if len(seen):
             recording = Recording(looked, seen, self.settings, self._online.learns_confidence)
-            tracks = hindsight(seen, recording, self._judge, self.settings.min_output_score)
+            tracks = self._refiner.refine(seen, recording, self.settings.min_output_score)
         detected = np.flatnonzero(tracks.sources >= 0)
         tracks.flags[detected] = given.flags[tracks.sources[detected]]
         tracks.sources[detected] = given.sources[tracks.sources[detected]]

@@ -8,7 +8,8 @@ from grae3dmot.core.spatial.matching import best_matching
 from grae3dmot.core.spatial.overlap import ground_iou
 from grae3dmot.core.spatial.search import touching
 
-HIT_DISTANCE_M = 2.0
+HIT_DISTANCE_M = 2.0  # within which nuScenes' evaluator matches a track to a label
+FOLLOWED_M = 6.0  # a track further from its object has lost it, and its error teaches nothing
 
 
 def by_overlap(detections: Boxes, labels: Boxes) -> np.ndarray:

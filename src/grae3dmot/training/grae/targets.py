@@ -9,14 +9,13 @@ from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.scalars import is_known, norm, squared, wrap
 from grae3dmot.core.spatial.matching import best_matching
 from grae3dmot.tracking.engine.state import LENGTH, Row
-from grae3dmot.training.data.identities import HIT_DISTANCE_M
+from grae3dmot.training.data.identities import FOLLOWED_M, HIT_DISTANCE_M
 
 # Columns of `track_targets`. Errors are the label minus the track, along and across its heading.
 RIGHT, COUNTED, FOLLOWED, HAS_VELOCITY = range(4)
 POSITION_ERROR, VELOCITY_ERROR, LAG, LEVER = (slice(start, start + 2) for start in (4, 6, 8, 10))
 SIZE_ERROR, SIZE_JUMP = slice(12, 15), slice(15, 18)  # both as shares of the running mean
 _COLUMNS = 18
-_FOLLOWED_M = 6.0
 
 
 @kernel
@@ -39,7 +38,7 @@ def track_targets(
             not (track.last.flags & IGNORED or abs(bearing) > view[3])
         )
         for place, label in enumerate(labels):
-            if squared(label.centre - track.centre) < _FOLLOWED_M**2:
+            if squared(label.centre - track.centre) < FOLLOWED_M**2:
                 distance, own = norm(label.centre - track.centre), label.id == track.last.source
                 if own:
                     targets[row, FOLLOWED] = weight * (0.2 + track.confidence)

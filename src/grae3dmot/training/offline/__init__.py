@@ -1,1 +1,1 @@
-"""Training the offline mode's judge on a graph cache."""
+"""Training the offline mode's refiner on a graph cache."""

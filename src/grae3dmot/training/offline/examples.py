@@ -1,4 +1,4 @@
-"""Augmented clips with the sightings of both passes."""
+"""Augmented clips with the observations of both passes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,21 +13,26 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import make_poses, quaternion_from_yaw
 from grae3dmot.core.terms import strictest
 from grae3dmot.tracking.models import Model, load_model
+from grae3dmot.tracking.offline.passes import PASS_RULES, Observations, observations_of
 from grae3dmot.tracking.offline.recording import Recording
-from grae3dmot.tracking.offline.sightings import PASS_RULES, Sightings, sightings_of
 from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.tracking.tracker import Tracker
 from grae3dmot.training.data.clip import Clip
 from grae3dmot.training.data.datamodule import GraphCacheData
 from grae3dmot.training.settings import TrainSettings
 
-CLIPS = 1600  # enough for a judge
+CLIPS = 1600  # enough for a refiner
+# Shares of the clips. Fast sensors are where whole lives differ most from what real data shows.
+_RETIMED, _WITH_LONG_GAPS = 0.12, 0.15
+_JITTERED = 0.5  # of those with hardly a false box
 
 
 @dataclass
 class Example:
+    """A labelled clip, and what the passes made of it."""
+
     clip: Clip
-    seen: Sightings
+    seen: Observations
     recording: Recording
 
 
@@ -35,8 +40,7 @@ class Examples:
     """Endless examples from a graph cache. The `models` take turns at making the passes."""
 
     def __init__(self, folder: Path, settings: TrainSettings, models: Sequence[Model]) -> None:
-        # Fast sensors are where whole lives differ most from what the real data shows.
-        self._settings = settings.changed({"augment": {"retime": 0.12}})
+        self._settings = settings.changed({"augment": {"retime": _RETIMED}})
         data = GraphCacheData(folder, self._settings)
         self._streams = data.streams
         self._models = list(map(load_model, models))
@@ -58,13 +62,13 @@ class Examples:
             tracker = tracker_of(index % len(self._models), **rules)
             if (
                 20 * (clip.detections.sources < 0).sum() < len(clip.detections)
-                and rng.random() < 0.5
+                and rng.random() < _JITTERED
             ):
                 _jitter(clip.detections, rng)
-            if rng.random() < 0.15:
+            if rng.random() < _WITH_LONG_GAPS:
                 _hide_for_a_while(clip, rng)
             scene = _scene(clip, class_names)
-            if len(clip.labels) and len(seen := sightings_of(scene, tracker)):
+            if len(clip.labels) and len(seen := observations_of(scene, tracker)):
                 recording = Recording(scene, seen, tracker.settings, tracker.learns_confidence)
                 yield Example(clip, seen, recording)
 

@@ -10,144 +10,191 @@ from torch import Tensor
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.terms import Terms
 from grae3dmot.models.perceptron import Perceptron
-from grae3dmot.tracking.offline.hindsight import HOPELESS, batches_of, joined
-from grae3dmot.tracking.offline.joining import Joins
-from grae3dmot.tracking.offline.judge import Judge, Layers, as_matrix, perceptron
-from grae3dmot.tracking.offline.pieces import sure_pieces
-from grae3dmot.tracking.offline.runs import Runs
-from grae3dmot.tracking.offline.shaping import FIRST_OUTPUTS, Evidence, shaped
+from grae3dmot.tracking.offline.linking import Links
+from grae3dmot.tracking.offline.lives import TrackRows, TrackSummaries
+from grae3dmot.tracking.offline.passes import Observations
+from grae3dmot.tracking.offline.refiner import (
+    HOPELESS,
+    Layers,
+    Refiner,
+    as_matrix,
+    batches_of,
+    linked_tracklets,
+    perceptron,
+)
+from grae3dmot.tracking.offline.smoothing import FIRST_OUTPUTS, SmootherInputs, smoothed_boxes
+from grae3dmot.tracking.offline.spans import Spans
+from grae3dmot.tracking.offline.tracklets import agreed_tracklets
 from grae3dmot.training.data.clip import Clip
 from grae3dmot.training.offline.examples import Example
 from grae3dmot.training.offline.networks import Rng, classifier, mean_of, tensor, trained
-from grae3dmot.training.offline.shape_loss import shape_loss
-from grae3dmot.training.offline.targets import Truth, join_targets, truth_of, verdicts
+from grae3dmot.training.offline.smoothing_loss import smoothing_loss
+from grae3dmot.training.offline.targets import Truth, link_targets, match_targets, truth_of
 
 _TRACKS_PER_STEP = 64
+_CLASS_BALANCE = 0.4  # a class's rows are weighted by its count of right ones to minus this
 # Real data has few objects and fewer detectors, which the confidence would learn by heart. So it is
-# the mean of small networks that read no exact size, and half of which read no recording's habits.
+# the mean of small networks that read no exact size, and half of which read no detector statistics.
 _SIZES = "life_(length|width|height)"
 _UNREAD_BY_MEMBER = [f"{_SIZES}|has_ego|drift", f"{_SIZES}|has_ego|drift|usual_.*"] * 2
 # The passes are less sure of new data than of their training data, so these get noise.
 _FROM_PASSES = "(?!usual|.*class).*worth|(lower|higher)_confidence"
+_PASS_NOISE = 0.4  # its standard deviation, in half logits
 
 
 @dataclass
-class Judged:
+class ClipRows:
     """One clip's rows, track by track."""
 
     clip: Clip
-    runs: Runs
+    spans: Spans
     x: np.ndarray
     boxes: Boxes  # not yet placed; the scores are the passes' confidence
-    evidence: Evidence
+    inputs: SmootherInputs
     truth: Truth
 
 
-def fit_judge(
+def fit_refiner(
     examples: list[Example], trained_on: list[str], terms: Terms, seed: int, steps: int = 2500
-) -> Judge:
+) -> Refiner:
+    """Train all four networks. Those for links and presence take twice the `steps`."""
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    join_names, joins = fit_joins(examples, steps, rng)
-    names, clips = judged_rows(examples, joins, join_names)
-    shapes = fit_shapes(clips, steps, rng)
-    confidence, presence = fit_scores(clips, shapes, names, steps, rng)
-    return Judge(join_names, names, trained_on, terms, joins, shapes, confidence, presence)
+    link_names, links = fit_links(examples, steps, rng)
+    names, clips = clip_rows(examples, links, link_names)
+    smoothing = fit_smoothing(clips, steps, rng)
+    confidence, presence = fit_scores(clips, smoothing, names, steps, rng)
+    return Refiner(
+        link_features=link_names,
+        row_features=names,
+        trained_on=trained_on,
+        terms=terms,
+        links=links,
+        smoothing=smoothing,
+        confidence=confidence,
+        presence=presence,
+    )
 
 
-def fit_joins(examples: list[Example], steps: int, rng: Rng) -> tuple[list[str], Layers]:
+def fit_links(examples: list[Example], steps: int, rng: Rng) -> tuple[list[str], Layers]:
+    """Train the network that links tracklets, and give its features' names and its layers."""
     inputs, targets, names = [], [], []
     for example in examples:
-        pieces = sure_pieces(example.seen, example.recording)
-        joins = Joins(pieces, example.recording)
-        for features in joins.features():
+        tracklets = agreed_tracklets(example.seen, example.recording)
+        links = Links(tracklets, example.recording)
+        for features in links.features():
             names = list(features)
             inputs.append(as_matrix(features, names).astype(np.float16, order="C"))
-        targets.append(join_targets(example.clip, pieces, joins))
-    same, weights = np.concatenate(targets).T
-    return names, classifier(np.concatenate(inputs), same, weights, 64, 0.1, 2 * steps, rng)
+        targets.append(link_targets(example.clip, tracklets, links))
+    same, weights = np.concatenate(targets, axis=1)
+    return names, classifier(
+        np.concatenate(inputs), same, weights, width=64, decay=0.1, steps=2 * steps, rng=rng
+    )
 
 
-def judged_rows(
-    examples: list[Example], joins: Layers, join_names: list[str]
-) -> tuple[list[str], list[Judged]]:
+def clip_rows(
+    examples: list[Example], links: Layers, link_names: list[str]
+) -> tuple[list[str], list[ClipRows]]:
+    """Link each example's tracklets, and give the names of the features and each clip's rows."""
     clips, names = [], []
     for example in examples:
-        clip, recording, parts = example.clip, example.recording, []
-        pieces = joined(sure_pieces(example.seen, recording), recording, joins, join_names)
-        least_worth = HOPELESS * (0.1 if clip.rules.get("trust_scores") else 0.4)
-        for batch in batches_of(pieces, recording, least_worth):
-            names, rows = list(batch.features), batch.rows
-            boxes = Boxes.of(
-                np.zeros((len(rows), 7)),
-                batch.tracks.classes[batch.runs.tracks],
-                batch.seen.worth,
-                frames=rows.frames,
-                flags=clip.detections.flags[batch.seen.rows],
-                sources=np.where(rows.detected, 0, -1),
-            )
-            x = as_matrix(batch.features, names).astype(np.float16, order="C")
-            parts.append((batch.runs.lengths, x, boxes, batch.evidence, truth_of(clip, batch)))
-        if parts:
-            lengths, inputs, *tables = zip(*parts, strict=True)
-            whole = (table[0].concatenate(table) for table in tables)
-            clips.append(
-                Judged(clip, Runs(np.concatenate(lengths)), np.concatenate(inputs), *whole)
-            )
+        clip, recording = example.clip, example.recording
+        tracklets = linked_tracklets(example.seen, recording, links, link_names)
+        least_score = 0.1 if clip.rules.get("trust_scores") else 0.4
+        if not (batches := list(batches_of(tracklets, recording, HOPELESS * least_score))):
+            continue
+        names = list(batches[0].features)
+        x = [as_matrix(b.features, names).astype(np.float16, order="C") for b in batches]
+        tracks = TrackSummaries.concatenate([batch.tracks for batch in batches])
+        rows = TrackRows.concatenate([batch.rows for batch in batches])
+        seen = Observations.concatenate([batch.seen for batch in batches])
+        spans = Spans(tracks.lengths)
+        boxes = Boxes.of(
+            np.zeros((len(rows), 7)),
+            classes=tracks.classes[spans.tracks],
+            scores=seen.confidences,
+            frames=rows.frames,
+            flags=clip.detections.flags[seen.rows],
+            sources=np.where(rows.detected, 0, -1),
+        )
+        inputs = SmootherInputs.concatenate([batch.inputs for batch in batches])
+        truth = Truth.concatenate([truth_of(clip, batch) for batch in batches])
+        clips.append(ClipRows(clip, spans, np.concatenate(x), boxes, inputs, truth))
     return names, clips
 
 
-def fit_shapes(clips: list[Judged], steps: int, rng: Rng) -> Layers:
-    """On the tracks that follow an object."""
+def fit_smoothing(clips: list[ClipRows], steps: int, rng: Rng) -> Layers:
+    """Train the network that weighs rows for the smoother, on tracks that follow an object."""
     followed = []
     for clip in clips:
-        real = clip.runs.mean(clip.truth.known, clip.boxes.sources >= 0) >= 0.4
-        chosen = np.flatnonzero(real & (clip.runs.mean(clip.boxes.scores) > 0.1))
-        followed += [(clip, slice(clip.runs.first[k], clip.runs.last[k] + 1)) for k in chosen]
+        real = clip.spans.mean(clip.truth.known, clip.boxes.sources >= 0) >= 0.4
+        chosen = np.flatnonzero(real & (clip.spans.mean(clip.boxes.scores) > 0.1))
+        followed += [(clip, slice(clip.spans.first[k], clip.spans.last[k] + 1)) for k in chosen]
     sample = np.concatenate([clip.x[rows] for clip, rows in followed[:: len(followed) // 3000 + 1]])
     network = Perceptron(tensor(sample), 64, torch.tensor(FIRST_OUTPUTS))
 
     def loss() -> Tensor:
         drawn = [followed[k] for k in rng.integers(len(followed), size=_TRACKS_PER_STEP)]
         boxes = Boxes.concatenate([clip.boxes[rows] for clip, rows in drawn])
-        return shape_loss(
+        return smoothing_loss(
             network(tensor(np.concatenate([clip.x[rows] for clip, rows in drawn]))),
-            Evidence.concatenate([clip.evidence[rows] for clip, rows in drawn]),
+            SmootherInputs.concatenate([clip.inputs[rows] for clip, rows in drawn]),
             Truth.concatenate([clip.truth[rows] for clip, rows in drawn]),
-            Runs(np.array([rows.stop - rows.start for _, rows in drawn])),
+            Spans(np.array([rows.stop - rows.start for _, rows in drawn])),
             np.where(boxes.sources >= 0, 1, 0.4) * (0.3 + boxes.scores),
         )
 
-    return trained(network, loss, steps, 5e-3, 0.1)
+    return trained(network, loss, steps, rate=5e-3, decay=0.1)
 
 
 def fit_scores(
-    clips: list[Judged], shapes: Layers, names: list[str], steps: int, rng: Rng
+    clips: list[ClipRows], smoothing: Layers, names: list[str], steps: int, rng: Rng
 ) -> tuple[Layers, Layers]:
-    """The confidence and the presence."""
+    """Train the confidence and the presence, on the smoothed boxes."""
     columns = []
     for clip in clips:
-        runs, detected = clip.runs, clip.boxes.sources >= 0
-        geometry, _ = shaped(clip.evidence, perceptron(shapes, clip.x.astype(np.float32)), runs)
+        spans, detected = clip.spans, clip.boxes.sources >= 0
+        geometry, _ = smoothed_boxes(
+            clip.inputs, perceptron(smoothing, clip.x.astype(np.float32)), spans
+        )
         scores = clip.boxes.scores * np.where(detected, 1, 0.3)
-        boxes = clip.boxes.with_(geometry=geometry, scores=scores, ids=runs.tracks)
-        closeness, counted = verdicts(clip.clip, boxes).T
-        real = (runs.mean(closeness > 0, detected * counted) > 0.3)[runs.tracks]
-        telling = (0.25 + runs.max(scores)[runs.tracks]) * np.where(detected, 1, 0.4)
+        boxes = clip.boxes.with_(geometry=geometry, scores=scores, ids=spans.tracks)
+        closeness, counted = match_targets(clip.clip, boxes)
+        real = (spans.mean(closeness > 0, detected * counted) > 0.3)[spans.tracks]
+        telling = (0.25 + spans.max(scores)[spans.tracks]) * np.where(detected, 1, 0.4)
         weights = counted * telling, counted * real * (2 - detected)
         columns.append(np.column_stack([closeness, *weights, boxes.classes]).astype(np.float32))
     x = np.concatenate([clip.x for clip in clips])
     closeness, weights, presence_weights, classes = np.concatenate(columns).T
     right, classes = closeness > 0, classes.astype(int)
-    weights = weights * np.bincount(classes, right).clip(1)[classes] ** -0.4
+    weights = weights * np.bincount(classes, right).clip(1)[classes] ** -_CLASS_BALANCE
 
     def named(pattern: str) -> list[bool]:
         return [bool(re.fullmatch(pattern, name)) for name in names]
 
-    noise = 0.4 * np.array(named(_FROM_PASSES))
+    noise = _PASS_NOISE * np.array(named(_FROM_PASSES))
     members = [
-        classifier(x, right, weights, 24, 1.0, steps, rng, named(unread), noise)
+        classifier(
+            x,
+            right,
+            weights,
+            width=24,
+            decay=1.0,
+            steps=steps,
+            rng=rng,
+            unread=named(unread),
+            noise=noise,
+        )
         for unread in _UNREAD_BY_MEMBER
     ]
-    presence = classifier(x, closeness, presence_weights, 32, 0.3, 2 * steps, rng, named(_SIZES))
+    presence = classifier(
+        x,
+        closeness,
+        presence_weights,
+        width=32,
+        decay=0.3,
+        steps=2 * steps,
+        rng=rng,
+        unread=named(_SIZES),
+    )
     return mean_of(members), presence

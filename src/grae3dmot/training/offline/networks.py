@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from grae3dmot.models.perceptron import Perceptron
-from grae3dmot.tracking.offline.judge import Layers
+from grae3dmot.tracking.offline.refiner import Layers
 from grae3dmot.training.settings import cosine_rate
 
 Rng = np.random.Generator
@@ -27,7 +27,8 @@ def classifier(
     unread: list[bool] | bool = False,
     noise: np.ndarray | float = 0.0,
 ) -> Layers:
-    """Rows are drawn by their weights. `noise` scales one normal number a row into each feature."""
+    """Fit a network to probabilities. Rows are drawn by their weights, and `noise` scales one
+    normal number a row into each feature."""
     odds = weights.astype(float)
     drawn = iter(rng.choice(len(x), (steps, _ROWS_PER_STEP), p=odds / odds.sum()))
     sample, spread = tensor(x[:: len(x) // 50_000 + 1]), tensor(np.asarray(noise))
@@ -44,6 +45,7 @@ def classifier(
 def trained(
     network: Perceptron, loss: Callable[[], Tensor], steps: int, rate: float, decay: float
 ) -> Layers:
+    """Minimise `loss` with AdamW on a cosine schedule, and give the layers as arrays."""
     optimizer = torch.optim.AdamW(network.parameters(), rate, weight_decay=decay, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: cosine_rate(step, steps))
     for _ in range(steps):
@@ -56,7 +58,7 @@ def trained(
 
 
 def mean_of(members: list[Layers]) -> Layers:
-    """One wide network whose output is the mean of theirs."""
+    """Build one wide network whose output is the mean of the members'."""
     first, second, last = (
         [np.array(part) for part in zip(*layer, strict=True)]
         for layer in zip(*members, strict=True)
@@ -69,4 +71,5 @@ def mean_of(members: list[Layers]) -> Layers:
 
 
 def tensor(values: np.ndarray) -> Tensor:
+    """Convert an array to float32, which the networks read."""
     return torch.from_numpy(values).float()

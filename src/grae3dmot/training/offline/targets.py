@@ -1,4 +1,4 @@
-"""What the labels say about joins and rows."""
+"""What the labels say about links and rows."""
 
 from dataclasses import dataclass
 
@@ -8,13 +8,13 @@ from grae3dmot.core.boxes import IGNORED, Boxes, Columns
 from grae3dmot.core.spatial.geometry import as_complex, wrap
 from grae3dmot.core.spatial.matching import best_matching
 from grae3dmot.core.spatial.search import pairs_within
-from grae3dmot.tracking.offline.hindsight import Batch
-from grae3dmot.tracking.offline.joining import Joins
-from grae3dmot.tracking.offline.pieces import Pieces
+from grae3dmot.tracking.offline.linking import Links
+from grae3dmot.tracking.offline.refiner import TrackBatch
+from grae3dmot.tracking.offline.tracklets import Tracklets
 from grae3dmot.training.data.clip import Clip
-from grae3dmot.training.data.identities import HIT_DISTANCE_M
+from grae3dmot.training.data.identities import FOLLOWED_M, HIT_DISTANCE_M
 
-_FOLLOWED_M = 6.0
+_LABELLED_SHARE = 0.2  # of a tracklet's boxes; with fewer on labels, it is false
 
 
 @dataclass
@@ -28,50 +28,50 @@ class Truth(Columns):
     log_sizes: np.ndarray
 
 
-def join_targets(clip: Clip, pieces: Pieces, joins: Joins) -> np.ndarray:
-    """(E, 2): whether two pieces end and start on one object, and the weight of that verdict.
+def link_targets(clip: Clip, tracklets: Tracklets, links: Links) -> tuple[np.ndarray, np.ndarray]:
+    """Say whether each candidate's tracklets end and start on one object, and give it a weight.
 
-    Nothing says whether two false pieces are one thing, so there the passes' word counts.
+    Nothing says whether two false tracklets are one thing, so there the passes' word counts.
     """
-    seen, runs = pieces
+    seen, spans = tracklets
     objects = clip.objects[seen.rows]
-    before, after = runs.nearest(objects >= 0)
-    labelled = runs.sum(objects >= 0) >= 0.2 * runs.lengths
-    ends = np.where(labelled, objects[before[runs.last] % len(seen)], -1)[joins.earlier]
-    starts = np.where(labelled, objects[after[runs.first] % len(seen)], -1)[joins.later]
+    before, after = spans.nearest(objects >= 0)
+    labelled = spans.sum(objects >= 0) >= _LABELLED_SHARE * spans.lengths
+    ends = np.where(labelled, objects[before[spans.last] % len(seen)], -1)[links.earlier]
+    starts = np.where(labelled, objects[after[spans.first] % len(seen)], -1)[links.later]
     false = (ends < 0) & (starts < 0)
-    worth = runs.max(seen.worth)
-    weights = 0.1 + np.sqrt(worth[joins.earlier] * worth[joins.later])
+    confidence = spans.max(seen.confidences)
+    weights = 0.1 + np.sqrt(confidence[links.earlier] * confidence[links.later])
     weights *= np.where((ends < 0) | (starts < 0), 0.3, 1)
-    by_votes = np.array([0, 0.7, 1])[joins.votes]
-    return np.column_stack([np.where(false, by_votes, ends == starts), weights])
+    by_votes = np.array([0, 0.7, 1])[links.votes]
+    return np.where(false, by_votes, ends == starts), weights
 
 
-def truth_of(clip: Clip, batch: Batch) -> Truth:
-    """A row follows the object of the nearest detection that is on one."""
-    runs, frames, yaw = batch.runs, batch.rows.frames, batch.evidence.attitude_targets[:, 0].imag
+def truth_of(clip: Clip, batch: TrackBatch) -> Truth:
+    """Find each row's label, which is that of the nearest detection that is on an object."""
+    spans, frames, yaw = batch.spans, batch.rows.frames, batch.inputs.attitude_targets[:, 0].imag
     objects = np.where(batch.rows.detected, clip.objects[batch.seen.rows], -1)
-    labels, (before, after) = clip.labels, runs.nearest(objects >= 0)
+    labels, (before, after) = clip.labels, spans.nearest(objects >= 0)
     rows = np.arange(len(frames))
     followed = objects[np.where(rows - before <= after - rows, before, after) % len(rows)]
-    followed[(runs.max(objects) < 0)[runs.tracks]] = -1
+    followed[(spans.max(objects) < 0)[spans.tracks]] = -1
     table = np.full((labels.ids.max() + 2, len(clip.times_s)), -1)
     table[labels.ids, labels.frames] = np.arange(len(labels))
     found = table[followed, frames]
     labels = labels[found]
     true = as_complex(labels.geometry)
     return Truth(
-        (found >= 0) & (abs(true - batch.rows.centres) < _FOLLOWED_M),
-        true - batch.evidence.origins,
-        as_complex(labels.velocities),
-        labels.geometry[:, 2] + 1j * (yaw + wrap(labels.geometry[:, 6] - yaw, np.pi)),
-        np.log(labels.geometry[:, 3:6]),
+        known=(found >= 0) & (abs(true - batch.rows.centres) < FOLLOWED_M),
+        centres=true - batch.inputs.origins,
+        velocities=as_complex(labels.velocities),
+        attitudes=labels.geometry[:, 2] + 1j * (yaw + wrap(labels.geometry[:, 6] - yaw, np.pi)),
+        log_sizes=np.log(labels.geometry[:, 3:6]),
     )
 
 
-def verdicts(clip: Clip, tracks: Boxes) -> np.ndarray:
-    """(N, 2): each row's closeness to the label that an evaluator would give it, from 1 down to 0
-    for none, and whether that verdict counts.
+def match_targets(clip: Clip, tracks: Boxes) -> tuple[np.ndarray, np.ndarray]:
+    """Give each row's closeness to the label that an evaluator would match it to, from 1 down to 0
+    for none, and whether the evaluator would count the row.
 
     Of two tracks on one object, the one that follows it longer is right.
     """
@@ -89,7 +89,7 @@ def verdicts(clip: Clip, tracks: Boxes) -> np.ndarray:
 
     ego = clip.ego[tracks.frames]
     bearing = np.angle(as_complex(tracks.xy - ego[:, :2]) * np.exp(-1j * ego[:, 2]))
-    found = np.zeros((len(tracks), 2), np.float32)
-    found[:, 1] = ~tracks.flagged(IGNORED) & (abs(bearing) <= clip.half_view)
-    found[i, 0], found[i, 1] = closeness[chosen], ~labels.flagged(IGNORED)[j]
-    return found
+    found = np.zeros(len(tracks), np.float32)
+    counted = ~tracks.flagged(IGNORED) & (abs(bearing) <= clip.half_view)
+    found[i], counted[i] = closeness[chosen], ~labels.flagged(IGNORED)[j]
+    return found, counted.astype(np.float32)

@@ -22,7 +22,7 @@ PASS_RULES: dict[str, Any] = {
 
 
 @dataclass
-class Sightings(Columns):
+class Observations(Columns):
     """The detections that a pass has kept. Ground-plane vectors are complex numbers."""
 
     rows: np.ndarray  # (N,) in the scene's detections
@@ -33,25 +33,26 @@ class Sightings(Columns):
     headings: np.ndarray
     velocities: np.ndarray  # NaN where unknown
     scores: np.ndarray
-    ranks: np.ndarray  # the share of the sightings that score lower
+    ranks: np.ndarray  # the share of the observations that score lower
     given_ids: np.ndarray  # another tracker's, or -1
     # The track that took it, as (N, 2) by pass. Where one pass dropped it, the id is -1, the
     # confidence is 0, and the rest is the other pass's.
     ids: np.ndarray
-    confidences: np.ndarray
+    pass_confidences: np.ndarray
     classes: np.ndarray
     tracked_centres: np.ndarray
     tracked_velocities: np.ndarray
 
     @property
-    def worth(self) -> np.ndarray:
-        return (self.confidences[:, FORWARD] + self.confidences[:, BACKWARD]) / 2
+    def confidences(self) -> np.ndarray:
+        """(N,) the mean of both passes' confidences in each detection's track."""
+        return (self.pass_confidences[:, FORWARD] + self.pass_confidences[:, BACKWARD]) / 2
 
 
-def sightings_of(scene: Scene, tracker: Tracker, progress: Progress = iter) -> Sightings:
-    """In frame order. `tracker` must have the PASS_RULES."""
+def observations_of(scene: Scene, tracker: Tracker, progress: Progress = iter) -> Observations:
+    """Run both passes, and list what they kept in frame order. `tracker` needs the PASS_RULES."""
     boxes = scene.detections.with_(sources=np.arange(len(scene.detections)))
-    # Trackers give their predictions a score of zero, and a prediction is no evidence.
+    # Trackers give their predictions a score of zero, and a prediction is no inputs.
     predicted = (boxes.ids >= 0) & (boxes.scores == 0) & boxes.scores.any()
     scene = replace(scene, detections=boxes[~predicted], extras={})
     backward = tracker.track_scene(_reversed(scene), progress)
@@ -68,27 +69,27 @@ def sightings_of(scene: Scene, tracker: Tracker, progress: Progress = iter) -> S
     ordered = np.sort(boxes.scores)
     lower = (ordered.searchsorted(boxes.scores) + ordered.searchsorted(boxes.scores, "right")) / 2
     velocities = as_complex(boxes.velocities)
-    return Sightings(
-        rows,
-        boxes.frames,
-        as_complex(boxes.geometry),
-        boxes.geometry[:, 2],
-        boxes.geometry[:, 3:6],
-        np.exp(1j * boxes.geometry[:, 6]),
-        velocities if (abs(velocities) > 0).any() else velocities * np.nan,
-        boxes.scores,
-        lower / max(len(boxes), 1),
-        boxes.ids,
-        np.where(kept, both.ids[taken], -1),
-        both.scores[taken] * kept,
-        both.classes[taken],
-        as_complex(both.geometry)[taken],
-        as_complex(both.velocities)[taken],
+    return Observations(
+        rows=rows,
+        frames=boxes.frames,
+        centres=as_complex(boxes.geometry),
+        z=boxes.geometry[:, 2],
+        sizes=boxes.geometry[:, 3:6],
+        headings=np.exp(1j * boxes.geometry[:, 6]),
+        velocities=velocities if (abs(velocities) > 0).any() else velocities * np.nan,
+        scores=boxes.scores,
+        ranks=lower / max(len(boxes), 1),
+        given_ids=boxes.ids,
+        ids=np.where(kept, both.ids[taken], -1),
+        pass_confidences=both.scores[taken] * kept,
+        classes=both.classes[taken],
+        tracked_centres=as_complex(both.geometry)[taken],
+        tracked_velocities=as_complex(both.velocities)[taken],
     )
 
 
 def _reversed(scene: Scene) -> Scene:
-    """Each box is turned round too, so that traffic still drives forwards."""
+    """Reverse time. Each box is turned round too, so that traffic still drives forwards."""
     boxes = scene.detections[::-1]
     boxes = boxes.with_(
         geometry=boxes.geometry + np.pi * (np.arange(7) == 6),

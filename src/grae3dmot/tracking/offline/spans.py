@@ -8,8 +8,8 @@ import numpy as np
 from grae3dmot.core.compiled import kernel
 
 
-class Runs:
-    """`lengths` are the tracks' numbers of rows, each at least one."""
+class Spans:
+    """Where each of T tracks lies among N rows. `lengths` (T,) are each at least one."""
 
     def __init__(self, lengths: np.ndarray) -> None:
         self.lengths = lengths
@@ -21,22 +21,24 @@ class Runs:
         return len(self.lengths)
 
     def sum(self, values: np.ndarray) -> np.ndarray:
+        """Add up each track's values, (N, *) to (T, *)."""
         return np.add.reduceat(values, self.first, dtype=np.result_type(values, float))
 
     def max(self, values: np.ndarray) -> np.ndarray:
+        """Take each track's largest value, (N, *) to (T, *)."""
         return np.maximum.reduceat(values, self.first)
 
     def mean(self, values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        """`values` may have columns."""
+        """Average each track's values by `weights` (N,), from (N, *) to (T, *)."""
         weights = np.ones(len(values)) if weights is None else weights
         return (self.sum((values.T * weights).T).T / (self.sum(weights) + 1e-300)).T
 
     def steps(self) -> np.ndarray:
-        """Each row's place in its track."""
+        """Count each row's place in its track, from 0."""
         return np.arange(len(self.tracks)) - self.first[self.tracks]
 
     def nearest(self, marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's last and next marked row. Where its track has only one, both are that."""
+        """Find each row's last and next marked row. Where its track has only one, both are that."""
         rows = np.arange(len(marked))
         before = np.maximum.accumulate(np.where(marked, rows, -1))
         after = np.minimum.accumulate(np.where(marked, rows, len(rows))[::-1])[::-1]
@@ -46,16 +48,17 @@ class Runs:
         )
 
     def between(self, marked: np.ndarray) -> np.ndarray:
-        """The unmarked rows that have a marked one of their track on each side."""
+        """Mark the unmarked rows that have a marked one of their track on each side."""
         before, after = self.nearest(marked)
         return (before != after) & self.max(marked)[self.tracks]
 
     def fading(self, values: np.ndarray, times_s: np.ndarray, memory_s: float) -> np.ndarray:
-        """(2, N, K) sums of (N, K) values over each row's past and its future, itself included."""
+        """Sum (N, K) values over each row's past and its future, itself included, as (2, N, K). A
+        value's weight falls to 1/e in `memory_s`."""
         return _fading(np.ascontiguousarray(values, float), times_s, self.tracks, memory_s)
 
     def batches(self, rows: int) -> Iterator[tuple[slice, slice]]:
-        """Whole tracks with about so many rows together: the tracks, and their rows."""
+        """Yield whole tracks with about so many rows together, as slices of tracks and of rows."""
         bounds = [0, *(np.flatnonzero(np.diff(self.first // rows)) + 1), len(self)]
         for start, stop in zip(bounds, bounds[1:], strict=False):
             yield slice(start, stop), slice(self.first[start], self.last[stop - 1] + 1)
