@@ -37,7 +37,8 @@ def test_bags_and_tables_score_alike(grae, tmp_path):
     expected = figures(grae, tmp_path / "tracks.csv", LABELS)
     assert expected[0] > 50
     for tracks, labels in (("tracks", LABELS), ("tracks", drive), ("tracks.csv", drive)):
-        found = figures(grae, tmp_path / tracks, labels, "--topic", "/detections")
+        topic = ["--topic", "/detections"] * (tracks != "tracks.csv")  # a table has no topic
+        found = figures(grae, tmp_path / tracks, labels, *topic)
         assert found == pytest.approx(expected, abs=0.01)
 
 
