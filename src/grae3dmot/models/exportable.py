@@ -1,5 +1,6 @@
 """What the export, the torch runtime and training need to know of a family's network."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ class Exportable(nn.Module):
     """A network with flat tensors in and out, in the order of `inputs` and `outputs`."""
 
     # Made from the settings, features, class count and segment operations.
-    network_type: type[BaseNetwork]
+    network_type: Callable[..., BaseNetwork]
     # The inputs that hold rows, each with the input that they are rows of, or one for each column.
     indices: dict[str, tuple[str, ...]]
 

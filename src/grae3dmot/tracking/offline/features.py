@@ -14,7 +14,7 @@ from grae3dmot.core.compiled import kernel
 from grae3dmot.core.scalars import squared
 from grae3dmot.tracking.engine.state import LARGE_M, LENGTH, WIDTH
 from grae3dmot.tracking.offline.lives import TrackRows, TrackSummaries
-from grae3dmot.tracking.offline.passes import Observations
+from grae3dmot.tracking.offline.passes import BACKWARD, FORWARD, Observations
 from grae3dmot.tracking.offline.recording import (
     Features,
     Recording,
@@ -65,7 +65,7 @@ def row_features(
 
     # Each of these is read at the nearest detection, around the row, and over the whole life.
     signals = {
-        "worth": (confidences[:, 0] + confidences[:, 1]) / 2,
+        "worth": (confidences[:, FORWARD] + confidences[:, BACKWARD]) / 2,
         "rank": seen.ranks * 4 - 2,
         "score": half_logit(seen.scores),
         "offset": np.arcsinh(abs(offset) * 8) - 1,

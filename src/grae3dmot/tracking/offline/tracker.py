@@ -44,7 +44,7 @@ class OfflineTracker:
         self, model: Model = "default", *, judge: str | Path | None = None, **options: Any
     ) -> None:
         loaded = load_model(model)
-        self._online = Tracker(loaded, **{"warm_up": False} | options | PASS_RULES)
+        self._online = Tracker(loaded, **dict[str, Any](warm_up=False) | options | PASS_RULES)
         # `settings` are the passes' rules, with the user's own in place of PASS_RULES.
         rules = loaded.card.tracker.model_dump() if isinstance(loaded, Weights) else loaded.rules
         filed = {} if options.get("settings") is None else read_rules(options["settings"])
