@@ -87,7 +87,7 @@ stages:
         - outputs/${key}/cache
 
   # Its checkpoints lie in outputs/NAME/checkpoints, where DVC doesn't delete them before a rerun.
-  # It validates by the data set's own benchmark, which imports that one format.
+  # It validates by a benchmark, and the benchmarks import their own formats.
   train:
     foreach: ${data}
     do:
@@ -97,7 +97,11 @@ stages:
         - outputs/${key}/inputs/train
         - src/grae3dmot/cli/stages.py
         - src/grae3dmot/core
-        - src/grae3dmot/evaluation
+        - src/grae3dmot/evaluation/benchmarks
+        - src/grae3dmot/evaluation/metrics
+        - src/grae3dmot/evaluation/names.py
+        - src/grae3dmot/evaluation/report.py
+        - src/grae3dmot/evaluation/scoring.py
         - src/grae3dmot/experiments/data_settings.py
         - src/grae3dmot/experiments/folders.py
         - src/grae3dmot/experiments/own_code.py
@@ -106,12 +110,15 @@ stages:
         - src/grae3dmot/experiments/runs.py
         - src/grae3dmot/experiments/sections.py
         - src/grae3dmot/experiments/stages/train.py
-        - src/grae3dmot/formats/${item.format}
+        - src/grae3dmot/formats/kitti
         - src/grae3dmot/formats/mistakes.py
+        - src/grae3dmot/formats/nuscenes
         - src/grae3dmot/formats/profiles.py
         - src/grae3dmot/formats/safe_pickle.py
         - src/grae3dmot/formats/settings.py
         - src/grae3dmot/formats/source.py
+        - src/grae3dmot/formats/unused.py
+        - src/grae3dmot/formats/waymo
         - src/grae3dmot/models
         - src/grae3dmot/tracking
         - src/grae3dmot/training

@@ -71,8 +71,7 @@ def test_scenes_without_a_list_of_sources_as_release_0_3_extracted_them_are_cach
 def test_the_code_that_the_stages_depend_on_exists():
     stages = read_yaml(REPOSITORY / "dvc.yaml")["stages"].values()
     code = {dep for stage in stages for dep in stage["do"]["deps"] if dep.startswith("src/")}
-    paths = [REPOSITORY / dep.replace("${item.format}", "kitti") for dep in code]
-    assert [path for path in paths if not path.exists()] == []
+    assert code and [dep for dep in code if not (REPOSITORY / dep).exists()] == []
 
 
 def test_a_floor_is_lowered_only_when_that_is_asked_for(clone, monkeypatch):

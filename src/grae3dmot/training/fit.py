@@ -29,7 +29,7 @@ from grae3dmot.training.settings import ComputeSettings, TrainSettings
 
 log = logging.getLogger(__name__)
 # The code that training runs. A change elsewhere must not cost a stopped run its checkpoint.
-_CODE = ("core", "models", "tracking", "training", "evaluation")
+_CODE = ("core", "models", "tracking", "training", "evaluation/benchmarks", "evaluation/metrics")
 _MODULES: dict[str, type[TrackingModule]] = {"grae": GraeModule, "3dmotformer": MotformerModule}
 
 

@@ -186,10 +186,11 @@ class StudyPipeline:
         Outside its own project DVC ignores nothing, and would count Python's caches as changes.
         """
         if kind not in self.code:
-            like = ("evaluate", "track") if kind == "row" else (kind,)  # a row may time its tracker
+            like = (
+                self.main if kind == "row" else [kind]
+            )  # a row scores, and may track and time too
             deps = dict.fromkeys(dep for stage in like for dep in self.main[stage]["do"]["deps"])
-            own = self.base.dataset(self.name).format
-            tops = [Path(d.replace("${item.format}", own)) for d in deps if d.startswith("src/")]
+            tops = [Path(dep) for dep in deps if dep.startswith("src/")]
             files = [f for top in tops for f in (top, *sorted(top.rglob("*.py"))) if f.is_file()]
             self.code[kind] = self.folder / "code" / kind
             write_text(self.code[kind], "".join(f"{file_digest(f)} {f}\n" for f in files))
