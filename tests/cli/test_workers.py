@@ -15,6 +15,7 @@ from drives import NAMES, outputs, wait_for, write_associator, write_drives, wri
 from support import REPOSITORY, CommandFailed
 
 from grae3dmot.core.io.fingerprints import installation
+from grae3dmot.core.io.receipts import receipt_of
 from grae3dmot.core.shipped import SHIPPED
 
 TRAPPED = "--model", "drives:Trapped"
@@ -64,7 +65,7 @@ def test_a_killed_run_leaves_no_worker_and_repeats_only_unfinished_work(grae, st
     Path("trap").write_text("wait")
     command = "track", "drives", "-o", "out", *TRAPPED
     run = start("grae3dmot", *command, "--jobs", 2, start_new_session=True, stderr=subprocess.PIPE)
-    wait_for(lambda: len(list(Path().glob("out/.grae/done/*.json"))) == 4)
+    wait_for(lambda: all(getattr(receipt_of(Path("out", name)), "made_from", "") for name in NAMES))
     wait_for(lambda: not Path("trap").exists())
     workers = run.children()
     (os.killpg if how == signal.SIGINT else os.kill)(run.pid, how)

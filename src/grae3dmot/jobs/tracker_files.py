@@ -46,7 +46,7 @@ def code_of(tracker: str) -> tuple[dict[str, Path], set[str]]:
 def _places(top: str) -> list[Path]:
     """Find a package's folders or a module's file. A pipeline's may lie in the working folder."""
     spec = importlib.util.find_spec(top) or PathFinder.find_spec(top, [str(Path.cwd())])
-    places = spec and (spec.submodule_search_locations or [spec.origin])
+    places = spec and (spec.submodule_search_locations or [spec.origin or ""])
     paths = (Path(place) for place in places or () if place and Path(place).exists())
     return [p.relative_to(Path.cwd()) if p.parent == Path.cwd() else p for p in paths]
 
