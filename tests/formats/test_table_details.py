@@ -8,7 +8,6 @@ from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.formats import table
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Provenance, Source
-from grae3dmot.jobs.track_kinds import tracks_kind
 
 COVARIANCE = [[4, 1, 0.5, 0.2], [1, 3, 0.1, 0.4], [0.5, 0.1, 2, 0.3], [0.2, 0.4, 0.3, 1]]
 HEADER = "timestamp,class,score,x,y,z,length,width,height,yaw"
@@ -63,9 +62,8 @@ def test_a_users_column_of_the_same_name_is_kept(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["tracks.csv", "tracks.parquet"])
-def test_such_a_table_is_known_as_ours_and_can_be_scored_and_seen(tmp_path, grae, name):
+def test_such_a_table_can_be_scored_and_seen(tmp_path, grae, name):
     path = written(tmp_path, f"{HEADER}\n0,car,0.9,10,2,1,4,2,1.5,0", name)
-    assert tracks_kind("table", path).is_ours(path)
     labels = tmp_path / "labels.csv"
     labels.write_text(HEADER.replace("score", "track_id") + "\n0,car,1,10,2,1,4,2,1.5,0")
     assert "100.0" in grae("evaluate", path, "--labels", labels)

@@ -18,8 +18,10 @@ from grae3dmot.evaluation.report import labels_of
 from grae3dmot.formats import load_format
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
+from grae3dmot.formats.table.pairing import log as pairing_log
 from grae3dmot.formats.table.pairing import on_labelled_frames, paired_classes, partners, poses_at
 from grae3dmot.formats.table.reader import read_table
+from grae3dmot.formats.table.scenes import log as scenes_log
 from grae3dmot.jobs.drives import find_drives
 from grae3dmot.jobs.failures import Failures
 from grae3dmot.jobs.progress import progress
@@ -37,7 +39,7 @@ def read_file(dataset: str, path: Path, source: Source) -> Tracked:
     tracked = read_tracked(dataset, path, labelled, source)
     if source.detections is not None:
         # Read apart, since detections can add frames that would change the score.
-        with silenced("grae3dmot.formats.table.pairing"):  # it would say that they count as false
+        with silenced(pairing_log):  # it would say that they count as false
             others = {s.name: s for s in _detected(dataset, labelled, tracked, source)}
         for scene in tracked.scenes:
             scene.detections = _on_frames_of(scene, others.get(scene.name))
@@ -97,7 +99,7 @@ def read_tables(sources: dict[Path, Source], failed: Failures) -> Tracked:
     whole = Tracked([], [], set())
     for path, source in progress(list(sources.items()), "reading", " files"):
         # That one drive has no label of some class is no news.
-        with failed.of(path), silenced("grae3dmot.formats.table.scenes"):
+        with failed.of(path), silenced(scenes_log):
             tracked = read_file("table", path, source)
             for scene in tracked.scenes:
                 scene.meta["file"] = str(path)

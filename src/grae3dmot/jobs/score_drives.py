@@ -16,6 +16,7 @@ from grae3dmot.evaluation.metrics.pool import Part, Pool
 from grae3dmot.evaluation.scoring import NO_LABELS, count_part, report_pool
 from grae3dmot.formats.source import Source
 from grae3dmot.formats.table.pairing import paired_classes
+from grae3dmot.formats.table.scenes import log as scenes_log
 from grae3dmot.jobs.failures import Failures
 from grae3dmot.jobs.progress import progress
 from grae3dmot.jobs.read_tracked import check_one_tracker, read_file, table_sources
@@ -33,7 +34,7 @@ class _Pair:
 
     def read(self) -> Tracked:
         # That one drive has no label of some class is no news. `score_drives` looks at them all.
-        with silenced("grae3dmot.formats.table.scenes"):
+        with silenced(scenes_log):
             tracked = read_file("table", self.tracks, self.source)
         return tracked.without(tracked.seen) if self.only_unseen else tracked
 

@@ -9,6 +9,7 @@ from grae3dmot.experiments.folders import CACHE, OUTPUTS, REFINER_FILE
 from grae3dmot.experiments.params import Parameters
 from grae3dmot.jobs.progress import progress
 from grae3dmot.jobs.workers.notices import silenced
+from grae3dmot.tracking import sequence
 from grae3dmot.training.offline.examples import CLIPS, Examples
 from grae3dmot.training.offline.fit import fit_refiner
 
@@ -28,7 +29,7 @@ def judge(
     reads = cache, *filter(Path.is_file, map(Path, models))
     output = claim(path, _JUDGE, reads=reads, data_sets=parameters.data_paths, force=force)
     examples = Examples(cache, parameters.train, models)
-    with silenced("grae3dmot.tracking.sequence"):  # the clips' faults are there on purpose
+    with silenced(sequence.log):  # the clips' faults are there on purpose
         clips = list(progress(islice(examples, CLIPS), "tracking", " clips", CLIPS))
     with output.writing() as place:
         fit_refiner(clips, examples.trained_on, examples.terms, parameters.train.seed).save(place)

@@ -36,15 +36,17 @@ def collected() -> Iterator[list[logging.LogRecord]]:
 
 
 @contextmanager
-def silenced(module: str) -> Iterator[None]:
+def silenced(logger: logging.Logger) -> Iterator[None]:
+    """Drop what one module's logger says during the block."""
+
     def never(_: logging.LogRecord) -> bool:
         return False
 
-    logging.getLogger(module).addFilter(never)
+    logger.addFilter(never)
     try:
         yield
     finally:
-        logging.getLogger(module).removeFilter(never)
+        logger.removeFilter(never)
 
 
 @contextmanager
