@@ -69,7 +69,7 @@ def _drive(name: str, rng: Rng) -> Scene:
             things, evidence, is_real = perceive(rng, view, detector)
             labels = _labelled(rng, view, things, evidence + modesty * is_real)
             boxes = report(rng, view, detector, things, evidence)
-    labels, boxes = _as_recorded(rng, view, world, [labels, boxes])
+            labels, boxes = _as_recorded(rng, view, world, [labels, boxes])
     labels.ids = np.unique(labels.ids, return_inverse=True)[1]
     boxes.sources = np.arange(len(boxes))
     if rng.random() >= (0.45 if rate_hz < 10 else 0.15):
