@@ -278,7 +278,7 @@ def test_a_receipt_of_release_0_5_0_proves_its_output_but_not_the_input(grae):
     Path(f"out/.grae/done/{digest('day2/a.csv')[:32]}.json").write_text(
         json.dumps({"made_from": "earlier code", "written": written, "counts": {"rows": 1}})
     )
-    with pytest.raises(CommandFailed, match="an input that need not be drives/day2"):
+    with pytest.raises(CommandFailed, match="does not say which input"):
         grae(*TRACK)
     grae("track", "drives/day2/a.csv", "-o", "out/day2/a.csv", *KALMAN)
     grae(*TRACK)

@@ -22,7 +22,8 @@ CONDITIONAL += " width classes radius"
 # Those that apply to whatever their command is given, or at least are never wrong.
 ALWAYS = """output dataset model all-tracks offline settings set json resamples seed detections
 min-score cases trials workers scene start end track object preset example account method author
-affiliation description link details device threads jobs scheduler force check-units"""
+affiliation description link details device threads jobs scheduler force check-units
+allow-mixed"""
 VALUES = {"no-check-units": "", "official": "", "labels": "l.csv", "root": "folder"}
 
 HEEDED = {
@@ -112,6 +113,7 @@ def test_an_option_is_heeded_or_refused(grae, idle, command):
         "track t.mcap -o o.mcap --details",
         "evaluate t.json --official --jobs 2",
         "view t.csv --force",
+        "evaluate t.csv --labels l.csv --allow-mixed",
     ],
 )
 def test_a_harmless_option_without_effect_gives_a_warning(grae, idle, command):

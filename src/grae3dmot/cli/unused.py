@@ -37,7 +37,7 @@ _INSTEAD = {
     ("labels", "kitti"): "the labels come from --root",
 }
 # Without their effect the results are still those asked for, so a warning is enough.
-_HARMLESS = {"jobs", "scheduler", "device", "threads", "force", "details"}
+_HARMLESS = {"jobs", "scheduler", "device", "threads", "force", "details", "allow_mixed"}
 
 
 def heeding(command: Callable[..., None], group: str = "") -> Callable[..., None]:
@@ -101,6 +101,10 @@ def unused(command: str, given: Given) -> Iterator[tuple[set[str], str]]:
         yield {"official"}, "on tables and bags, which have no benchmark"
     elif command == "evaluate" and "official" in given and files and files[0][1] != "kitti":
         yield {"jobs", "scheduler"}, "on the benchmark's own package"
+    if command in ("evaluate", "diagnose") and files:
+        first, *others = given["tracks"]
+        if scored_as(files[0][1]) != "table" or (not others and (first.is_file() or is_bag(first))):
+            yield {"allow_mixed"}, "on the tracks of one run"
     if command == "track" and files:
         yield from _unused_in_tracking(given, files[0][1], output)
 

@@ -58,10 +58,11 @@ class OutputFolder:
             return
         if receipt.input_content != fingerprint(content_of(drive)):
             other = os.path.normpath(real_path(output).parent / receipt.input)
-            whose = f"{other}, and not of" if receipt.input else "an input that need not be"
+            cause = f"holds the tracks of {other}, and not of {drive}"
+            if not receipt.input:
+                cause = "its receipt does not say which input it was made from"
             raise GraeError(
-                f"{output}: holds the tracks of {whose} {drive}; "
-                "choose another folder, or give --force to replace it"
+                f"{output}: {cause}; choose another folder, or give --force to replace it"
             )
 
     def set_aside(self, name: Path) -> Path:
