@@ -22,8 +22,8 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex
 from grae3dmot.formats import kitti, nuscenes, table
 from grae3dmot.formats.source import Source
+from grae3dmot.tracking.calibration.covariance import CUES, FITTED, PARTS, cues_of
 from grae3dmot.tracking.calibration.residuals import ray_to
-from grae3dmot.tracking.engine.covariance import CUES, FITTED, PARTS, cues_of
 
 MODELS = ("default", "kalman")
 ROWS = 3000  # for each model and unit of weight
@@ -54,14 +54,12 @@ def training_sets(data: Path) -> Iterator[tuple[str, int, list[Scene]]]:
 
 
 @numba.njit
-def _described(
-    tracks: np.ndarray, steadiness: np.ndarray, jitter: np.ndarray, stream: np.ndarray
-) -> np.ndarray:
+def _described(tracks: np.ndarray, stream: np.ndarray) -> np.ndarray:
     rows = np.zeros((len(tracks), 3 + len(CUES)))
     for row, track in enumerate(tracks):
         rows[row, 0], rows[row, 1] = track.id, np.angle(ray_to(track.last, stream[0]))
         rows[row, 2] = track.last.yaw
-        for place, cue in enumerate(cues_of(track, steadiness[row], jitter[0], stream[0])):
+        for place, cue in enumerate(cues_of(track, stream[0])):
             rows[row, 3 + place] = cue
     return rows
 
@@ -73,9 +71,8 @@ def samples(tracker: Tracker, scene: Scene) -> dict[str, np.ndarray]:
     def watching(frames: range) -> Iterator[int]:
         for frame in frames:
             yield frame
-            state = tracker._sequence.engine.get_state()
-            parts = (state[name] for name in ("tracks", "steadiness", "jitter", "stream"))
-            described.append(_described(*parts))
+            engine = tracker._sequence.engine
+            described.append(_described(engine.tracks, engine.stream))
 
     tracks = tracker.track_scene(scene, watching, details=True)
     frames = zip(described, tracks.by_frame(len(scene)), strict=True)

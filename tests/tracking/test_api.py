@@ -71,7 +71,6 @@ def test_empty_frames_and_an_unwrapped_yaw_are_ordinary(turns, check_units):
         ({"boxes": [car(np.inf)]}, "row 0: .*infinite"),
         ({"boxes": [[0, 0, 0, 4, 0, 1, 0]]}, "above zero"),
         ({"boxes": [[0, 0, 0, 4, 2, 1]]}, r"boxes: has shape \(1, 6\)"),
-        ({"boxes": [car(0, yaw=90)]}, "radians, not degrees"),
         ({"boxes": "cars"}, "not an array of numbers"),
         ({"boxes": np.ones((10_001, 7))}, "limit is 10000"),
         ({"scores": [2.5]}, r"outside \[0, 1\]"),
@@ -109,3 +108,12 @@ def test_tracking_imports_no_extra():
         " & set(sys.modules))"
     )
     assert run_python(code).strip() == "set()"
+
+
+def test_units_are_checked_until_the_first_boxes_are_accepted_and_never_later():
+    tracker = Tracker("kalman")
+    tracker.update([], [], [], 0.0)
+    with pytest.raises(GraeError, match="radians, not degrees"):
+        tracker.update([car(0, yaw=90)], [0.9], ["car"], 0.1)
+    tracker.update([car(0)], [0.9], ["car"], 0.1)
+    assert tracker.update([car(0, yaw=30 * np.pi)], [0.9], ["car"], 0.2).ids.tolist() == [0]

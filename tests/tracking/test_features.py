@@ -1,10 +1,13 @@
+import inspect
+import re
+
 import numpy as np
 from recording import Recorder, recorded
 from support import car, random_weights
 
 from grae3dmot import Tracker
 from grae3dmot.models.grae.network import Network
-from grae3dmot.tracking.associators.grae.features import AVAILABLE
+from grae3dmot.tracking.associators.grae.features import AVAILABLE, DECLARED
 from grae3dmot.tracking.storage.weights import Weights
 
 
@@ -25,3 +28,8 @@ def test_every_declared_feature_is_finite():
     assert len(calls[-1].pairs.pairs) > 5
     for call in calls:
         assert all(np.isfinite(table).all() for table in (*call.pairs, *call.updated))
+
+
+def test_each_function_assigns_exactly_the_features_that_it_declares():
+    for function, names in DECLARED.items():
+        assert set(re.findall(r"\bf\.(\w+)", inspect.getsource(function))) == set(names)

@@ -13,7 +13,7 @@ from grae3dmot.core.io.files import save_arrays
 from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.models.motformer.inputs import features_for
 from grae3dmot.models.motformer.network import Network
-from grae3dmot.tracking.storage.state_file import State
+from grae3dmot.tracking.storage.state_file import SavedState
 from grae3dmot.tracking.storage.weights import Card, Weights
 from grae3dmot.training.presets import PRESETS
 
@@ -106,6 +106,16 @@ def test_another_trackers_state_is_refused(saved, options, message):
         Tracker(**options).restore(saved)
 
 
+def test_a_column_that_is_newer_than_a_state_starts_at_zero(saved):
+    state = SavedState.load(saved)
+    arrays = {name: array for name, array in state.arrays.items() if name != "tracks.id"}
+    state._replace(arrays=arrays | {"tracks.dropped": np.ones(3)}).save(saved, False)
+    (tracker := Tracker()).restore(saved)
+    tracks = tracker._sequence.engine.tracks
+    assert tracks["hits"].tolist() == state.arrays["tracks.hits"].tolist() != []
+    assert not tracks["id"].any()
+
+
 def test_weights_are_known_by_their_numbers_and_not_by_their_file(saved):
     weights = Weights.load(SHIPPED["default"])
     Tracker(replace(weights, card=weights.card.changed({"trained_on": []}))).restore(saved)
@@ -118,9 +128,9 @@ def forged(arrays=None, **header):
     """An edit that renews the checksum."""
 
     def edit(path):
-        state = State.load(path)
+        state = SavedState.load(path)
         changed = {name: change(state.arrays[name]) for name, change in (arrays or {}).items()}
-        State(state.header | header, state.arrays | changed).save(path, False)
+        SavedState(state.header | header, state.arrays | changed).save(path, False)
 
     return edit
 
@@ -138,7 +148,7 @@ def bytes_edited(change):
         (bytes_edited(lambda data: data[:-99] + bytes([data[-99] ^ 1]) + data[-98:]), "checksum"),
         (bytes_edited(lambda data: data.replace(b'steps\\": 6', b'steps\\": 7')), "checksum"),
         (bytes_edited(lambda data: SHIPPED["default"].read_bytes()), "is a weights file"),
-        (lambda path: save_arrays(path, "tracker state", 2, {}, {}), "upgrade grae3dmot"),
+        (lambda path: save_arrays(path, "tracker state", 3, {}, {}), "upgrade grae3dmot"),
         (forged({"tracks.kind": lambda a: a + 10**6}), "tracks.kind holds"),
         (forged({"tracks.last.rival_kind": lambda a: a - 9}), "rival_kind holds"),
         (forged({"reports.class_id": lambda a: a + 9}), "reports.class_id holds"),

@@ -4,7 +4,7 @@ from hypothesis import given
 from shapes import polygon, random_boxes, seeds
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.tracking.engine.nms import selected_rows
+from grae3dmot.tracking.engine.detections import selected_rows
 from grae3dmot.tracking.settings import PAPER_METHOD, Method
 
 

@@ -32,7 +32,7 @@ def test_a_file_carries_its_settings_classes_and_version(weights, saved):
     np.testing.assert_equal(loaded.tensors, weights.tensors)
     assert list(saved.parent.iterdir()) == [saved]
     with safetensors.safe_open(saved, "np") as file:
-        assert json.loads(file.metadata()["grae3dmot"])["format_version"] == 4
+        assert json.loads(file.metadata()["grae3dmot"])["format_version"] == 5
 
 
 @pytest.mark.parametrize(
@@ -41,8 +41,8 @@ def test_a_file_carries_its_settings_classes_and_version(weights, saved):
         (lambda path, arrays, card: path.write_bytes(path.read_bytes()[:-9]), "corrupt"),
         (lambda path, arrays, card: torch.save({"a": 1}, path), "not a grae3dmot weights file"),
         (
-            lambda path, arrays, card: save_arrays(path, "weights", 5, arrays, card),
-            "version 5.*upgrade",
+            lambda path, arrays, card: save_arrays(path, "weights", 6, arrays, card),
+            "version 6.*upgrade",
         ),
         (lambda path, arrays, card: save_arrays(path, "scene", 1, arrays, card), "is a scene file"),
         (lambda path, arrays, card: save_arrays(path, "weights", 1, arrays, card), "don't fit"),

@@ -80,8 +80,10 @@ def test_clips_side_by_side_get_the_logits_that_tracking_gives_each(rollout, fra
         for (engine, associator), labelled in zip(trackers, clips, strict=True):
             if labelled.new_rules is not None:
                 engine.reset()
-            frame = engine.begin(labelled.boxes, labelled.step_s, labelled.ego)
-            engine.take(associator.associate(frame, engine.tracks))
+            engine.predict(labelled.step_s, labelled.ego)
+            frame = engine.select(labelled.boxes)
+            engine.assign(associator.associate(frame, engine.tracks))
+            engine.update()
             associator.refine(frame, engine.tracks)
         wanted, step = torch.cat(logits), rollout.advance(clips)
         torch.testing.assert_close(step.logits, wanted)

@@ -7,22 +7,25 @@ from grae3dmot.core.compiled import step
 
 @step
 def clip(value: float, low: float, high: float) -> float:
+    """The nearest value from `low` to `high`."""
     return min(max(value, low), high)
 
 
 @step
 def squared(vector: complex) -> float:
+    """The square of a ground-plane vector's length."""
     return vector.real**2 + vector.imag**2
 
 
 @step
 def norm(vector: complex) -> float:
-    """Several times faster than `abs`, which guards against overflow."""
+    """A vector's length, several times as fast as `abs`, which guards against overflow."""
     return math.sqrt(squared(vector))
 
 
 @step
 def is_known(vector: complex) -> bool:
+    """Whether neither part is NaN."""
     return not (math.isnan(vector.real) or math.isnan(vector.imag))
 
 
@@ -34,12 +37,13 @@ def arcsinh(value: float) -> float:
 
 @step
 def sigmoid(logit: float) -> float:
+    """The probability with these log odds."""
     return 1 / (1 + math.exp(-logit))
 
 
 @step
 def half_logit(share: float) -> float:
-    """Bounded, and halved to suit a network's inputs."""
+    """The log odds, bounded, and halved to suit a network's inputs."""
     share = clip(share, 1e-3, 1 - 1e-4)
     return math.log(share / (1 - share)) / 2
 

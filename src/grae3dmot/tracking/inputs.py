@@ -1,4 +1,4 @@
-"""Checks on what a caller passes to a `Tracker`, and on what an associator returns."""
+"""Checks on what a caller passes to a `Tracker`."""
 
 import math
 from typing import Any, NamedTuple
@@ -19,8 +19,7 @@ from grae3dmot.core.compiled import kernel
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.scene import MAX_STEP_S, MAX_TIMESTAMP_S, MIN_STEP_S
 from grae3dmot.core.spatial.geometry import as_complex
-from grae3dmot.tracking.engine.nms import NO_POSE
-from grae3dmot.tracking.engine.state import Pairs
+from grae3dmot.tracking.engine.detections import NO_POSE
 
 _NO_VELOCITIES = np.zeros((0, 2))
 _PLAIN_NAMES = {str, int}
@@ -43,6 +42,7 @@ class Given(NamedTuple):
 
 
 def read_frame(boxes: Any, scores: Any, classes: Any, velocities: Any, ego_pose: Any) -> Given:
+    """Check the arguments of `Tracker.update`, and leave out weak boxes that are broken."""
     geometry = _numbers("boxes", boxes)
     count = len(geometry) if geometry.ndim else 1
     check_count(count, "boxes")
@@ -82,6 +82,7 @@ def _glance(geometry: np.ndarray, scores: np.ndarray, velocities: np.ndarray) ->
 
 
 def read_pose(ego_pose: Any) -> np.ndarray:
+    """A rigid 4×4 matrix, or an empty one for None."""
     if ego_pose is None:
         return NO_POSE
     pose = _numbers("ego_pose", ego_pose)
@@ -116,10 +117,12 @@ def _pose_checks(pose: np.ndarray) -> tuple[bool, bool]:
 
 
 def ego_centres(poses: np.ndarray | None, count: int) -> np.ndarray:
+    """Where the ego is in each of `count` frames, as x + iy; NaN without (F, 4, 4) poses."""
     return np.full(count, complex(np.nan, np.nan)) if poses is None else as_complex(poses[:, :2, 3])
 
 
-def _seconds(timestamp: Any) -> float:
+def read_seconds(timestamp: Any) -> float:
+    """A timestamp as one plausible number of seconds."""
     value = _numbers("timestamp", timestamp)
     if value.size != 1 or not math.isfinite(now := value.item()):
         raise GraeError(f"timestamp: {timestamp!r} is not one finite number of seconds")
@@ -130,17 +133,16 @@ def _seconds(timestamp: Any) -> float:
 
 def check_horizon(timestamp: Any, last: float | None) -> float:
     """The seconds from the last frame to the time of a prediction."""
-    now = _seconds(timestamp)
+    now = read_seconds(timestamp)
     if last is not None and now < last:
         raise GraeError(f"timestamp: {now!r} is before the last frame's, {last!r}")
     return 0.0 if last is None else now - last
 
 
-def check_step(timestamp: Any, last: float | None, second_frame: bool) -> tuple[float, float]:
-    """The timestamp as a number, and the seconds since `last`."""
-    now = _seconds(timestamp)
+def check_step(now: float, last: float | None, second_frame: bool) -> float:
+    """The seconds from the `last` frame to one at `now`, which must come after it."""
     if last is None:
-        return now, 0.0
+        return 0.0
     if now - last < MIN_STEP_S:
         raise GraeError(
             f"timestamp: {now!r} is not at least {MIN_STEP_S} s after the last one, {last!r}. "
@@ -150,38 +152,9 @@ def check_step(timestamp: Any, last: float | None, second_frame: bool) -> tuple[
     if second_frame and now - last >= MAX_STEP_S:
         raise GraeError(
             f"timestamp: the first two frames are {now - last:g} s apart; timestamps must be in "
-            "seconds, not ms, µs or ns. After a real pause, call reset()"
+            "seconds, not ms, µs or ns"
         )
-    return now, now - last
-
-
-def checked_pairs(pairs: Pairs, track_count: int, detection_count: int) -> Pairs:
-    """Kernels don't check their indices, so an associator's are checked here."""
-    tracks, detections, affinity = pairs
-    pairs = Pairs(_row(tracks, np.int64), _row(detections, np.int64), _row(affinity, np.float64))
-    if not _are_sound(*pairs, track_count, detection_count):
-        raise GraeError(
-            "the associator's pairs must be three arrays of one length: rows of the "
-            f"{track_count} tracks, rows of the {detection_count} detections, and affinities "
-            "below infinity"
-        )
-    return pairs
-
-
-def _row(values: Any, dtype: type) -> np.ndarray:
-    """A copy, since a read-only array would have the kernels compiled again."""
-    return np.array(values, dtype).ravel()
-
-
-@kernel
-def _are_sound(
-    tracks: np.ndarray, boxes: np.ndarray, affinity: np.ndarray, track_count: int, box_count: int
-) -> bool:
-    sound = len(tracks) == len(boxes) == len(affinity)
-    for pair in range(len(tracks) if sound else 0):
-        sound &= 0 <= tracks[pair] < track_count and 0 <= boxes[pair] < box_count
-        sound &= affinity[pair] < np.inf
-    return sound
+    return now - last
 
 
 def _on_host(values: Any) -> Any:

@@ -26,6 +26,7 @@ Model = str | Path | Weights | Associator
 
 
 def find_weights(model: str | Path) -> Path:
+    """The file that a shipped model's name or a path stands for."""
     if isinstance(model, str) and model in SHIPPED:
         return SHIPPED[model]
     if model in MODEL_NAMES:
@@ -42,6 +43,7 @@ def find_weights(model: str | Path) -> Path:
 
 
 def load_model(model: Model) -> Weights | Associator:
+    """Load the weights, or make the associator, that `Tracker`'s `model` names."""
     if isinstance(model, Weights | Associator):
         return model
     if isinstance(model, str) and model in BASELINES:
@@ -78,11 +80,13 @@ def associator_of(weights: Weights, device: str, threads: int, ops: SegmentOps) 
 
 
 def has_gpu() -> bool:
+    """Whether torch is installed and finds a CUDA device."""
     found = importlib.util.find_spec("torch") is not None
     return found and importlib.import_module("torch").cuda.is_available()
 
 
 def require_torch_for(weights: Weights) -> None:
+    """Say how to go on if weights without an export meet an install without torch."""
     if importlib.util.find_spec("torch") is None:
         raise GraeError(
             f"{weights.place}: weights from before release 0.4.0 need torch. In your clone of "

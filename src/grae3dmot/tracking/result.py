@@ -1,11 +1,16 @@
 """One frame's tracks, as a caller gets them."""
 
+import cmath
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from grae3dmot.tracking.engine.report import REPORT, presented
+from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.scalars import wrap
+from grae3dmot.tracking.calibration.covariance import fill_covariance
+from grae3dmot.tracking.engine.state import REPORT
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,56 @@ class Latest(NamedTuple):
     class_names: np.ndarray = np.zeros(0, object)
 
     def after(self, elapsed_s: float, pose: np.ndarray) -> TrackedBoxes:
+        """The tracks `elapsed_s` later: in the frame of a 4×4 `pose`, or else the world's."""
         boxes, classes, scores, velocities, ids, _, sources, *details = presented(
             self.reports, elapsed_s, pose
         )
         names = self.class_names[classes]
         return TrackedBoxes(ids, boxes, velocities, scores, names, sources, *details)
+
+
+@kernel
+def presented(reports: np.ndarray, elapsed_s: float, pose: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`DetailedBoxes` columns without `frames`, `elapsed_s` later; with a pose, in its frame."""
+    count = len(reports)
+    geometry, velocities = np.empty((count, 7)), np.empty((count, 2))
+    ids, classes, hits = np.full(count, 0), np.full(count, 0), np.full(count, 0)
+    flags, sources, covariances = np.full(count, 0), np.full(count, -1), np.empty((count, 4, 4))
+    scores, ages_s, unseen_s = np.empty(count), np.empty(count), np.empty(count)
+    yaw_rates = np.empty(count)
+    turn = math.atan2(pose[1, 0], pose[0, 0]) if len(pose) else 0.0
+    unturn = cmath.rect(1.0, -turn)
+    for row, report in enumerate(reports):
+        ids[row], classes[row], scores[row] = report.id, report.class_id, report.score
+        flags[row], hits[row], yaw_rates[row] = report.flags, report.hits, report.yaw_rate
+        ages_s[row], unseen_s[row] = report.age_s + elapsed_s, report.unseen_s + elapsed_s
+        box = geometry[row]
+        for column in range(7):
+            box[column] = report.box[column]
+        if elapsed_s:
+            box[0] += report.velocity.real * elapsed_s
+            box[1] += report.velocity.imag * elapsed_s
+        else:
+            sources[row] = report.source
+        if len(pose):
+            _to_ego(box, pose)
+        box[6] = wrap(box[6] - turn, 2 * np.pi)
+        velocity = report.velocity * unturn
+        velocities[row, 0], velocities[row, 1] = velocity.real, velocity.imag
+        fill_covariance(covariances[row], report, unseen_s[row], unturn)
+    boxes = geometry, classes, scores, velocities, ids, flags, sources
+    return boxes + (covariances, ages_s, hits, unseen_s, yaw_rates)  # noqa: RUF005
+
+
+@step
+def _to_ego(box: np.ndarray, pose: np.ndarray) -> None:
+    """By Cramer's rule, since a pose that was saved with few digits is not quite a rotation."""
+    offset = box[0] - pose[0, 3], box[1] - pose[1, 3], box[2] - pose[2, 3]
+    for axis in range(3):
+        a, b, top, bottom = (axis + 1) % 3, (axis + 2) % 3, 0.0, 0.0
+        for row in range(3):
+            i, j = (row + 1) % 3, (row + 2) % 3
+            minor = pose[i, a] * pose[j, b] - pose[j, a] * pose[i, b]
+            top += offset[row] * minor
+            bottom += pose[row, axis] * minor
+        box[axis] = top / bottom

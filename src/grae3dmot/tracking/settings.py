@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.settings import Natural, Positive, Settings, Share
+from grae3dmot.core.settings import Finite, Natural, Positive, Settings, Share
 
 
 class TrackerSettings(Settings):
@@ -31,6 +31,8 @@ class Method(TrackerSettings):
     """All that steers the engine: the rules, and the choices that weights were trained with."""
 
     rank_scores: bool = True  # read a score against the stream's earlier ones
+    faint_share: Share = 0.1  # of the stream's best score; a box below it may be dropped early
+    reacquire_s: Finite = 2.5  # a track that has been likely outlives `end_confidence` this long
     use_height: bool = True  # boxes above one another are not in the same place
     fast_births: bool = True  # a new track's gate covers the top speed of its size
     steady_heading: bool = True  # vote on which end is the front
@@ -41,11 +43,12 @@ class Method(TrackerSettings):
     high_affinity: Share = 0.1
     low_affinity: Share = 0.1
     feature_rate: Share = 0.5  # h moves this share of the affinity towards m_i
-    birth_score: Share = 0.0
+    birth_score: Share = 0.0  # an unmatched detection above it starts a track; 0 lets all
     hint_weight: Share = 0.5  # of the deep features' share in the confidence, which overfits first
     missed_score_factor: Share = 0.1  # on the detector's score of a missed track
 
     def with_rules(self, rules: Mapping[str, Any]) -> Self:
+        """A copy with a user's changes, which may not touch what weights were trained with."""
         fixed = Method.model_fields.keys() - TrackerSettings.model_fields.keys()
         if given := sorted(fixed & rules.keys()):
             raise GraeError(
@@ -58,7 +61,7 @@ class Method(TrackerSettings):
 PLAIN = dict.fromkeys(
     ("merge_classes", "rank_scores", "use_height", "fast_births", "steady_heading", "steady_ends"),
     False,
-)
+) | {"faint_share": 0.0, "reacquire_s": 0.0}
 
 PAPER_METHOD = {
     **PLAIN,

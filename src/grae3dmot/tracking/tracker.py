@@ -14,11 +14,11 @@ from grae3dmot.tracking.associators.baselines import BASELINES, Kalman
 from grae3dmot.tracking.inputs import check_horizon, read_frame, read_pose
 from grae3dmot.tracking.models import Model, associator_of, load_model
 from grae3dmot.tracking.result import TrackedBoxes
-from grae3dmot.tracking.sequence import Sequence
+from grae3dmot.tracking.sequence import TrackedSequence
 from grae3dmot.tracking.settings import Method
 from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.storage.saving import model_name, restore, state_of
-from grae3dmot.tracking.storage.state_file import State
+from grae3dmot.tracking.storage.state_file import SavedState
 from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.tracking.warm_up import rehearse
 from grae3dmot.tracking.whole_scene import Progress, track_scene
@@ -66,7 +66,7 @@ class Tracker:
         self.settings = Method().changed(loaded.rules, "the associator's rules").with_rules(rules)
         if warm_up:  # a user's own associator never meets made-up boxes
             rehearse(loaded if is_ours else Kalman(), self.settings)
-        self._sequence = Sequence(loaded, self.settings, class_map or {})
+        self._sequence = TrackedSequence(loaded, self.settings, class_map or {})
         files = SHIPPED.get(model, model) if isinstance(model, str) else model, settings
         self._inputs = [Path(file).absolute() for file in files if isinstance(file, str | Path)]
         self._check_units, self._lock = check_units, RLock()
@@ -104,7 +104,7 @@ class Tracker:
         velocities: Any = None,
         ego_pose: Any = None,
     ) -> TrackedBoxes:
-        """Track one frame. After bad input the tracker is as it was before the call.
+        """Track one frame. After any error or interrupt, the tracker is as it was before.
 
         boxes: (N, 7) x, y, z, length, width, height, yaw, by their centre, z up, in metres.
         scores: (N,) in [0, 1]. classes: (N,) names or integers. timestamp: seconds, rising.
@@ -136,7 +136,7 @@ class Tracker:
 
         If the file is refused, the tracker is as it was before the call.
         """
-        state = State.load(Path(path))
+        state = SavedState.load(Path(path))
         with self._lock:
             restore(self._sequence, self._model, state, str(path))
 

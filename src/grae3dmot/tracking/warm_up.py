@@ -4,13 +4,13 @@ import numpy as np
 
 from grae3dmot.tracking.associators.interface import Associator
 from grae3dmot.tracking.inputs import read_frame
-from grae3dmot.tracking.sequence import Sequence
+from grae3dmot.tracking.sequence import TrackedSequence
 from grae3dmot.tracking.settings import Method
 
 _CARS = 30
 
 
-class _Silent(Sequence):
+class _Silent(TrackedSequence):
     def _say(self, message: str) -> None:
         pass
 

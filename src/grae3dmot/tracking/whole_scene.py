@@ -7,16 +7,18 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.tracking.engine.nms import NO_POSE, detections_of
-from grae3dmot.tracking.engine.report import presented
+from grae3dmot.tracking.engine.detections import NO_POSE, detections_of
 from grae3dmot.tracking.inputs import ego_centres
-from grae3dmot.tracking.sequence import Sequence
+from grae3dmot.tracking.result import presented
+from grae3dmot.tracking.sequence import TrackedSequence
 
 Progress = Callable[[range], Iterable[int]]
 _CARRIED_S = 2.0  # the longest that a track is predicted while the detector is not looking
 
 
-def track_scene(sequence: Sequence, scene: Scene, progress: Progress, details: bool) -> Boxes:
+def track_scene(
+    sequence: TrackedSequence, scene: Scene, progress: Progress, details: bool
+) -> Boxes:
     """A frame that the detector didn't look at gets predictions, and counts as no miss."""
     sequence.reset()
     present = [scene.class_names[k] for k in np.unique(scene.detections.classes)]

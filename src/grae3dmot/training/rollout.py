@@ -50,7 +50,8 @@ class Rollout(ABC, Generic[C, Step]):
                 self.clips[index] = self.start(rules)
             clip = self.clips[index]
             clip.labelled = labelled
-            clip.frame = clip.engine.begin(labelled.boxes, labelled.step_s, labelled.ego)
+            clip.engine.predict(labelled.step_s, labelled.ego)
+            clip.frame = clip.engine.select(labelled.boxes)
         graphs = [self.graph(clip) for clip in self.clips.values()]
         inputs, bounds = collated(graphs, self.indices, self.network.device)
         outputs = self.network(**inputs)

@@ -42,7 +42,7 @@ def sorted_rows(keys: np.ndarray) -> np.ndarray:
 
 @step
 def sweep_of(boxes: np.ndarray) -> Sweep:
-    """For detections or tracks."""
+    """Sort detections or tracks by their centres' x."""
     keys, centres = np.empty((len(boxes), 1)), np.empty(len(boxes), np.complex128)
     for row in range(len(boxes)):
         keys[row, 0] = boxes[row].centre.real
@@ -79,11 +79,13 @@ class Shortlist(NamedTuple):
 
 @step
 def shortlist_of(count: int) -> Shortlist:
+    """An empty shortlist with room for `count` rows."""
     return Shortlist(np.full(count, -1), np.full(count, np.inf))
 
 
 @step
 def clear(shortlist: Shortlist) -> None:
+    """Empty the shortlist, to use it again."""
     for place in range(len(shortlist.rows)):
         shortlist.rows[place], shortlist.costs[place] = -1, np.inf
 

@@ -18,8 +18,15 @@ from grae3dmot.tracking.engine.kalman import (
 from grae3dmot.tracking.engine.state import Frame, Pairs, Row
 from grae3dmot.tracking.settings import PAPER_METHOD
 
-_LOG_NEW_DENSITY = -6.0
-_OTHER_CLASS_COST = 2.5
+_GREEDY_GATE_M = 1.0, 1.0, 3.0  # always; more after half a second; more again for a vehicle
+# These are logarithms of likelihoods.
+_LOG_NEW_DENSITY = -6.0  # of a new object, per m²
+_OTHER_CLASS_COST, _BACKWARDS_COST = 2.5, 1.5
+_FAST_COST, _FAST_BACKWARDS_COST = 0.5, 2.0  # of a new track's high speed
+_FULL_AFFINITY = 10  # the lead over a new object that makes an affinity of 1
+
+_ACROSS_SAVING = 0.85  # vehicles move along their heading far more than across it
+_LANE_DRIFT = 0.03  # metres across for each metre along
 
 
 class Greedy(Associator):
@@ -35,6 +42,7 @@ class Greedy(Associator):
     }
 
     def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
+        """Give only the chosen pairs, each with an affinity of 1."""
         chosen = _greedy_choice(frame.detections, tracks)
         taken = np.flatnonzero(chosen >= 0)
         return Pairs(chosen[taken], taken, np.ones(len(taken)))
@@ -46,9 +54,10 @@ def _greedy_choice(boxes: np.ndarray, tracks: np.ndarray) -> np.ndarray:
     chosen, used, sweep = np.full(len(boxes), -1), np.full(len(tracks), 0), sweep_of(tracks)
     for row, box in enumerate(boxes):
         least = np.inf
-        for place in window(sweep, box.centre, 5.0):
+        for place in window(sweep, box.centre, sum(_GREEDY_GATE_M)):
             track, distance = tracks[sweep.rows[place]], norm(sweep.centres[place] - box.centre)
-            gate = 1.0 + (1.0 + 3.0 * bulk(track)) * min(track.unseen_s * 2, 1.0)
+            gate, growth, for_bulk = _GREEDY_GATE_M
+            gate += (growth + for_bulk * bulk(track)) * min(track.unseen_s * 2, 1.0)
             free = not used[sweep.rows[place]] and track.class_id == box.class_id
             if free and distance < min(gate, least):
                 chosen[row], least = sweep.rows[place], distance
@@ -70,6 +79,7 @@ class Kalman(Associator):
     }
 
     def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
+        """Score each track's gated detections."""
         rows = candidates(frame, tracks)
         return Pairs(*rows, _likelihoods(frame.detections, tracks, frame.rules, *rows))
 
@@ -87,7 +97,9 @@ def _likelihoods(
         track, box = tracks[track_rows[pair]], boxes[box_rows[pair]]
         support = math.log(track.last.strength + 1e-6) / 2
         support -= _OTHER_CLASS_COST * (box.class_id != track.class_id)
-        affinity[pair] = (_log_density(track, box, rules[0]) + support - _LOG_NEW_DENSITY) / 10
+        affinity[pair] = (
+            _log_density(track, box, rules[0]) + support - _LOG_NEW_DENSITY
+        ) / _FULL_AFFINITY
     return affinity
 
 
@@ -95,16 +107,17 @@ def _likelihoods(
 def _log_density(track: Row, box: Row, rules: Row) -> float:
     offset = explained_motion(track, box, rules) * track.last.heading.conjugate()
     along = track.position_variance + detection_variance(track)
-    # Vehicles move along their heading far more than across it.
-    across = detection_variance(track) + track.position_variance * (1 - 0.85 * bulk(track))
+    across = detection_variance(track) + track.position_variance * (
+        1 - _ACROSS_SAVING * bulk(track)
+    )
     density = _log_normal(offset, along, across)
     if rules.fast_births and track.hits == 1 and not is_known(track.last.velocity):
         # A new track may also be at any speed up to the top one, in its lane and mostly forwards.
         reach = top_speed(track) * track.unseen_s
-        in_lane = detection_variance(track) + (0.03 * offset.real) ** 2
+        in_lane = detection_variance(track) + (_LANE_DRIFT * offset.real) ** 2
         fast = _log_normal(offset, along + (reach / 1.5) ** 2, in_lane)
-        density -= 1.5 * starts_backwards(track, box)
-        density = max(density, fast - (0.5 if offset.real > 0 else 2.0))
+        density -= _BACKWARDS_COST * starts_backwards(track, box)
+        density = max(density, fast - (_FAST_COST if offset.real > 0 else _FAST_BACKWARDS_COST))
     return density
 
 

@@ -1,4 +1,4 @@
-"""What a frame's boxes say about their detector: its reach, and how it crowds them."""
+"""Detector statistics: how far it reaches, and where it is if no pose says so."""
 
 import math
 
@@ -6,21 +6,17 @@ import numpy as np
 
 from grae3dmot.core.compiled import step
 from grae3dmot.core.scalars import is_known, norm, squared
-from grae3dmot.core.spatial.sweep import sweep_of, window
-from grae3dmot.tracking.engine.nms import on_one_level
 from grae3dmot.tracking.engine.state import LARGE_M, LENGTH, Row
 
-_REACH_FADE_S = 600.0
-_MIDDLE_S = 3.0
+_REACH_FADE_S, _MIDDLE_S = 600.0, 3.0  # how long each is remembered
 
 
 @step
-def note_habits(boxes: np.ndarray, stream: Row) -> None:
-    """Note whether the detector gives velocities, and how far it reports boxes."""
+def note_reach(boxes: np.ndarray, stream: Row) -> None:
+    """Note how far from the ego the detector reports small and large boxes."""
     for large in range(2):
         stream.reach_m[large] *= math.exp(-stream.step_s / _REACH_FADE_S)
     for box in boxes:
-        stream.has_velocities |= abs(box.velocity.real) > 0 or abs(box.velocity.imag) > 0
         if is_known(stream.ego):
             large = int(box.sizes[LENGTH] > LARGE_M)
             stream.reach_m[large] = max(stream.reach_m[large], norm(box.centre - stream.ego))
@@ -38,18 +34,3 @@ def note_middle(boxes: np.ndarray, stream: Row) -> None:
         for box in boxes:
             spread += squared(box.centre - stream.middle) / len(boxes)
         stream.spread += rate * (spread - stream.spread)
-
-
-@step
-def note_crowding(boxes: np.ndarray, rules: Row) -> None:
-    """Some detectors put a ring of weaker boxes round each object, which NMS leaves standing."""
-    sweep = sweep_of(boxes)
-    for row, box in enumerate(boxes):
-        reach = min(0.6 + 0.5 * box.sizes[LENGTH], 4.0)
-        for place in window(sweep, box.centre, 2 * reach):
-            gap = squared(sweep.centres[place] - box.centre) / reach**2
-            better = boxes[sweep.rows[place]]
-            if sweep.rows[place] < row and gap < 4 and better.class_id == box.class_id:
-                closeness = math.exp(-gap) * on_one_level(box, better, rules)
-                box.shade = max(box.shade, closeness)
-                better.echoes += closeness * box.strength

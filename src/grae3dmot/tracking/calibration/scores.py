@@ -1,13 +1,13 @@
-"""Reading a detector's scores without knowing their scale.
+"""Score calibration: reading a detector's scores without knowing their scale.
 
-A ledger holds the stream's earlier scores, best first, with what their boxes turned out to be:
+A histogram holds the stream's earlier scores, best first, with what their boxes turned out to be:
 steady, when their track had been detected throughout the last moments, or else fleeting. That needs
 no label. From it a score is read in four ways, of which only the first depends on the scale:
 
-    VALUE     the score itself
-    RANK      the share of boxes that score lower
-    STANDING  how seldom a fleeting box scores as high; false boxes are alike from scene to scene
-    WORTH     the steady share among boxes that score about the same
+    VALUE        the score itself
+    RANK         the share of boxes that score lower
+    RARITY       how seldom a fleeting box scores as high; false boxes are alike in all scenes
+    PERSISTENCE  the steady share among boxes that score about the same
 """
 
 import math
@@ -15,136 +15,123 @@ import math
 import numpy as np
 
 from grae3dmot.core.compiled import step
-from grae3dmot.tracking.engine.state import RANK, STANDING, VALUE, WORTH, Row
+from grae3dmot.tracking.engine.state import PERSISTENCE, RANK, RARITY, VALUE, Row
 
-ENTRY = np.dtype([("score", float), ("boxes", float), ("steady", float), ("fleeting", float)])
-ENDURANCE_S = 1.5
+BIN = np.dtype([("score", float), ("boxes", float), ("steady", float), ("fleeting", float)])
+ENDURANCE_S = 1.5  # the "last moments"
 _BOXES, _STEADY, _FLEETING = range(3)
-_MEMORY_S = 120.0
-_PRIOR_BOXES = 2.0
-_UNDOUBTED = 0.6
-_FEW_BOXES = 16
+MEMORY_S = 120.0  # of the histogram
+_ALIKE_SHARE, _ALIKE_BOXES = 0.06, 3.0  # to either side of a box, these score about the same
+_PRIOR_BOXES, _PRIOR_STEADY = 2.0, 0.05  # made-up boxes that keep a young stream's readings mild
+_RAREST = 0.005  # the share of fleeting boxes at which RARITY is 1
+_BIN_SHARE, _FINEST_BINS = 0.05, 300  # a bin holds this share of the boxes above it, or 1 in 300
 
 
 @step
-def read_scores(ledger: np.ndarray, boxes: np.ndarray, stream: Row, rules: Row) -> np.ndarray:
-    """Fill in the readings of boxes that are sorted best first. Returns the ledger with them."""
-    fade = math.exp(-stream.step_s / _MEMORY_S)
-    stream.births, stream.steady_s = stream.births * fade, stream.steady_s * fade
-    ledger = _with_boxes(ledger[: _shrink(ledger, fade, stream.boxes * fade)], boxes)
-    above = np.zeros((len(ledger) + 1, 3))  # sums over the entries before each
-    for row, entry in enumerate(ledger):
-        for column, value in enumerate((entry.boxes, entry.steady, entry.fleeting)):
+def read_scores(histogram: np.ndarray, boxes: np.ndarray, stream: Row, rules: Row) -> np.ndarray:
+    """Fill in the readings of boxes that are sorted best first. Returns the histogram with them."""
+    fade = math.exp(-stream.step_s / MEMORY_S)
+    histogram = _with_boxes(_faded(histogram, fade, stream.boxes * fade), boxes)
+    above = np.zeros((len(histogram) + 1, 3))  # sums over the bins before each
+    for row, bin_ in enumerate(histogram):
+        for column, value in enumerate((bin_.boxes, bin_.steady, bin_.fleeting)):
             above[row + 1, column] = above[row, column] + value
     total = stream.boxes = above[-1, _BOXES]
-    stream.weakest_worth = _worth(above, 0.75 * total, total)
+    stream.weakest_persistence = _persistence(above, 0.75 * total, total)
     for box in boxes:
         stream.best_score = max(stream.best_score, box.score)
         stream.lowest_score = min(stream.lowest_score, box.score)
-        better = (above[box.entry, _BOXES] + above[box.entry + 1, _BOXES]) / 2
-        around = max(0.06 * total, 3.0)
-        fleeting = _fleeting_above(above, box.entry, better / total)
+        better = (above[box.bin, _BOXES] + above[box.bin + 1, _BOXES]) / 2
+        around = max(_ALIKE_SHARE * total, _ALIKE_BOXES)
+        fleeting = _fleeting_above(above, box.bin, better / total)
         box.readings[VALUE] = box.score
         box.readings[RANK] = 1 - better / total
-        box.readings[STANDING] = math.log(fleeting + 0.005) / math.log(0.005)
-        box.readings[WORTH] = _worth(above, better - around, better + around)
+        box.readings[RARITY] = math.log(fleeting + _RAREST) / math.log(_RAREST)
+        box.readings[PERSISTENCE] = _persistence(above, better - around, better + around)
         box.strength, box.rival_strength = box.score, box.rival_score
         if rules.rank_scores:
-            box.strength, row = box.readings[RANK], box.entry
-            while box.rival_class >= 0 and row < len(ledger):
-                if ledger[row].score <= box.rival_score:
+            box.strength, row = box.readings[RANK], box.bin
+            while box.rival_class >= 0 and row < len(histogram):
+                if histogram[row].score <= box.rival_score:
                     break
                 row += 1
             box.rival_strength = 1 - above[row, _BOXES] / total if box.rival_class >= 0 else 0.0
     # Each box counts as fleeting until a track shows otherwise. Nothing can have lasted longer
     # than the stream, so the first frames count little.
     for box in boxes:
-        ledger[box.entry].fleeting -= math.expm1(-stream.age_s / ENDURANCE_S)
-    return ledger
+        histogram[box.bin].fleeting -= math.expm1(-stream.age_s / ENDURANCE_S)
+    return histogram
 
 
 @step
-def credit(ledger: np.ndarray, track: Row, stream: Row) -> None:
+def credit(histogram: np.ndarray, track: Row) -> None:
     """Record how steady the track is that took a detection of this frame."""
-    stream.births += track.hits == 1 and stream.age_s > 0
-    stream.steady_s += min((track.hits - 1) / 3, 1.0) * stream.step_s
-    entry = ledger[track.last.entry]
-    entry.steady += track.endurance
-    entry.fleeting = max(entry.fleeting - track.endurance, 0.0)
+    bin_ = histogram[track.last.bin]
+    bin_.steady += track.endurance
+    bin_.fleeting = max(bin_.fleeting - track.endurance, 0.0)
 
 
 @step
-def least_confidence(track: Row, stream: Row, rules: Row) -> float:
-    """What a detected track gets at least, where ranking its score tells nothing."""
-    if track.misses or not rules.rank_scores:
-        return 0.0
-    if stream.best_score == stream.lowest_score:  # whoever gave the boxes has already chosen them
-        return _UNDOUBTED
-    # Until there are enough scores to rank, a score is taken at its value.
-    return track.last.score * min(1.5 - stream.boxes / _FEW_BOXES, 1.0)
+def _faded(earlier: np.ndarray, fade: float, total: float) -> np.ndarray:
+    """A copy with the bins faded, and small neighbours joined.
 
-
-@step
-def _shrink(ledger: np.ndarray, fade: float, total: float) -> int:
-    """Fade the entries and join small neighbours, in place. Returns how many are left.
-
-    High scores, where the real boxes are, stay the finest. A few hundred entries remain at most.
+    High scores, where the real boxes are, stay the finest. A few hundred bins remain at most.
     """
-    count, passed = 0, 0.0
-    for row in range(len(ledger)):
-        entry = ledger[row]
-        entry.boxes *= fade
-        entry.steady *= fade
-        entry.fleeting *= fade
-        passed += entry.boxes
-        kept = ledger[max(count - 1, 0)]
-        if count and kept.boxes + entry.boxes <= max(0.05 * passed, total / 300):
-            if entry.boxes > kept.boxes:
-                kept.score = entry.score
-            kept.boxes += entry.boxes
-            kept.steady += entry.steady
-            kept.fleeting += entry.fleeting
+    histogram, count, passed = np.zeros(len(earlier), BIN), 0, 0.0
+    for row in range(len(earlier)):
+        histogram[count] = earlier[row]
+        bin_ = histogram[count]
+        bin_.boxes *= fade
+        bin_.steady *= fade
+        bin_.fleeting *= fade
+        passed += bin_.boxes
+        kept = histogram[max(count - 1, 0)]
+        if count and kept.boxes + bin_.boxes <= max(_BIN_SHARE * passed, total / _FINEST_BINS):
+            if bin_.boxes > kept.boxes:
+                kept.score = bin_.score
+            kept.boxes += bin_.boxes
+            kept.steady += bin_.steady
+            kept.fleeting += bin_.fleeting
         else:
-            ledger[count] = entry
             count += 1
-    return count
+    return histogram[:count]
 
 
 @step
-def _with_boxes(ledger: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    merged, count, row = np.zeros(len(ledger) + len(boxes), ENTRY), 0, 0
+def _with_boxes(histogram: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    merged, count, row = np.zeros(len(histogram) + len(boxes), BIN), 0, 0
     for box in boxes:
-        while row < len(ledger) and ledger[row].score >= box.score:
-            merged[count] = ledger[row]
+        while row < len(histogram) and histogram[row].score >= box.score:
+            merged[count] = histogram[row]
             count, row = count + 1, row + 1
         if not count or merged[count - 1].score != box.score:
             merged[count].score = box.score
             count += 1
         merged[count - 1].boxes += 1
-        box.entry = count - 1
-    for rest in range(row, len(ledger)):
-        merged[count] = ledger[rest]
+        box.bin = count - 1
+    for rest in range(row, len(histogram)):
+        merged[count] = histogram[rest]
         count += 1
     return merged[:count]
 
 
 @step
-def _fleeting_above(above: np.ndarray, entry: int, prior: float) -> float:
-    higher = (above[entry, _FLEETING] + above[entry + 1, _FLEETING]) / 2
+def _fleeting_above(above: np.ndarray, bin_: int, prior: float) -> float:
+    higher = (above[bin_, _FLEETING] + above[bin_ + 1, _FLEETING]) / 2
     return (higher + _PRIOR_BOXES * prior) / (above[-1, _FLEETING] + _PRIOR_BOXES)
 
 
 @step
-def _worth(above: np.ndarray, start: float, stop: float) -> float:
-    """The steady share of the entries that reach between two places, counted in boxes."""
-    first, last = _entry_at(above, start), min(_entry_at(above, stop) + 1, len(above) - 1)
+def _persistence(above: np.ndarray, start: float, stop: float) -> float:
+    """The steady share of the bins that reach between two places, counted in boxes."""
+    first, last = _bin_at(above, start), min(_bin_at(above, stop) + 1, len(above) - 1)
     steady = above[last, _STEADY] - above[first, _STEADY]
     fleeting = above[last, _FLEETING] - above[first, _FLEETING]
-    return (steady + 0.05) / (steady + fleeting + 0.1)
+    return (steady + _PRIOR_STEADY) / (steady + fleeting + 2 * _PRIOR_STEADY)
 
 
 @step
-def _entry_at(above: np.ndarray, place: float) -> int:
+def _bin_at(above: np.ndarray, place: float) -> int:
     low, high = 0, len(above) - 1
     while high - low > 1:
         middle = (low + high) // 2

@@ -1,4 +1,6 @@
-"""Which detections a track may take."""
+"""Gating: which detections a track may take."""
+
+import math
 
 import numpy as np
 
@@ -12,11 +14,15 @@ from grae3dmot.core.spatial.sweep import (
     sweep_of,
     window,
 )
-from grae3dmot.tracking.engine.kalman import gate
+from grae3dmot.tracking.engine.kalman import top_speed
 from grae3dmot.tracking.engine.state import HEIGHT, LENGTH, WIDTH, Row
 
-_FURTHEST_M = 40.0
-_OTHER_CLASS_M = 6.0
+_ALONG_M, _ALONG_PER_LENGTH, _ACROSS_M = 1.5, 0.3, 2.0  # the gate of a track that is known exactly
+_SIGMAS = 3.5  # of the predicted centre, which widen it
+_FURTHEST_M = 40.0  # without `fast_births`
+_RISE_M, _SLOPE = 1.0, 0.1  # a slope, or a sensor that pitches, moves far boxes up and down
+_LIKE_SIZE = 0.6  # the least ratio of the sides of boxes of two classes on one object
+_OTHER_CLASS_M, _OTHER_CLASS_PER_LENGTH, _MOST_OTHER_CLASS_M = 1.0, 0.4, 6.0  # their reach
 
 
 @kernel
@@ -55,7 +61,9 @@ def gated_pairs(
                     found += 1
         if other_count:  # one more than asked for, since the nearest is often of the track's class
             find_nearest(sweep, track.centre, others)
-            reach = min(1.0 + 0.4 * track.sizes[LENGTH], _OTHER_CLASS_M)
+            reach = min(
+                _OTHER_CLASS_M + _OTHER_CLASS_PER_LENGTH * track.sizes[LENGTH], _MOST_OTHER_CLASS_M
+            )
             for place, box in enumerate(others.rows):
                 if others.costs[place] <= reach and not may_be(track, detections[box], rule):
                     track_rows[found], detection_rows[found] = row, box
@@ -64,14 +72,27 @@ def gated_pairs(
 
 
 @step
+def gate(track: Row, rules: Row) -> tuple[float, float]:
+    """Half axes, along and across the heading, of the ellipse in which a track may be found."""
+    spread = math.sqrt(track.position_variance)
+    along = _ALONG_M + _ALONG_PER_LENGTH * track.sizes[LENGTH] + _SIGMAS * spread
+    if rules.fast_births and track.hits == 1 and track.misses < 2:
+        along = max(along, _ALONG_M + top_speed(track) * min(track.unseen_s, 1.0))
+    return along, _ACROSS_M + min(_SIGMAS * spread, 1 + spread)
+
+
+@step
 def may_be(track: Row, box: Row, rules: Row) -> bool:
     """Whether a box is of the track's class or, where classes merge, of about its size."""
     if rules.use_height:
-        # A slope, or a sensor that pitches, moves far boxes up and down.
-        slack = 1.0 + 0.1 * norm(box.centre - track.last.centre)
+        slack = _RISE_M + _SLOPE * norm(box.centre - track.last.centre)
         if abs(box.z - track.last.z) > max(box.sizes[HEIGHT], track.sizes[HEIGHT]) + slack:
             return False
     if box.class_id == track.class_id:
         return True
     length, width = box.sizes[LENGTH] / track.sizes[LENGTH], box.sizes[WIDTH] / track.sizes[WIDTH]
-    return rules.merge_classes and 0.6 < length < 1 / 0.6 and 0.6 < width < 1 / 0.6
+    return (
+        rules.merge_classes
+        and min(length, width) > _LIKE_SIZE
+        and max(length, width) < 1 / _LIKE_SIZE
+    )

@@ -1,17 +1,32 @@
 """Constant-velocity motion: a Kalman filter, or the paper's rule.
 
-Both ground axes share one covariance, so the filter is the same in every orientation. Its noise
-follows from a box's size, so it needs no table of classes.
-"""
+The state is a centre x and a velocity v on the ground. Both axes share one covariance
+[[P, C], [C, V]], so the filter is the same in every orientation. With a step t, a white
+acceleration of density q, and a detected centre y of variance R:
 
-import math
+    predict   x += v t              P += 2 C t + V t² + q t³ / 3    C += V t + q t² / 2    V += q t
+    gains     a = P / (P + R)       b = C / (P + R)
+    correct   x += a (y - x)        v += b (y - x)
+              V -= b C              P *= 1 - a                      C *= 1 - a
+
+A detected velocity is taken in likewise, with the roles of x and v swapped. The noise follows from
+a box's size, so it needs no table of classes.
+"""
 
 from grae3dmot.core.compiled import step
 from grae3dmot.core.scalars import clip, is_known, squared
-from grae3dmot.tracking.engine.state import LENGTH, Row
+from grae3dmot.tracking.engine.state import LARGE_M, LENGTH, Row
 
+# A person's value, and what a vehicle has beyond it.
+_TOP_SPEED_MPS = 5.0, 70.0  # it covers oncoming traffic as a moving sensor sees it
+_FIRST_SPEED_MPS = 1.5, 5.5  # the standard deviation of a new track's velocity
+_ACCELERATION = 0.3, 1.2  # q, in m²/s³
+
+_CENTRE_ERROR_M, _ERROR_PER_LENGTH = 0.15, 0.04  # √R
 _VELOCITY_VARIANCE = 1.0  # of a detector's velocity, (m/s)²
 _USUAL_RESIZE = 0.12  # of the length; a larger jump is taken to have moved the centre
+_DISPLACEMENT_RATE = 0.6  # the least share of the newest displacement in the paper's velocity
+_BACKWARDS_M = 3.0  # a longer first step backwards is suspect
 
 
 @step
@@ -22,24 +37,27 @@ def bulk(track: Row) -> float:
 
 @step
 def top_speed(track: Row) -> float:
-    """In m/s. It covers oncoming traffic as a moving sensor sees it."""
-    return 5.0 + 70.0 * bulk(track) ** 4
+    """The most that an object of this size moves, in m/s."""
+    return _TOP_SPEED_MPS[0] + _TOP_SPEED_MPS[1] * bulk(track) ** 4
 
 
 @step
 def detection_variance(track: Row) -> float:
-    return (0.15 + 0.04 * track.sizes[LENGTH]) ** 2
+    """R, in m²."""
+    return (_CENTRE_ERROR_M + _ERROR_PER_LENGTH * track.sizes[LENGTH]) ** 2
 
 
 @step
 def start_filter(track: Row) -> None:
+    """Set a new track's covariance."""
     track.position_variance = detection_variance(track)
-    track.velocity_variance = (1.5 + 5.5 * bulk(track)) ** 2
+    track.velocity_variance = (_FIRST_SPEED_MPS[0] + _FIRST_SPEED_MPS[1] * bulk(track)) ** 2
 
 
 @step
 def predict(track: Row, step_s: float) -> None:
-    noise = (0.3 + 1.2 * bulk(track)) * step_s  # white acceleration
+    """Move a track on in time."""
+    noise = (_ACCELERATION[0] + _ACCELERATION[1] * bulk(track)) * step_s
     cross, velocity = track.cross_variance, track.velocity_variance
     track.centre += track.velocity * step_s
     track.position_variance += step_s * (2 * cross + step_s * (velocity + noise / 3))
@@ -56,7 +74,7 @@ def explained_motion(track: Row, box: Row, rules: Row) -> complex:
     offset = box.centre - track.centre
     length = box.sizes[LENGTH]
     jump = max(abs(length - track.sizes[LENGTH]), abs(length - track.last.sizes[LENGTH]))
-    if not rules.steady_ends or track.sizes[LENGTH] < 3:
+    if not rules.steady_ends or track.sizes[LENGTH] < LARGE_M:
         return offset
     slack = jump / 2 * clip(jump / (_USUAL_RESIZE * length) - 0.5, 0.0, 1.0)
     along = (offset * track.last.heading.conjugate()).real
@@ -68,7 +86,7 @@ def correct(track: Row, box: Row, rules: Row) -> None:
     """Take in a detected centre."""
     track.innovation, track.motion = box.centre - track.centre, explained_motion(track, box, rules)
     if rules.fast_births and track.hits == 1:
-        # A first step beyond the prior widens the prior, so that the speed is known at once.
+        # A first step beyond two sigmas widens the prior, so that the speed is known at once.
         excess = 4 * max(squared(track.motion) - 4 * track.position_variance, 0.0)
         track.position_variance += excess
         track.cross_variance += excess / track.unseen_s
@@ -80,7 +98,7 @@ def correct(track: Row, box: Row, rules: Row) -> None:
     track.cross_variance *= 1 - position_gain
     if rules.displacement:  # the covariance still sizes the gates
         measured = (box.centre - track.last.centre) / track.unseen_s
-        track.velocity += max(1 / track.hits, 0.6) * (measured - track.velocity)
+        track.velocity += max(1 / track.hits, _DISPLACEMENT_RATE) * (measured - track.velocity)
         track.centre = box.centre
     else:
         track.centre += position_gain * track.innovation
@@ -90,8 +108,8 @@ def correct(track: Row, box: Row, rules: Row) -> None:
 
 @step
 def correct_velocity(track: Row, rules: Row) -> None:
-    """Take in the velocity of the track's new detection, if it has one."""
-    if not is_known(track.last.velocity):
+    """Take in the velocity of this frame's detection, if there is one."""
+    if track.detection < 0 or not is_known(track.last.velocity):
         return
     if rules.displacement:
         track.velocity = track.last.velocity
@@ -110,14 +128,4 @@ def correct_velocity(track: Row, rules: Row) -> None:
 def starts_backwards(track: Row, box: Row) -> bool:
     """Whether a new track would leap to a box behind it, which in a convoy is the next car's."""
     along = ((box.centre - track.centre) * track.last.heading.conjugate()).real
-    return track.hits == 1 and along < -3.0
-
-
-@step
-def gate(track: Row, rules: Row) -> tuple[float, float]:
-    """Half axes, along and across the heading, of the ellipse in which a track may be found."""
-    spread = math.sqrt(track.position_variance)
-    along = 1.5 + 0.3 * track.sizes[LENGTH] + 3.5 * spread
-    if rules.fast_births and track.hits == 1 and track.misses < 2:
-        along = max(along, 1.5 + top_speed(track) * min(track.unseen_s, 1.0))
-    return along, 2.0 + min(3.5 * spread, 1 + spread)
+    return track.hits == 1 and along < -_BACKWARDS_M

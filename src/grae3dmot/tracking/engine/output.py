@@ -7,29 +7,22 @@ import numpy as np
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.scalars import squared
 from grae3dmot.core.spatial.sweep import Sweep, sweep_of, window
-from grae3dmot.tracking.calibration.residuals import note_steadiness, yaw_rate
-from grae3dmot.tracking.engine.covariance import estimate_errors
-from grae3dmot.tracking.engine.lifecycle import detector_score
+from grae3dmot.tracking.calibration.covariance import estimate_errors
+from grae3dmot.tracking.calibration.residuals import note_residuals, yaw_rate
+from grae3dmot.tracking.engine.confidence import detector_score
 from grae3dmot.tracking.engine.nms import on_one_level
-from grae3dmot.tracking.engine.report import REPORT
-from grae3dmot.tracking.engine.state import Row
+from grae3dmot.tracking.engine.state import REPORT, Row
 
-_DUPLICATE_M = 2.0
+_DUPLICATE_M = 2.0  # the distance over which a likelier track's claim fades
 
 
 @kernel
-def output_tracks(
-    tracks: np.ndarray,
-    earlier: np.ndarray,
-    jitter: np.ndarray,
-    streams: np.ndarray,
-    rule_rows: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of REPORT for the tracks that are output, and every track's steadiness."""
+def reported(tracks: np.ndarray, streams: np.ndarray, rule_rows: np.ndarray) -> np.ndarray:
+    """Give rows of REPORT for the tracks that are output, and count the others."""
     stream, rules = streams[0], rule_rows[0]
-    steadiness = note_steadiness(tracks, earlier, jitter[0], stream)
+    note_residuals(tracks, stream)
     reports, sweep, count = np.zeros(len(tracks), REPORT), sweep_of(tracks), 0
-    for row, track in enumerate(tracks):
+    for track in tracks:
         score = detector_score(track, rules)
         score += (1 - rules.detector_share) * (track.confidence - score)
         likely = not rules.refines or track.confidence >= rules.min_missed_confidence
@@ -46,11 +39,11 @@ def output_tracks(
             report.source = -1 if track.misses else track.last.source
             report.flags, report.velocity = track.last.flags, track.velocity
             report.age_s, report.hits, report.unseen_s = track.age_s, track.hits, track.unseen_s
-            report.yaw_rate = yaw_rate(steadiness[row], track)
+            report.yaw_rate = yaw_rate(track)
             _place(report.box, track, rules)
-            estimate_errors(report, track, steadiness[row], jitter[0], stream)
+            estimate_errors(report, track, stream)
             count += 1
-    return reports[:count], steadiness
+    return reports[:count]
 
 
 @step

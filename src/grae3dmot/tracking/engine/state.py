@@ -1,7 +1,9 @@
 """What the engine knows, as arrays with named columns.
 
 Ground-plane vectors are complex numbers, so a rotation is a product. In a kernel a row's columns
-are attributes, as in `track.centre`; in Python a whole column is `tracks["centre"]`.
+are attributes, as in `track.centre`; in Python a whole column is `tracks["centre"]`. Everything is
+in the world frame, in metres, seconds and radians. A saved state that lacks a column gives it
+zeros.
 """
 
 from typing import Any, NamedTuple, TypeAlias
@@ -14,8 +16,8 @@ Row: TypeAlias = Any  # one row of such an array
 
 LENGTH, WIDTH, HEIGHT = range(3)  # of `sizes`
 LARGE_M = 3.0  # anything longer is a large box
-# The ways to read a score, which `scores.py` explains.
-VALUE, RANK, STANDING, WORTH = range(4)
+# The ways to read a score, which `calibration/scores.py` explains.
+VALUE, RANK, RARITY, PERSISTENCE = range(4)
 READINGS = 4
 
 DETECTION = np.dtype(
@@ -34,14 +36,32 @@ DETECTION = np.dtype(
         ("readings", float, READINGS),
         ("strength", float),  # its weight as evidence: the rank, or else the score
         ("overlap", float),  # the most IoU with a better box that NMS kept
-        ("shade", float),  # from 0 to 1 as a better box of its class comes close
-        ("echoes", float),  # the same, summed over worse boxes
-        ("entry", np.int64),  # in the ledger of scores
+        ("bin", np.int64),  # in the histogram of scores
         # The best box of another class that was merged into this one; the class is -1 for none.
         ("rival_class", np.int64),
         ("rival_kind", np.int64),
         ("rival_score", float),
         ("rival_strength", float),
+    ],
+    align=True,
+)
+
+# How steadily a track's detections follow one another.
+RESIDUALS = np.dtype(
+    [
+        # At its last detection.
+        ("age_s", float),
+        ("centre", complex),
+        ("yaw", float),
+        ("length", float),
+        ("velocity", complex),  # the track's
+        ("pace", complex),  # the velocity from the detection before to that one
+        ("gap_s", float),  # and the time between them
+        # Running means.
+        ("lag", complex),  # of the pace minus the track's velocity
+        ("swerve", float),  # of the change in the track's velocity
+        ("turn_rate", float),
+        ("turn_noise", float),  # of the change in yaw that the rate doesn't explain
     ],
     align=True,
 )
@@ -77,27 +97,13 @@ TRACK = np.dtype(
         ("velocity_gain", float),
         ("z_jump", float),  # the detected minus the smoothed value
         ("yaw_jump", float),
-        # Its past. `fast` and `slow` fade with time and count a miss as zero; `mean` skips misses.
-        ("fast", float, READINGS),
-        ("slow", float, READINGS),
-        ("mean", float, READINGS),
-        ("best", float, READINGS),
-        ("mean_logit", float),  # still tells tracks apart where scores crowd near 1
+        # Its past.
+        ("recent_score", float),  # fades with time, and counts a miss as zero
+        ("mean_strength", float),  # of its detections
+        ("mean_offset", float),  # the length of its innovations
         ("presence", float),  # the share of its recent frames with a detection
         ("endurance", float),  # the same, with the time before its birth counted as missed
-        ("mean_offset", float),
-        ("mean_turn", float),
-        ("mean_resize", float),
-        ("mean_velocity_error", float),
-        ("mean_overlap", float),
-        ("mean_shade", float),
-        ("anchor", complex),  # where it is if it stands still: the weighted mean of its detections
-        ("anchor_weight", float),
-        ("anchor_variance", float),
-        ("anchor_share", float),  # the last detection's
-        ("flow", complex),  # the velocity of the traffic around it, while it is young
-        ("flow_weight", float),
-        ("birthplace", complex),
+        ("residuals", RESIDUALS),
         ("facing", float),  # votes that `last.heading` points to the front, minus those against
         ("votes", float),  # for its class
         ("rival_class", np.int64),
@@ -107,32 +113,56 @@ TRACK = np.dtype(
     align=True,
 )
 
+# The detector's jitter lately: mean logarithms, which are 0 for a usual detector. A centre's jitter
+# is its distance from the line between the detections before and after it.
+JITTER = np.dtype(
+    [("along_ray", float), ("across_ray", float), ("length", float), ("weight", float)], align=True
+)
+
 STREAM = np.dtype(
     [
         ("step_s", float),  # since the last frame
         ("age_s", float),
         ("ego", complex),  # NaN where unknown
+        ("next_id", np.int64),
+        # The detector's statistics.
         ("reach_m", float, 2),  # the range of the furthest small and large boxes lately
-        (
-            "drift_mps",
-            float,
-        ),  # how fast likely tracks go other than forwards: the frame's own speed
         ("middle", complex),  # of the detections lately, which stands in for an unknown ego
         ("spread", float),  # their mean squared distance from it
-        ("next_id", np.int64),
         ("has_velocities", np.bool_),
         ("velocity_gain_m", float),  # how much nearer detected velocities bring earlier boxes
+        ("jitter", JITTER),
         # The scores so far.
         ("best_score", float),
         ("lowest_score", float),
-        ("boxes", float),  # these fade as the ledger does
-        ("births", float),
-        ("steady_s", float),  # the time that steady tracks have been seen for, summed
-        ("weakest_worth", float),
+        ("boxes", float),  # their count, which fades as the histogram does
+        ("weakest_persistence", float),  # of the lowest quarter
         # Detections that were left out of the output.
         ("weak", np.int64),
         ("duplicate", np.int64),
         ("unlikely", np.int64),
+    ],
+    align=True,
+)
+
+# What is output of a track.
+REPORT = np.dtype(
+    [
+        ("id", np.int64),
+        ("class_id", np.int64),
+        ("source", np.int64),
+        ("flags", np.int64),
+        ("score", float),
+        ("box", float, 7),
+        ("velocity", complex),
+        ("age_s", float),
+        ("hits", np.int64),
+        ("unseen_s", float),
+        ("yaw_rate", float),
+        # The errors of position, velocity and acceleration. A 2×2 covariance is kept as the mean of
+        # its variances and as (xx - yy) / 2 + i xy, which turns by twice the ground's angle.
+        ("variances", float, 3),
+        ("skews", complex, 3),
     ],
     align=True,
 )
@@ -149,9 +179,15 @@ RULES = np.dtype(
 
 
 def rules_row(method: Method, refines: bool) -> np.ndarray:
+    """The rules as kernels read them: one row of RULES."""
     values = method.model_dump() | {"displacement": method.motion == "displacement"}
     values = {k: min(v, 2**62) if type(v) is int else v for k, v in values.items()}
     return np.array([tuple((values | {"refines": refines})[n] for n in RULES.names or ())], RULES)
+
+
+def typed(rows: np.ndarray | bytearray, dtype: np.dtype) -> np.ndarray:
+    """View a kernel's result with this very dtype, whose copy later calls would check by field."""
+    return np.frombuffer(rows, dtype)
 
 
 class Frame(NamedTuple):

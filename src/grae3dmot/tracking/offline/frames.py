@@ -13,7 +13,7 @@ from grae3dmot.core.boxes import Boxes, check_frames, number
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import to_ego, to_world, wrap
-from grae3dmot.tracking.inputs import check_step, read_frame
+from grae3dmot.tracking.inputs import check_step, read_frame, read_seconds
 from grae3dmot.tracking.offline.spans import Spans
 from grae3dmot.tracking.result import FrameTracks
 
@@ -31,9 +31,8 @@ def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> Scene:
             given = read_frame(*(frame.get(key) for key in (*_NEEDED[:3], *_OPTIONAL[:2])))
             if check_units and not names:  # as online, only until the first boxes are accepted
                 given.check_units()
-            times.append(
-                check_step(frame["timestamp"], times[-1] if times else None, index == 1)[0]
-            )
+            times.append(read_seconds(frame["timestamp"]))
+            check_step(times[-1], times[-2] if index else None, index == 1)
             if poses and len(given.pose) != len(poses[0]):
                 raise GraeError("ego_pose: give one for every frame or for none")
             velocities = given.velocities if len(given.velocities) else np.nan

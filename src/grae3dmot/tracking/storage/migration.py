@@ -1,4 +1,4 @@
-"""Weights of formats 1 to 3 in today's format."""
+"""Weights of formats 1 to 4 in today's format."""
 
 from typing import Any
 
@@ -36,13 +36,23 @@ _VELOCITY = "accelerated_along accelerated_across braked_along braked_across"
 def migrated(
     version: int, card: Any, tensors: dict[str, np.ndarray]
 ) -> tuple[Any, dict[str, np.ndarray]]:
+    """Bring a card's values and its tensors up to date, so that they give the same tracks."""
     if version < 3:
         card, tensors = _with_features(version, card, tensors)
     if version < 4:
         # Nobody was asked whose tables these were, so they are not known to be free.
         keys = card["trained_on"]
         card = card | {"terms": strictest(terms_of_scene(str(key), "unknown") for key in keys)}
+    if version < 5:
+        card = card | {"tracker": untangled(card["tracker"])}
     return card, tensors
+
+
+def untangled(rules: dict[str, Any]) -> dict[str, Any]:
+    """State the rules that `rank_scores` used to switch as well."""
+    if rules.get("rank_scores", True):
+        return rules | {"birth_score": 0.0}
+    return rules | {"faint_share": 0.0, "reacquire_s": 0.0}
 
 
 def _with_features(

@@ -10,13 +10,13 @@ from pydantic import Field
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.settings import Natural, Settings, parse
 from grae3dmot.tracking.associators.interface import Associator
+from grae3dmot.tracking.engine.engine import TABLES
 from grae3dmot.tracking.result import Latest
-from grae3dmot.tracking.sequence import Sequence
+from grae3dmot.tracking.sequence import Checkpoint, TrackedSequence
 from grae3dmot.tracking.storage.named_columns import columns_of, joined, split
-from grae3dmot.tracking.storage.state_file import State
+from grae3dmot.tracking.storage.state_file import OWN, SavedState
 from grae3dmot.tracking.storage.weights import Weights
 
-_OWN = "associator."
 _UNKNOWABLE = {"detections.velocity", "tracks.last.velocity", "stream.ego", "stream.lowest_score"}
 # What makes a class name of each type from its text.
 _TYPES: dict[str, Any] = {
@@ -45,16 +45,16 @@ def model_name(model: Weights | Associator) -> str:
     if isinstance(model, Associator):
         return f"the associator {type(model).__qualname__}"
     card = model.card.model_dump(include={"model", "features", "classes"}, exclude_defaults=True)
-    return f"the weights {State(card, model.tensors).checksum()[:16]}"
+    return f"the weights {SavedState(card, model.tensors).checksum()[:16]}"
 
 
-def state_of(sequence: Sequence, model: str) -> State:
-    """A copy, which later frames leave alone."""
+def state_of(sequence: TrackedSequence, model: str) -> SavedState:
+    """Copy the whole state, which later frames then leave alone."""
     arrays: dict[str, np.ndarray] = {}
     for name, rows in _tables(sequence).items():
         arrays |= split(name, rows)
     for name, values in sequence.associator.get_state().items():
-        own = arrays[f"{_OWN}{name}"] = np.array(values)
+        own = arrays[f"{OWN}{name}"] = np.array(values)
         if own.dtype.kind not in "biuf":
             raise GraeError(f"the associator's state {name!r} is {own.dtype}, not real numbers")
     header = _Header(
@@ -66,31 +66,39 @@ def state_of(sequence: Sequence, model: str) -> State:
         steps=sequence.steps,
         steps_with_boxes=sequence.steps_with_boxes,
     )
-    return State(header.model_dump(), arrays)
+    return SavedState(header.model_dump(), arrays)
 
 
-def restore(sequence: Sequence, model: str, state: State, place: str) -> None:
+def restore(sequence: TrackedSequence, model: str, state: SavedState, place: str) -> None:
+    """Put a saved state into the sequence, whole or not at all. `place` is for messages."""
+    before = Checkpoint(sequence)
     header, arrays = parse(_Header, state.header, f"{place}: corrupt"), state.arrays
     try:
         _check_same_tracker(header, sequence, model)
         classes = [_name(*spelled) for spelled in header.classes]
         tables = {name: joined(name, t.dtype, arrays) for name, t in _tables(sequence).items()}
         _check_values(tables, len(set(classes)), len(sequence.associator.classes))
-        own = {k.removeprefix(_OWN): v.copy() for k, v in arrays.items() if k.startswith(_OWN)}
+        own = {k.removeprefix(OWN): v.copy() for k, v in arrays.items() if k.startswith(OWN)}
         sequence.associator.set_state(own, tables["tracks"])
-    except GraeError as error:
-        raise GraeError(f"{place}: {error}") from None
-    sequence.engine.set_state(tables)
-    sequence.set_classes(classes, [])
-    sequence.steps, sequence.steps_with_boxes = header.steps, header.steps_with_boxes
-    sequence.latest = Latest(header.timestamp, tables["reports"], sequence.class_names)
+        vars(sequence.engine).update({name: tables[name] for name in TABLES})
+        sequence.set_classes(classes, [])
+        sequence.steps, sequence.steps_with_boxes = header.steps, header.steps_with_boxes
+        sequence.before_leap = None
+        sequence.latest = Latest(header.timestamp, tables["reports"], sequence.class_names)
+    except BaseException as error:
+        before.restore(sequence)
+        if isinstance(error, GraeError):
+            raise GraeError(f"{place}: {error}") from None
+        raise
 
 
-def _tables(sequence: Sequence) -> dict[str, np.ndarray]:
-    return sequence.engine.get_state() | {"reports": sequence.latest.reports}
+def _tables(sequence: TrackedSequence) -> dict[str, np.ndarray]:
+    return {name: getattr(sequence.engine, name) for name in TABLES} | {
+        "reports": sequence.latest.reports
+    }
 
 
-def _check_same_tracker(header: _Header, sequence: Sequence, model: str) -> None:
+def _check_same_tracker(header: _Header, sequence: TrackedSequence, model: str) -> None:
     if header.model != model:
         raise GraeError(f"was saved with another model: {header.model}, and not {model}")
     rules = sequence.method.model_dump()
@@ -105,9 +113,8 @@ def _check_same_tracker(header: _Header, sequence: Sequence, model: str) -> None
 
 def _check_values(tables: Mapping[str, np.ndarray], classes: int, kinds: int) -> None:
     """Kernels don't check their indices. Those not listed here are set anew in each frame."""
-    counts = [len(tables[name]) for name in ("stream", "jitter", "steadiness")]
-    if counts != [1, 1, len(tables["tracks"])]:
-        raise GraeError("corrupt: its tables differ in length")
+    if len(tables["stream"]) != 1:
+        raise GraeError("corrupt: its stream is not one row")
     bounds = {
         "class_id": (0, classes),
         "rival_class": (-1, classes),

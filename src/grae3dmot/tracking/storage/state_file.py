@@ -11,16 +11,22 @@ import numpy as np
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import load_arrays, load_header, save_arrays
 from grae3dmot.core.io.outputs import FileKind, claim
+from grae3dmot.tracking.engine.state import RANK, VALUE
+from grae3dmot.tracking.storage.migration import untangled
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+OWN = "associator."  # starts the names of the associator's arrays
 _KIND = "tracker state"
 
 
-class State(NamedTuple):
+class SavedState(NamedTuple):
+    """A tracker's state as plain values, and as arrays with names such as `tracks.centre`."""
+
     header: dict[str, Any]
     arrays: dict[str, np.ndarray]
 
     def checksum(self) -> str:
+        """A digest of the header, and of each array's name, type, shape and values."""
         names = sorted(self.arrays)
         layout = [(name, self.arrays[name].dtype.name, self.arrays[name].shape) for name in names]
         digest = hashlib.sha256(json.dumps([self.header, layout], sort_keys=True).encode())
@@ -29,6 +35,7 @@ class State(NamedTuple):
         return digest.hexdigest()
 
     def save(self, path: Path, force: bool, reads: Iterable[Path] = ()) -> None:
+        """Write the file. It never replaces one that the tracker `reads`."""
         kind = FileKind(f"a {_KIND}", (path.suffix.lower(),), _is_state)
         header = self.header | {"checksum": self.checksum()}
         try:
@@ -38,7 +45,8 @@ class State(NamedTuple):
             raise GraeError(str(error).replace("give --force", "pass force=True")) from None
 
     @classmethod
-    def load(cls, path: Path) -> "State":
+    def load(cls, path: Path) -> "SavedState":
+        """Read and check a file of any released format."""
         try:
             arrays, header = load_arrays(path, _KIND, FORMAT_VERSION)
         except OSError as error:
@@ -47,8 +55,39 @@ class State(NamedTuple):
         state = cls({key: value for key, value in header.items() if key not in outer}, arrays)
         if header.get("checksum") != state.checksum():
             raise GraeError(f"{path}: corrupt: its contents don't match its checksum")
-        return state
+        try:
+            return _from_format_1(state) if header["format_version"] == 1 else state
+        except (KeyError, IndexError, TypeError, AttributeError):
+            raise GraeError(f"{path}: corrupt: its contents don't fit its format") from None
 
 
 def _is_state(path: Path) -> bool:
     return bool(load_header(path, _KIND, FORMAT_VERSION))
+
+
+# Names in format 1, and what they are now.
+_HISTORY = "fast slow mean best mean_logit mean_turn mean_resize mean_velocity_error mean_overlap"
+_PLACES = "anchor anchor_weight anchor_variance anchor_share flow flow_weight birthplace"
+_TABLES = {"ledger": "histogram", "steadiness": "tracks.residuals", "jitter": "stream.jitter"}
+_GRAE = {
+    **{f"tracks.{name}": f"history.{name}" for name in f"{_HISTORY} {_PLACES}".split()},
+    **{f"stream.{name}": f"traffic.{name}" for name in ("drift_mps", "births", "steady_s")},
+    "tracks.mean_shade": "history.mean_crowding",
+    "tracks.last.shade": "history.crowding.by_better",
+    "tracks.last.echoes": "history.crowding.by_worse",
+}
+
+
+def _from_format_1(state: SavedState) -> SavedState:
+    """Columns that have no place any more are ignored when the state is restored."""
+    old, arrays = state.arrays, {}
+    for name, array in old.items():
+        table, _, column = name.partition(".")
+        arrays[f"{_TABLES.get(table, table)}.{column}"] = array
+    rules = state.header["rules"]
+    arrays["stream.weakest_persistence"] = old["stream.weakest_worth"]
+    arrays["tracks.recent_score"] = old["tracks.fast"][:, VALUE]
+    arrays["tracks.mean_strength"] = old["tracks.mean"][:, RANK if rules["rank_scores"] else VALUE]
+    if state.header["model"].startswith("the weights"):
+        arrays |= {OWN + new: old[name] for name, new in _GRAE.items()}
+    return SavedState(state.header | {"rules": untangled(rules)}, arrays)

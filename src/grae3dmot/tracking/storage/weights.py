@@ -21,7 +21,7 @@ from grae3dmot.tracking.storage.migration import migrated
 if TYPE_CHECKING:
     from torch import nn
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _GRAPH = "onnx"
 _FEATURES: dict[str, Any] = {"grae": GRAE_FEATURES, "3dmotformer": MOTFORMER_FEATURES}
 
@@ -47,6 +47,8 @@ class Card(Settings):
 
 @dataclass
 class Weights:
+    """A network's tensors and card, which need no torch until `network` is called."""
+
     card: Card
     tensors: dict[str, np.ndarray]
     graph: bytes | None = None  # the ONNX export; without it, the network needs torch
@@ -54,10 +56,12 @@ class Weights:
 
     @classmethod
     def of(cls, network: "nn.Module", card: Card) -> Self:
+        """Copy a network's present tensors."""
         return cls(card, {k: v.cpu().numpy().copy() for k, v in network.state_dict().items()})
 
     @property
     def parameter_count(self) -> int:
+        """The number of values in all tensors."""
         return sum(tensor.size for tensor in self.tensors.values())
 
     def network(self, ops: SegmentOps = "torch") -> Any:
@@ -76,6 +80,7 @@ class Weights:
         return network.eval()
 
     def exported(self) -> bytes:
+        """The network as ONNX. Exporting it the first time needs torch."""
         if self.graph is None:
             from grae3dmot.models.export import export
 
@@ -83,12 +88,14 @@ class Weights:
         return self.graph
 
     def save(self, path: Path) -> None:
+        """Write the file, with the export."""
         arrays = self.tensors | {_GRAPH: np.frombuffer(self.exported(), np.uint8)}
         header = {"card": self.card.model_dump(), "checksum": _checksum(arrays)}
         save_arrays(path, "weights", FORMAT_VERSION, arrays, header)
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read and check a file of any released format."""
         arrays, header = load_arrays(path, "weights", FORMAT_VERSION)
         if header.get("checksum") != _checksum(arrays):
             raise GraeError(f"{path}: corrupt: its tensors don't match its checksum")

@@ -12,7 +12,7 @@ from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.settings import Settings, Share
 from grae3dmot.core.terms import Terms
-from grae3dmot.tracking.engine.nms import selected_rows
+from grae3dmot.tracking.engine.detections import selected_rows
 from grae3dmot.tracking.models import class_kind
 from grae3dmot.tracking.settings import Method
 from grae3dmot.training.data import identities

@@ -11,7 +11,7 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.spatial.geometry import as_complex
-from grae3dmot.tracking.engine.nms import detections_of
+from grae3dmot.tracking.engine.detections import detections_of
 from grae3dmot.training.data.augment import make_clip
 from grae3dmot.training.data.cache import Entry, load_scene
 from grae3dmot.training.data.clip import Clip

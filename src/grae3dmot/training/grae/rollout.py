@@ -65,7 +65,8 @@ class GraeRollout(Rollout[_Clip, GraeStep]):
             scored = clip.stream.pairs(frame, engine.tracks, logits[own["pairs"]])
             about = self._weights(engine), self.by_object
             wanted.append(pair_targets(frame.detections, engine.tracks, *scored[:2], *about))
-            engine.take(scored)
+            engine.assign(scored)
+            engine.update()
             clip.stream.remember(frame, engine.tracks, m[own["nodes"]])
         step = GraeStep(outputs, self._joined(wanted))
         if self.network.track_head is not None:

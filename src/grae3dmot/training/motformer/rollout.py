@@ -59,7 +59,8 @@ class MotformerRollout(Rollout[_Clip, MotformerStep]):
             box_rows, track_rows = graph["pair_links"].T.copy()
             ends = frame.detections, engine.tracks, track_rows, box_rows
             positive.append(pair_targets(*ends, np.ones(len(self.card.classes)), False)[:, 0])
-            engine.take(clip.stream.matches(frame, logits[own["pairs"]]))
+            engine.assign(clip.stream.matches(frame, logits[own["pairs"]]))
+            engine.update()
             rows = clip.stream.remember(frame, engine.tracks, regressed[boxes])
             fresh = outputs.embeddings if is_first(frame) else outputs.detection_features
             encoded = outputs.encoded_tracks[own["track_features"]]

@@ -7,95 +7,120 @@ import numpy as np
 from grae3dmot.core.compiled import kernel
 from grae3dmot.core.scalars import norm, sigmoid
 from grae3dmot.models.stages import PairInputs, Runtime, TrackInputs
-from grae3dmot.tracking.associators.grae.features import NAMES
+from grae3dmot.tracking.associators.grae.features import DECLARED, NAMES, of_flow, of_ray
+from grae3dmot.tracking.associators.grae.history import (
+    CROWDING,
+    HISTORY,
+    TRAFFIC,
+    after_update,
+    before_association,
+)
 from grae3dmot.tracking.associators.grae.tables import graph_tables, pair_tables, track_tables
 from grae3dmot.tracking.associators.interface import Associator
-from grae3dmot.tracking.calibration.scores import least_confidence
+from grae3dmot.tracking.engine.confidence import least_confidence
 from grae3dmot.tracking.engine.gating import gated_pairs
 from grae3dmot.tracking.engine.kalman import starts_backwards
-from grae3dmot.tracking.engine.state import Frame, Pairs
-from grae3dmot.tracking.storage.named_columns import checked
+from grae3dmot.tracking.engine.state import Frame, Pairs, typed
+from grae3dmot.tracking.storage.named_columns import checked, joined, split
 from grae3dmot.tracking.storage.weights import Card
 
+_BACKWARDS_SHARE = 0.25  # of the affinity, for a new track's leap backwards
 
-class GraeStream:
-    """One stream's way into and out of the network, with its track features h_j.
+
+class GraeStream(Associator):
+    """One stream's way into and out of the network, with its track features h_j and histories.
 
     Tracking runs the network between these steps on one stream, and training on several at once.
     """
 
+    changes_in_place = False
+
     def __init__(self, card: Card) -> None:
-        model, self._class_count = card.model, len(card.classes)
+        model, self.rules, self.classes = card.model, card.tracker.model_dump(), card.classes
+        self.refines, self._width = model.track_head, model.width
         columns = {name: np.array([*map(NAMES.index, v)], np.int64) for name, v in card.features}
+        read = {name for _, names in card.features for name in names}
+        self._reads_flow, reads_ray = (not read.isdisjoint(DECLARED[f]) for f in (of_flow, of_ray))
         on_map = model.geometry == "map"
-        graph = self._class_count, model.neighbours, model.spatial_radius, on_map
+        graph = len(card.classes), model.neighbours, model.spatial_radius, on_map
         self._graph = columns["node"], columns["edge"], *graph
         self._gate = model.candidates, model.other_class_candidates
-        self._pair = columns["pair"], on_map
-        terms = columns["position_terms"], columns["velocity_terms"]
-        self._track = columns["track"], columns["record"], *terms
-        self.features = np.zeros((0, model.width), np.float32)
+        self._pair = columns["pair"], on_map, self._reads_flow
+        tables = (columns[name] for name in ("track", "record", "position_terms", "velocity_terms"))
+        self._track = *tables, len(card.classes), self._reads_flow, reads_ray
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the sequence."""
+        self.features = np.zeros((0, self._width), np.float32)
+        self.history, self.traffic = np.zeros(0, HISTORY), np.zeros(1, TRAFFIC)
 
     def pair_inputs(self, frame: Frame, tracks: np.ndarray) -> PairInputs:
+        """Gate the pairs, and gather what the network's first stage reads."""
         boxes, stream, rules = frame
         self._rows = rows = gated_pairs(boxes, tracks, rules, *self._gate)
-        self.features = _surviving(self.features, tracks)
-        graph = graph_tables(boxes, stream, rules, *self._graph)
-        pairs = pair_tables(boxes, tracks, stream, rules, *rows, *self._pair)
+        self._predicted, self.traffic = tracks, typed(bytearray(self.traffic.tobytes()), TRAFFIC)
+        self.features, history, crowding = before_association(
+            boxes, tracks, stream, rules, self.features, self.history, self.traffic
+        )
+        self.history, self._crowding = typed(history, HISTORY), typed(crowding, CROWDING)
+        scene = *frame, self._crowding, self.traffic
+        graph = graph_tables(*scene, *self._graph)
+        pairs = pair_tables(*scene, tracks, self.history, *rows, *self._pair)
         return PairInputs._make((*graph, self.features, *pairs, *rows))
 
     def pairs(self, frame: Frame, tracks: np.ndarray, logits: np.ndarray) -> Pairs:
+        """Turn the pairs' (E, 1) logits into affinities."""
         affinity = _affinities(frame.detections, tracks, frame.rules, *self._rows, logits)
         return Pairs(*self._rows, affinity)
 
     def remember(self, frame: Frame, tracks: np.ndarray, m: np.ndarray) -> None:
-        """Move each track's h_j towards the m_i of the detection that it took."""
+        """Move each track's h_j towards the m_i of the detection that it took, and its history."""
         self.features, *self._choices = _remembered(
             self.features, tracks, frame.rules, *self._rows, m
         )
+        state = self.history, self._predicted, tracks, self._crowding, self.traffic
+        history = after_update(*state, frame.stream, frame.rules, self._reads_flow)
+        self.history = typed(history, HISTORY)
 
     def track_inputs(self, frame: Frame, tracks: np.ndarray) -> TrackInputs:
-        tables = track_tables(tracks, frame.stream, frame.rules, *self._track, self._class_count)
+        """Gather what the track head reads."""
+        state = tracks, self.history, self.traffic, frame.stream, frame.rules
+        tables = track_tables(*state, *self._track)
         return TrackInputs._make((*tables, self.features, *self._choices))
 
-
-class Grae(Associator):
-    def __init__(self, card: Card, runtime: Runtime) -> None:
-        self.rules, self.classes = card.tracker.model_dump(), card.classes
-        self.refines = card.model.track_head
-        self._stream, self._runtime = GraeStream(card), runtime
-
-    def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
-        inputs = self._stream.pair_inputs(frame, tracks)
-        logits, *self._encoded = self._runtime.score_pairs(inputs)
-        self._encoded.append(inputs.pair_tracks)
-        return self._stream.pairs(frame, tracks, logits)
-
-    def refine(self, frame: Frame, tracks: np.ndarray) -> None:
-        self._stream.remember(frame, tracks, self._encoded[0])
-        if self.refines:
-            inputs = self._stream.track_inputs(frame, tracks)
-            judged = self._runtime.run_track_head(inputs, *self._encoded)
-            apply_track_head(tracks, frame.stream, frame.rules, *judged)
-
     def get_state(self) -> dict[str, np.ndarray]:
-        return {"features": self._stream.features}
+        """The track features, and a column each of the histories and the traffic."""
+        tables = split("history", self.history) | split("traffic", self.traffic)
+        return tables | {"features": self.features}
 
     def set_state(self, state: dict[str, np.ndarray], tracks: np.ndarray) -> None:
-        like = np.empty((len(tracks), self._stream.features.shape[1]), np.float32)
-        self._stream.features = checked(state, "features", like)
+        """Take back what `get_state` gave."""
+        self.features = checked(state, "features", np.empty((len(tracks), self._width), np.float32))
+        self.history = joined("history", HISTORY, state, len(tracks))
+        self.traffic = joined("traffic", TRAFFIC, state, 1)
 
-    def reset(self) -> None:
-        self._stream.features = self._stream.features[:0]
 
+class Grae(GraeStream):
+    """Runs a network of GRAE's family on one stream."""
 
-@kernel
-def _surviving(features: np.ndarray, tracks: np.ndarray) -> np.ndarray:
-    kept = np.zeros((len(tracks), features.shape[1]), np.float32)
-    for row, track in enumerate(tracks):
-        for column in range(features.shape[1]):
-            kept[row, column] = features[track.earlier_row, column]
-    return kept
+    def __init__(self, card: Card, runtime: Runtime) -> None:
+        super().__init__(card)
+        self._runtime = runtime
+
+    def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
+        """Score the gated pairs with the network's first stage."""
+        inputs = self.pair_inputs(frame, tracks)
+        logits, *encoded = self._runtime.score_pairs(inputs)
+        self._encoded = *encoded, inputs.pair_tracks
+        return self.pairs(frame, tracks, logits)
+
+    def refine(self, frame: Frame, tracks: np.ndarray) -> None:
+        """Let the track head, if there is one, set the confidences and correct the filter."""
+        self.remember(frame, tracks, self._encoded[0])
+        if self.refines:
+            head = self._runtime.run_track_head(self.track_inputs(frame, tracks), *self._encoded)
+            apply_track_head(tracks, frame.stream, frame.rules, *head)
 
 
 @kernel
@@ -114,7 +139,7 @@ def _affinities(
         if weight:
             affinity[pair] += weight * (math.exp(-norm(box.centre - track.centre)) - affinity[pair])
         if rules[0].fast_births and starts_backwards(track, box):
-            affinity[pair] *= 0.25
+            affinity[pair] *= _BACKWARDS_SHARE
     return affinity
 
 

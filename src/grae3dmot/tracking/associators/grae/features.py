@@ -1,4 +1,4 @@
-"""Every feature that a network can read. Assigning to `f.name` in a function here declares it.
+"""Every feature that a network can read. Each function fills in those that it `declares`.
 
 A weights file lists the features that it reads, so a new one breaks no old file. Never change what
 an existing name means.
@@ -6,45 +6,59 @@ an existing name means.
 Features named `map_` are the paper's, in map coordinates. All others are measured in an object's
 own frame, so none depends on the map. Offsets go through arcsinh, which keeps centimetres near zero
 and is logarithmic far out. Counts and ages are capped, so that an hour-old track looks like one
-that training has seen.
+that training has seen. The other numbers only bring a feature to about ±2.
 """
 
-import dis
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from grae3dmot.core.compiled import step
+from grae3dmot.core.compiled import F, step
 from grae3dmot.core.scalars import arcsinh, clip, half_logit, is_known, norm, squared, wrap
 from grae3dmot.tracking.associators.grae.surroundings import Surroundings
 from grae3dmot.tracking.engine.state import (
     HEIGHT,
     LARGE_M,
     LENGTH,
+    PERSISTENCE,
     RANK,
-    STANDING,
+    RARITY,
     VALUE,
     WIDTH,
-    WORTH,
     Row,
 )
 
+DECLARED: dict[Callable[..., None], list[str]] = {}
 
-@step
-def of_stream(f: Row, stream: Row, rules: Row, offset: float, velocity_error: float) -> None:
+
+def declares(names: str) -> Callable[[F], F]:
+    """Make a function a step that assigns these features to the row `f`."""
+
+    def declared(function: F) -> F:
+        DECLARED[function] = names.split()
+        return step(function)
+
+    return declared
+
+
+@declares("""has_ego log_step stream_offset stream_velocity_error drift stream_is_new stream_youth
+weakest_worth turnover equal_scores best_stream_score lowest_stream_score trusted_scores
+merged_classes""")
+def of_stream(
+    f: Row, stream: Row, traffic: Row, rules: Row, offset: float, velocity_error: float
+) -> None:
     """What holds for the whole frame. The two errors are means over the likely tracks."""
     f.has_ego = is_known(stream.ego)
     f.log_step = math.log(clip(stream.step_s, 0.05, 1.0) * 2) / 2
     f.stream_offset = arcsinh(offset * 4)
     f.stream_velocity_error = arcsinh(velocity_error * 4)
-    f.drift = arcsinh(stream.drift_mps / 2)
+    f.drift = arcsinh(traffic.drift_mps / 2)
     f.stream_is_new = stream.age_s == 0
     f.stream_youth = math.exp(-stream.age_s / 1.5)
-    f.weakest_worth = stream.weakest_worth * 4 - 2
+    f.weakest_worth = stream.weakest_persistence * 4 - 2
     # Real objects come and go slowly, so the more tracks start, the fewer of them are real.
-    f.turnover = math.log(clip((stream.births + 0.3) / (stream.steady_s + 1), 0.02, 20.0)) / 1.5
+    f.turnover = math.log(clip((traffic.births + 0.3) / (traffic.steady_s + 1), 0.02, 20.0)) / 1.5
     f.equal_scores = stream.best_score == stream.lowest_score
     f.best_stream_score = stream.best_score * 2 - 1
     f.lowest_stream_score = min(stream.lowest_score, 1.0) * 2 - 1
@@ -52,19 +66,21 @@ def of_stream(f: Row, stream: Row, rules: Row, offset: float, velocity_error: fl
     f.merged_classes = rules.merge_classes
 
 
-@step
-def of_score(f: Row, box: Row) -> None:
+@declares("score score_logit rank standing worth rival_strength box_overlap shade echoes")
+def of_score(f: Row, box: Row, crowding: Row) -> None:
     """A detection's score; for the track head, that of the track's last detection."""
     f.score = box.readings[VALUE] * 2 - 1
     f.score_logit = half_logit(box.readings[VALUE])
     f.rank = box.readings[RANK] * 4 - 2
-    f.standing = box.readings[STANDING] * 4 - 1.5
-    f.worth = box.readings[WORTH] * 4 - 2
+    f.standing = box.readings[RARITY] * 4 - 1.5
+    f.worth = box.readings[PERSISTENCE] * 4 - 2
     f.rival_strength = box.rival_strength * 2
-    f.box_overlap, f.shade, f.echoes = box.overlap * 10, box.shade * 3, min(box.echoes, 2.0) * 2
+    f.box_overlap = box.overlap * 10
+    f.shade, f.echoes = crowding.by_better * 3, min(crowding.by_worse, 2.0) * 2
 
 
-@step
+@declares("""log_length log_width log_height has_velocity detected_velocity_along
+detected_velocity_across ego_range ego_nearness""")
 def of_node(f: Row, box: Row, stream: Row) -> None:
     """g_i: a detection."""
     f.log_length, f.log_width, f.log_height = _log_ratios(box.sizes, 1.0, 1.0, 1.0)
@@ -74,7 +90,8 @@ def of_node(f: Row, box: Row, stream: Row) -> None:
     f.ego_range, f.ego_nearness = _ranges(box.centre, stream)
 
 
-@step
+@declares("""offset_along offset_across overlap closeness ground_rise length_ratio width_ratio
+height_ratio axis_cos axis_sin other_score score_lead other_rank rank_lead same_class is_self""")
 def of_edge(f: Row, box: Row, other: Row, is_self: bool) -> None:
     """g_j − g_i: a neighbour as seen from a detection, with the neighbour's own score."""
     unturn = box.heading.conjugate()
@@ -98,7 +115,8 @@ def of_edge(f: Row, box: Row, other: Row, is_self: bool) -> None:
     f.is_self = is_self
 
 
-@step
+@declares("""map_x map_y map_z map_qw map_qz map_qx map_qy map_length map_width map_height
+map_score""")
 def of_map(f: Row, box: Row) -> None:
     """The paper's g_i: centre, quaternion, size and score."""
     f.map_x, f.map_y, f.map_z = box.centre.real, box.centre.imag, box.z
@@ -108,7 +126,8 @@ def of_map(f: Row, box: Row) -> None:
     f.map_score = box.score
 
 
-@step
+@declares("""map_dx map_dy map_dz map_dqw map_dqz map_dqx map_dqy map_dlength map_dwidth map_dheight
+map_dscore map_other_score""")
 def of_map_difference(f: Row, box: Row, origin: Row, centre: complex) -> None:
     """The paper's edges: `box` minus `origin`, which stands at `centre`."""
     f.map_dx, f.map_dy = _parts(box.centre - centre)
@@ -123,31 +142,33 @@ def of_map_difference(f: Row, box: Row, origin: Row, centre: complex) -> None:
     f.map_other_score = box.score
 
 
-@step
-def of_track(f: Row, track: Row) -> None:
+@declares("""confidence confidence_logit fast_score slow_score mean_score best_score fast_rank
+slow_rank mean_rank fast_standing slow_standing mean_standing best_standing slow_worth mean_worth
+mean_score_logit last_score_logit presence endurance mean_offset mean_turn mean_resize
+mean_velocity_error mean_overlap mean_shade anchor_spread anchor_gap anchor_share log_hits seen_once
+log_age log_misses log_unseen map_dtime log_variance velocity_along velocity_across class_doubt""")
+def of_track(f: Row, track: Row, past: Row) -> None:
     """A track's own past."""
     f.confidence = track.confidence * 2 - 1
     f.confidence_logit = half_logit(track.confidence)
-    f.fast_score, f.slow_score, f.mean_score, f.best_score = _past(track, VALUE, 2.0, 1.0)
-    f.fast_rank, f.slow_rank, f.mean_rank, _ = _past(track, RANK, 4.0, 2.0)
+    f.fast_score, f.slow_score, f.mean_score, f.best_score = _past(past, VALUE, 2.0, 1.0)
+    f.fast_rank, f.slow_rank, f.mean_rank, _ = _past(past, RANK, 4.0, 2.0)
     f.fast_standing, f.slow_standing, f.mean_standing, f.best_standing = _past(
-        track, STANDING, 4.0, 1.5
+        past, RARITY, 4.0, 1.5
     )
-    _, f.slow_worth, f.mean_worth, _ = _past(track, WORTH, 4.0, 2.0)
-    f.mean_score_logit = track.mean_logit
+    _, f.slow_worth, f.mean_worth, _ = _past(past, PERSISTENCE, 4.0, 2.0)
+    f.mean_score_logit = past.mean_logit
     f.last_score_logit = half_logit(track.last.readings[VALUE])
     f.presence = track.presence * 2 - 1
     f.endurance = track.endurance * 2 - 1
     f.mean_offset = arcsinh(track.mean_offset * 4)
-    f.mean_turn = arcsinh(track.mean_turn * 4)
-    f.mean_resize = arcsinh(track.mean_resize * 4)
-    f.mean_velocity_error = arcsinh(track.mean_velocity_error * 4)
-    f.mean_overlap, f.mean_shade = track.mean_overlap * 10, track.mean_shade * 3
-    f.anchor_spread = arcsinh(min(math.sqrt(track.anchor_variance), 8.0) * 4) - 1
-    f.anchor_gap = arcsinh(min(norm(track.centre - track.anchor), 8.0) * 4) - 1
-    f.anchor_share = math.log(max(track.anchor_share, 0.01)) / 2 + 1
-    f.flow_weight = math.log(track.flow_weight + 1e-4) / 4 + 1
-    f.flow_along, f.flow_across = _squashed(track.flow * track.last.heading.conjugate(), 1.0)
+    f.mean_turn = arcsinh(past.mean_turn * 4)
+    f.mean_resize = arcsinh(past.mean_resize * 4)
+    f.mean_velocity_error = arcsinh(past.mean_velocity_error * 4)
+    f.mean_overlap, f.mean_shade = past.mean_overlap * 10, past.mean_crowding * 3
+    f.anchor_spread = arcsinh(min(math.sqrt(past.anchor_variance), 8.0) * 4) - 1
+    f.anchor_gap = arcsinh(min(norm(track.centre - past.anchor), 8.0) * 4) - 1
+    f.anchor_share = math.log(max(past.anchor_share, 0.01)) / 2 + 1
     f.log_hits = math.log(min(track.hits, 24)) - 1
     f.seen_once = track.hits == 1
     f.log_age = math.log(min(track.age_s, 10.0) + 0.25) / 2
@@ -160,8 +181,13 @@ def of_track(f: Row, track: Row) -> None:
     f.class_doubt = 4 * track.rival_votes / (track.votes + track.rival_votes)
 
 
-@step
-def of_pair(f: Row, track: Row, box: Row, track_least_m: float, box_least_m: float) -> None:
+@declares("""miss_along miss_across moved_along moved_across moved_speed miss_in_spreads
+moved_sideways anchor_miss rise length_change width_change height_change turn_cos axis_cos axis_sin
+same_class rank_change has_velocity velocity_miss_along velocity_miss_across behind_tracks_nearest
+behind_detections_nearest""")
+def of_pair(
+    f: Row, track: Row, past: Row, box: Row, track_least_m: float, box_least_m: float
+) -> None:
     """A detection as seen from a track, given how near each one's nearest partner is."""
     last, unturn = track.last, track.last.heading.conjugate()
     offset, moved = (box.centre - track.centre) * unturn, (box.centre - last.centre) * unturn
@@ -171,8 +197,7 @@ def of_pair(f: Row, track: Row, box: Row, track_least_m: float, box_least_m: flo
     f.moved_speed = clip(moved.real / track.unseen_s / 25, -3.0, 3.0)
     f.miss_in_spreads = arcsinh(distance / math.sqrt(track.position_variance + 0.05))
     f.moved_sideways = arcsinh((moved * turn.conjugate()).imag * 2)
-    f.anchor_miss = arcsinh(min(norm(box.centre - track.anchor), 20.0) * 2) - 1
-    f.flow_miss = arcsinh(norm(box.centre - last.centre - track.flow * track.unseen_s) * 2) - 1
+    f.anchor_miss = arcsinh(min(norm(box.centre - past.anchor), 20.0) * 2) - 1
     f.rise = arcsinh((box.z - last.z) * 4)
     length, width, height = _log_ratios(
         box.sizes, track.sizes[LENGTH], track.sizes[WIDTH], track.sizes[HEIGHT]
@@ -182,7 +207,7 @@ def of_pair(f: Row, track: Row, box: Row, track_least_m: float, box_least_m: flo
     f.turn_cos = turn.real
     f.axis_cos, f.axis_sin = _parts(turn * turn)
     f.same_class = box.class_id == track.class_id
-    f.rank_change = (box.readings[RANK] - track.mean[RANK]) * 4
+    f.rank_change = (box.readings[RANK] - past.mean[RANK]) * 4
     f.has_velocity = is_known(box.velocity)
     error = moved - box.velocity * unturn * track.unseen_s if f.has_velocity else 0j
     f.velocity_miss_along, f.velocity_miss_across = _squashed(error, 0.25)
@@ -190,8 +215,11 @@ def of_pair(f: Row, track: Row, box: Row, track_least_m: float, box_least_m: flo
     f.behind_detections_nearest = arcsinh(distance - box_least_m)
 
 
-@step
-def of_update(f: Row, track: Row, stream: Row) -> None:
+@declares("""detected is_new affinity position_gain velocity_gain innovation_along innovation_across
+innovation has_velocity surprise_along surprise_across speed travel ground_speed z_jump yaw_jump
+z_lag yaw_lag log_length log_width log_height length_change scaled_score scaled_mean_score
+scaled_slow_score""")
+def of_update(f: Row, track: Row, past: Row, stream: Row, traffic: Row) -> None:
     """What this frame did to a track."""
     unturn = track.last.heading.conjugate()
     f.detected, f.is_new, f.affinity = track.detection >= 0, track.age_s == 0, track.affinity
@@ -203,8 +231,8 @@ def of_update(f: Row, track: Row, stream: Row) -> None:
     f.surprise_along, f.surprise_across = _squashed(_surprise(track) * unturn, 1.0)
     f.speed = arcsinh(norm(track.velocity))
     # What moves is mostly real, but in a moving sensor's frame everything does.
-    still = 1.0 if is_known(stream.ego) else math.exp(-stream.drift_mps)
-    f.travel = arcsinh(min(norm(track.centre - track.birthplace), 20.0) / 2) * still
+    still = 1.0 if is_known(stream.ego) else math.exp(-traffic.drift_mps)
+    f.travel = arcsinh(min(norm(track.centre - past.birthplace), 20.0) / 2) * still
     f.ground_speed = f.speed * still
     f.z_jump, f.yaw_jump = (
         arcsinh(abs(track.z_jump) * 20) / 2,
@@ -218,11 +246,13 @@ def of_update(f: Row, track: Row, stream: Row) -> None:
     # Scores from 0 for the stream's lowest to 1 for its best, as no shift or stretch changes them.
     lowest, span = stream.lowest_score, stream.best_score - stream.lowest_score + 1e-9
     f.scaled_score = (track.last.score - lowest) / span * 4 - 2
-    f.scaled_mean_score = (track.mean[VALUE] - lowest) / span * 4 - 2
-    f.scaled_slow_score = (track.slow[VALUE] - lowest * track.presence) / span * 4 - 2
+    f.scaled_mean_score = (past.mean[VALUE] - lowest) / span * 4 - 2
+    f.scaled_slow_score = (past.slow[VALUE] - lowest * track.presence) / span * 4 - 2
 
 
-@step
+@declares("""aspect_cos aspect_sin ego_range ego_nearness beyond_reach outlying leaving
+own_class_rival other_class_rival own_class_rival_rank other_class_rival_rank own_class_close
+other_class_close own_class_around""")
 def of_place(f: Row, track: Row, stream: Row, around: Surroundings) -> None:
     """Where a track is, as the sensor and the other tracks see it."""
     aspect = _ray(track, stream) * track.last.heading.conjugate()
@@ -242,8 +272,10 @@ def of_place(f: Row, track: Row, stream: Row, around: Surroundings) -> None:
     f.own_class_around = math.log(1 + around.own_around)
 
 
-@step
-def of_corrections(f: Row, track: Row, stream: Row) -> None:
+@declares("""gained_along gained_across coasted_along coasted_across accelerated_along
+accelerated_across braked_along braked_across anchored_along anchored_across velocity_surprise_along
+velocity_surprise_across jump_in_z jump_in_yaw""")
+def of_corrections(f: Row, track: Row, past: Row, stream: Row) -> None:
     """Vectors, along and across the heading, that the track head may scale and add.
 
     Scaling measured vectors, instead of predicting offsets, keeps one detector's biases out of
@@ -252,15 +284,35 @@ def of_corrections(f: Row, track: Row, stream: Row) -> None:
     unturn, gain = track.last.heading.conjugate(), track.position_gain
     step_s = min(stream.step_s, 0.5) * (track.age_s > 0)
     innovation, motion = track.innovation * unturn, track.motion * unturn
-    velocity, ray = track.velocity * unturn, _ray(track, stream) * unturn
+    velocity = track.velocity * unturn
     f.gained_along, f.gained_across = _parts(innovation * gain)
     f.coasted_along, f.coasted_across = _parts(velocity * step_s * (1 - gain))
     f.accelerated_along, f.accelerated_across = _parts(motion * track.velocity_gain)
     f.braked_along, f.braked_across = _parts(velocity * math.sqrt(step_s))
-    pull = (track.anchor - track.centre) * unturn
+    pull = (past.anchor - track.centre) * unturn
     f.anchored_along, f.anchored_across = _parts(pull * math.exp(-squared(pull) / 18))
+    f.velocity_surprise_along, f.velocity_surprise_across = _parts(_surprise(track) * unturn)
+    f.jump_in_z, f.jump_in_yaw = track.z_jump, track.yaw_jump
+
+
+@declares("flow_weight flow_along flow_across flow_miss joined_along joined_across")
+def of_flow(f: Row, track: Row, past: Row, box: Row) -> None:
+    """How a track, and its way to a box, compare with the traffic around it."""
+    unturn = track.last.heading.conjugate()
+    f.flow_weight = math.log(past.flow_weight + 1e-4) / 4 + 1
+    f.flow_along, f.flow_across = _squashed(past.flow * unturn, 1.0)
+    f.flow_miss = arcsinh(norm(box.centre - track.last.centre - past.flow * track.unseen_s) * 2) - 1
     youth = max(1.6 - 0.6 * track.hits, 0.0)  # from its third detection, a track knows best
-    f.joined_along, f.joined_across = _parts((track.flow * unturn - velocity) * youth)
+    f.joined_along, f.joined_across = _parts((past.flow * unturn - track.velocity * unturn) * youth)
+
+
+@declares("""deepened_along deepened_across receded_along receded_across unseen_along
+unseen_across""")
+def of_ray(f: Row, track: Row, stream: Row) -> None:
+    """Further vectors for the track head to scale, which follow from where the sensor is."""
+    unturn, gain = track.last.heading.conjugate(), track.position_gain
+    innovation, motion = track.innovation * unturn, track.motion * unturn
+    ray = _ray(track, stream) * unturn
     # A camera errs in depth far more than in bearing.
     f.deepened_along, f.deepened_across = _parts(ray * (innovation * ray.conjugate()).real * gain)
     f.receded_along, f.receded_across = _parts(
@@ -272,8 +324,6 @@ def of_corrections(f: Row, track: Row, stream: Row) -> None:
     f.unseen_along = seen * lacking * math.tanh(3 * ray.real)
     lacking = track.sizes[WIDTH] - track.last.sizes[WIDTH]
     f.unseen_across = seen * lacking * math.tanh(3 * ray.imag)
-    f.velocity_surprise_along, f.velocity_surprise_across = _parts(_surprise(track) * unturn)
-    f.jump_in_z, f.jump_in_yaw = track.z_jump, track.yaw_jump
 
 
 @step
@@ -298,12 +348,12 @@ def _log_ratios(
 
 
 @step
-def _past(track: Row, reading: int, scale: float, shift: float) -> tuple[float, ...]:
+def _past(past: Row, reading: int, scale: float, shift: float) -> tuple[float, ...]:
     return (
-        track.fast[reading] * scale - shift,
-        track.slow[reading] * scale - shift,
-        track.mean[reading] * scale - shift,
-        track.best[reading] * scale - shift,
+        past.fast[reading] * scale - shift,
+        past.slow[reading] * scale - shift,
+        past.mean[reading] * scale - shift,
+        past.best[reading] * scale - shift,
     )
 
 
@@ -335,21 +385,21 @@ def _surprise(track: Row) -> complex:
     return track.last.velocity - track.velocity if known else 0j
 
 
-def _assigned(*functions: Callable[..., Any]) -> list[str]:
-    code = (line for function in functions for line in dis.get_instructions(function))
-    return sorted({line.argval for line in code if line.opname == "STORE_ATTR"})
+def _of(*functions: Callable[..., None]) -> list[str]:
+    return sorted({name for function in functions for name in DECLARED[function]})
 
 
-_UPDATED = _assigned(of_stream, of_score, of_track, of_update, of_place)
+_UPDATED = _of(of_stream, of_score, of_track, of_update, of_place, of_flow)
+_TERMS = _of(of_corrections, of_flow, of_ray)
 # The features that each of a network's inputs may list.
 AVAILABLE = {
-    "node": _assigned(of_stream, of_score, of_node, of_map),
-    "edge": _assigned(of_edge, of_map_difference),
-    "pair": _assigned(of_stream, of_score, of_track, of_pair, of_map_difference),
+    "node": _of(of_stream, of_score, of_node, of_map),
+    "edge": _of(of_edge, of_map_difference),
+    "pair": _of(of_stream, of_score, of_track, of_pair, of_flow, of_map_difference),
     "track": _UPDATED,
     "record": _UPDATED,
-    "position_terms": _assigned(of_corrections),
-    "velocity_terms": _assigned(of_corrections),
+    "position_terms": _TERMS,
+    "velocity_terms": _TERMS,
 }
-NAMES = sorted({name for names in AVAILABLE.values() for name in names})
+NAMES = _of(*DECLARED)
 FEATURES = np.dtype([(name, np.float32) for name in NAMES])

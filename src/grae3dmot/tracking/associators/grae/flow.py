@@ -13,28 +13,33 @@ from grae3dmot.core.scalars import norm, squared
 from grae3dmot.tracking.engine.state import Row
 
 _YOUNG_HITS = 4
-_MOST_GUIDES = 48
-_DRIFT_S = 2.0
+_MOST_GUIDES, _GUIDE_CONFIDENCE = 48, 0.6  # the tracks that show how the traffic moves
+_DRIFT_S = 2.0  # how long the drift is remembered
 
 
 @step
-def note_flow(tracks: np.ndarray, stream: Row) -> None:
+def note_flow(
+    tracks: np.ndarray, history: np.ndarray, stream: Row, traffic: Row, wanted: bool
+) -> None:
+    """Update the stream's drift and, if it is `wanted`, each young track's flow."""
     guides, count, drift = np.full(_MOST_GUIDES, 0), 0, 0.0
     for row, track in enumerate(tracks):
-        if track.confidence > 0.6 and track.hits > 2 and not track.misses and count < _MOST_GUIDES:
+        sure = track.confidence > _GUIDE_CONFIDENCE and track.hits > 2 and not track.misses
+        if sure and count < _MOST_GUIDES:
             velocity = track.velocity * track.last.heading.conjugate()
             drift += norm(complex(min(velocity.real, 0.0), velocity.imag))
             guides[count] = row
             count += 1
     if count:
         rate = max(-math.expm1(-stream.step_s / _DRIFT_S), stream.step_s / (stream.age_s + 1e-9))
-        stream.drift_mps += rate * (drift / count - stream.drift_mps)
-    for row, track in enumerate(tracks):
-        total, flow = 0.0, 0j
+        traffic.drift_mps += rate * (drift / count - traffic.drift_mps)
+    for row in range(len(tracks) if wanted else 0):
+        track, total, flow = tracks[row], 0.0, 0j
         for guide in guides[: count if track.hits <= _YOUNG_HITS else 0]:
             weight = _likeness(track, tracks[guide]) * (guide != row)
             total, flow = total + weight, flow + weight * tracks[guide].velocity
-        track.flow, track.flow_weight = flow / total if total else track.velocity, total
+        history[row].flow = flow / total if total else track.velocity
+        history[row].flow_weight = total
 
 
 @step

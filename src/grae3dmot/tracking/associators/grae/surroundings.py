@@ -27,14 +27,17 @@ class Surroundings(NamedTuple):
 
 
 @step
-def surroundings_of(row: int, tracks: np.ndarray, sweep: Sweep, rules: Row) -> Surroundings:
+def surroundings_of(
+    row: int, tracks: np.ndarray, history: np.ndarray, sweep: Sweep, rules: Row
+) -> Surroundings:
+    """Sum up the tracks within 10 m of the one in `row`."""
     track, length = tracks[row], tracks[row].sizes[LENGTH]
     own_score = other_score = own_rank = other_rank = own_close = other_close = around = 0.0
     for place in window(sweep, track.centre, _AROUND_M):
         gap = squared(sweep.centres[place] - track.centre)
         if gap > _AROUND_M**2 or sweep.rows[place] == row:
             continue
-        other = tracks[sweep.rows[place]]
+        other, slow = tracks[sweep.rows[place]], history[sweep.rows[place]].slow
         if gap < 9 and not on_one_level(track.last, other.last, rules):
             continue
         closeness = math.exp(-gap / (0.5 + 0.25 * length) ** 2) if gap <= 9 else 0.0
@@ -42,13 +45,13 @@ def surroundings_of(row: int, tracks: np.ndarray, sweep: Sweep, rules: Row) -> S
         spreads = gap / (1 + length) ** 2
         close = weight * math.exp(-spreads) if spreads < 16 else 0.0
         if other.class_id == track.class_id:
-            own_score = max(own_score, closeness * other.slow[VALUE])
-            own_rank = max(own_rank, closeness * other.slow[RANK])
+            own_score = max(own_score, closeness * slow[VALUE])
+            own_rank = max(own_rank, closeness * slow[RANK])
             own_close += close
             around += weight
         else:
-            other_score = max(other_score, closeness * other.slow[VALUE])
-            other_rank = max(other_rank, closeness * other.slow[RANK])
+            other_score = max(other_score, closeness * slow[VALUE])
+            other_rank = max(other_rank, closeness * slow[RANK])
             other_close += close
     return Surroundings(
         own_score, other_score, own_rank, other_rank, own_close, other_close, around

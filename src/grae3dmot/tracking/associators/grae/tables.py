@@ -11,11 +11,13 @@ from grae3dmot.tracking.associators.grae.features import (
     FEATURES,
     of_corrections,
     of_edge,
+    of_flow,
     of_map,
     of_map_difference,
     of_node,
     of_pair,
     of_place,
+    of_ray,
     of_score,
     of_stream,
     of_track,
@@ -30,6 +32,8 @@ def graph_tables(
     boxes: np.ndarray,
     streams: np.ndarray,
     rules: np.ndarray,
+    crowding: np.ndarray,
+    traffic: np.ndarray,
     node_columns: np.ndarray,
     edge_columns: np.ndarray,
     class_count: int,
@@ -47,10 +51,10 @@ def graph_tables(
     edges = np.zeros((count, width, len(edge_columns) + class_count), np.float32)
     roots, mask = np.zeros((count, width, 1), np.float32), np.zeros((count, width, 1), np.float32)
     table, sweep = np.zeros((count, width), np.int64), sweep_of(boxes)
-    named, scratch = _scratch(streams[0], rules[0], (0.0, 0.0))
+    named, scratch = _scratch(streams[0], traffic[0], rules[0], (0.0, 0.0))
     f = named[0]
     for row, box in enumerate(boxes):
-        of_score(f, box)
+        of_score(f, box, crowding[row])
         if on_map:
             of_map(f, box)
         else:
@@ -89,13 +93,17 @@ def _put_first(rows: np.ndarray, own: int) -> None:
 @kernel
 def pair_tables(
     boxes: np.ndarray,
-    tracks: np.ndarray,
     streams: np.ndarray,
     rules: np.ndarray,
+    crowding: np.ndarray,
+    traffic: np.ndarray,
+    tracks: np.ndarray,
+    history: np.ndarray,
     track_rows: np.ndarray,
     box_rows: np.ndarray,
     columns: np.ndarray,
     on_map: bool,
+    reads_flow: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The features of pairs that are sorted by track, and the roots of their distances."""
     count = len(track_rows)
@@ -110,17 +118,19 @@ def pair_tables(
                 min(track_least[j], distance),
                 min(box_least[i], distance),
             )
-    named, scratch = _scratch(streams[0], rules[0], _mean_errors(tracks))
+    named, scratch = _scratch(streams[0], traffic[0], rules[0], _mean_errors(tracks, history))
     f = named[0]
     for pair in range(count):
         j, i = track_rows[pair], box_rows[pair]
         if not pair or j != track_rows[pair - 1]:
-            of_track(f, tracks[j])
-        of_score(f, boxes[i])
+            of_track(f, tracks[j], history[j])
+        of_score(f, boxes[i], crowding[i])
+        if reads_flow:
+            of_flow(f, tracks[j], history[j], boxes[i])
         if on_map:
             of_map_difference(f, boxes[i], tracks[j].last, tracks[j].centre)
         else:
-            of_pair(f, tracks[j], boxes[i], track_least[j], box_least[i])
+            of_pair(f, tracks[j], history[j], boxes[i], track_least[j], box_least[i])
         _gather(pairs[pair], scratch, columns, -1)
     return pairs, roots
 
@@ -128,6 +138,8 @@ def pair_tables(
 @kernel
 def track_tables(
     tracks: np.ndarray,
+    history: np.ndarray,
+    traffic: np.ndarray,
     streams: np.ndarray,
     rules: np.ndarray,
     track_columns: np.ndarray,
@@ -135,6 +147,8 @@ def track_tables(
     position_columns: np.ndarray,
     velocity_columns: np.ndarray,
     class_count: int,
+    reads_flow: bool,
+    reads_ray: bool,
 ) -> tuple[np.ndarray, ...]:
     """The track head's inputs, for tracks that this frame has updated."""
     count, stream = len(tracks), streams[0]
@@ -143,15 +157,20 @@ def track_tables(
     position_terms = np.zeros((count, len(position_columns)), np.float32)
     velocity_terms = np.zeros((count, len(velocity_columns)), np.float32)
     surprises, jumps = np.zeros((count, 2), np.float32), np.zeros((count, 2), np.float32)
-    named, scratch = _scratch(stream, rules[0], _mean_errors(tracks))
+    named, scratch = _scratch(stream, traffic[0], rules[0], _mean_errors(tracks, history))
     f = named[0]
     sweep = sweep_of(tracks)
     for row, track in enumerate(tracks):
-        of_score(f, track.last)
-        of_track(f, track)
-        of_update(f, track, stream)
-        of_place(f, track, stream, surroundings_of(row, tracks, sweep, rules[0]))
-        of_corrections(f, track, stream)
+        past = history[row]
+        of_score(f, track.last, past.crowding)
+        of_track(f, track, past)
+        of_update(f, track, past, stream, traffic[0])
+        of_place(f, track, stream, surroundings_of(row, tracks, history, sweep, rules[0]))
+        of_corrections(f, track, past, stream)
+        if reads_flow:
+            of_flow(f, track, past, track.last)
+        if reads_ray:
+            of_ray(f, track, stream)
         _gather(described[row], scratch, track_columns, track.kind)
         _gather(records[row], scratch, record_columns, track.kind)
         _gather(position_terms[row], scratch, position_columns, -1)
@@ -162,10 +181,12 @@ def track_tables(
 
 
 @step
-def _scratch(stream: Row, rules: Row, errors: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
+def _scratch(
+    stream: Row, traffic: Row, rules: Row, errors: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray]:
     """One row of all features, by name and by number."""
     named = np.zeros(1, FEATURES)
-    of_stream(named[0], stream, rules, errors[0], errors[1])
+    of_stream(named[0], stream, traffic, rules, errors[0], errors[1])
     return named, named.view(np.float32)
 
 
@@ -179,12 +200,12 @@ def _gather(out: np.ndarray, scratch: np.ndarray, columns: np.ndarray, kind: int
 
 
 @step
-def _mean_errors(tracks: np.ndarray) -> tuple[float, float]:
+def _mean_errors(tracks: np.ndarray, history: np.ndarray) -> tuple[float, float]:
     """How well the filter and the detector's velocities predict the stream's moving tracks."""
     total, offset, velocity_error = 0.1, 0.0, 0.0
-    for track in tracks:
+    for row, track in enumerate(tracks):
         weight = track.confidence * (track.hits > 1) * min(norm(track.velocity) + 0.1, 3.0)
         total += weight
         offset += weight * track.mean_offset
-        velocity_error += weight * track.mean_velocity_error
+        velocity_error += weight * history[row].mean_velocity_error
     return offset / total, velocity_error / total

@@ -16,22 +16,26 @@ from grae3dmot.tracking.storage.weights import Card
 
 
 def is_first(frame: Frame) -> bool:
+    """Whether this is the sequence's first frame."""
     return bool(frame.stream["age_s"][0] == 0)
 
 
-class MotformerStream:
+class MotformerStream(Associator):
     """One stream's way into and out of the network, with the velocities that it regressed.
 
     The caller keeps the track features: as arrays in tracking, and with gradients in training.
     """
 
+    changes_in_place = False
+
     def __init__(self, card: Card) -> None:
-        self._features, self._class_count = card.features, len(card.classes)
+        self.rules, self.classes = card.tracker.model_dump(), card.classes
+        self._names = card.features
         self._radius, self._regresses = card.model.spatial_radius, regresses_velocity(card.features)
         self.velocities = np.zeros(0, complex)  # NaN where the engine's estimate is used
 
     def inputs(self, frame: Frame, tracks: np.ndarray) -> Inputs:
-        """In place of the track features, their rows in what the last frame left."""
+        """Gather the inputs, with the track features' rows in what the last frame left."""
         boxes, rows, tracks = frame.detections, tracks["earlier_row"], tracks.copy()
         self.velocities = self.velocities[rows]
         predicted = tracks["last"]["centre"] + self.velocities * tracks["unseen_s"]
@@ -39,11 +43,11 @@ class MotformerStream:
         track_rows, box_rows = candidates(frame, tracks)
         self._links = np.column_stack([box_rows, track_rows])
         return Inputs(
-            node_table(frame, self._features.node, self._class_count),
+            node_table(frame, self._names.node, len(self.classes)),
             _neighbours(boxes, self._radius),
             rows.copy(),
             _neighbours(tracks["last"].copy(), self._radius),
-            pair_table(boxes[box_rows], tracks[track_rows], self._features.pair),
+            pair_table(boxes[box_rows], tracks[track_rows], self._names.pair),
             self._links,
         )
 
@@ -65,32 +69,38 @@ class MotformerStream:
         return rows
 
 
-class Motformer(Associator):
+class Motformer(MotformerStream):
+    """Runs 3DMOTFormer on one stream."""
+
     def __init__(self, card: Card, runtime: Runtime) -> None:
-        self.rules, self.classes = card.tracker.model_dump(), card.classes
-        self._stream, self._runtime = MotformerStream(card), runtime
-        self._features = np.zeros((0, card.model.width), np.float32)
+        super().__init__(card)
+        self._runtime, self._features = runtime, np.zeros((0, card.model.width), np.float32)
 
     def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
-        inputs = self._stream.inputs(frame, tracks)
+        """Give the pairs that a greedy choice on the network's affinities takes."""
+        inputs = self.inputs(frame, tracks)
         inputs = inputs._replace(track_features=self._features[inputs.track_features])
-        logits, self._velocities, embeddings, d, t = self._runtime.score_pairs(inputs)
+        logits, self._regressed, embeddings, d, t = self._runtime.score_pairs(inputs)
         self._features = np.concatenate([embeddings if is_first(frame) else d, t])
-        return self._stream.matches(frame, logits)
+        return self.matches(frame, logits)
 
     def refine(self, frame: Frame, tracks: np.ndarray) -> None:
-        self._features = self._features[self._stream.remember(frame, tracks, self._velocities)]
+        """Give each track the feature of its detection, or else keep its own."""
+        self._features = self._features[self.remember(frame, tracks, self._regressed)]
 
     def get_state(self) -> dict[str, np.ndarray]:
-        return {"features": self._features, "velocities": as_xy(self._stream.velocities)}
+        """Each track's feature and regressed velocity."""
+        return {"features": self._features, "velocities": as_xy(self.velocities)}
 
     def set_state(self, state: dict[str, np.ndarray], tracks: np.ndarray) -> None:
+        """Take back what `get_state` gave."""
         like = np.empty((len(tracks), self._features.shape[1]), np.float32)
         velocities = as_complex(checked(state, "velocities", np.empty((len(tracks), 2))))
-        self._features, self._stream.velocities = checked(state, "features", like), velocities
+        self._features, self.velocities = checked(state, "features", like), velocities
 
     def reset(self) -> None:
-        self._features, self._stream.velocities = self._features[:0], self._stream.velocities[:0]
+        """Forget the sequence."""
+        self._features, self.velocities = self._features[:0], self.velocities[:0]
 
 
 @kernel

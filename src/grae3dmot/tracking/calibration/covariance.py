@@ -61,14 +61,11 @@ def _weights(error: dict[str, dict[str, float]], part: str) -> list[float]:
 
 _WEIGHTS = np.array([[_weights(error, part) for part in PARTS] for error in FITTED.values()])
 
-# The three errors. A 2×2 covariance is kept as the mean of its two variances and as
-# (xx - yy) / 2 + i xy, which turns by twice the angle that the ground does.
-ERRORS = [("variances", float, 3), ("skews", complex, 3)]
-
 
 @step
-def cues_of(track: Row, own: Row, jitter: Row, stream: Row) -> tuple[float, ...]:
-    """In the order of CUES. Most are logarithms, so their weights are exponents."""
+def cues_of(track: Row, stream: Row) -> tuple[float, ...]:
+    """A track's CUES. Most are logarithms about a usual value, so their weights are exponents."""
+    own, jitter = track.residuals, stream.jitter
     new, speed = 1.0 if track.hits == 1 else 0.0, norm(track.velocity)
     return (
         1.0,
@@ -91,8 +88,9 @@ def cues_of(track: Row, own: Row, jitter: Row, stream: Row) -> tuple[float, ...]
 
 
 @step
-def estimate_errors(report: Row, track: Row, own: Row, jitter: Row, stream: Row) -> None:
-    cues, ray = cues_of(track, own, jitter, stream), ray_to(track.last, stream)
+def estimate_errors(report: Row, track: Row, stream: Row) -> None:
+    """Fill in the report's `variances` and `skews`."""
+    cues, ray = cues_of(track, stream), ray_to(track.last, stream)
     ray, heading = ray * (1 / (norm(ray) + 1e-9)), track.last.heading
     for error in range(3):
         on_ray, ahead = _variance(error, 1, cues) / 2, _variance(error, 2, cues) / 2
@@ -110,7 +108,7 @@ def _variance(error: int, part: int, cues: tuple[float, ...]) -> float:
 
 @step
 def fill_covariance(covariance: np.ndarray, report: Row, unseen_s: float, turn: complex) -> None:
-    """Of x, y, vx, vy, that long after the last detection and with everything turned."""
+    """Fill in the 4×4 covariance of x, y, vx, vy, `unseen_s` after the detection and turned."""
     t = unseen_s
     blocks = (  # where each starts, and the three errors' shares in it
         (0, 0, 1.0, t * t, t * t * t / 3),

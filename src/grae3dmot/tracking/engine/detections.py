@@ -1,0 +1,140 @@
+"""From a detector's boxes to the detections of a frame."""
+
+import cmath
+import math
+
+import numpy as np
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.scalars import squared, wrap
+from grae3dmot.core.spatial.sweep import sweep_of, window
+from grae3dmot.tracking.calibration.detector import note_middle, note_reach
+from grae3dmot.tracking.calibration.scores import read_scores
+from grae3dmot.tracking.calibration.velocities import check_velocities
+from grae3dmot.tracking.engine.nms import best_first, compacted, without_duplicates
+from grae3dmot.tracking.engine.state import DETECTION, Row, rules_row
+from grae3dmot.tracking.settings import Method
+
+NO_POSE = np.zeros((0, 4))
+_LIKELY, _PLAUSIBLE = 0.5, 0.2  # a track's confidence
+_SUPPORT_M = 2.0  # a faint box this near to a plausible track is kept
+_KEPT_PER_TRACK, _KEPT_ANYWAY = (
+    1.5,
+    2,
+)  # and so are a frame's best, per likely track and more
+
+
+@kernel
+def selected(
+    given: np.ndarray,
+    earlier: np.ndarray,
+    tracks: np.ndarray,
+    histogram: np.ndarray,
+    streams: np.ndarray,
+    rule_rows: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the detections among the `given` boxes, best first, and the histogram with their scores.
+
+    `earlier` are the last frame's detections.
+    """
+    stream, rules = streams[0], rule_rows[0]
+    note_reach(given, stream)
+    ordered = best_first(given, rules)
+    boxes = without_duplicates(ordered, rules)
+    duplicates = len(ordered) - len(boxes)
+    histogram = read_scores(histogram, boxes, stream, rules)
+    boxes = _without_faint(boxes, tracks, stream, rules)
+    note_middle(boxes, stream)
+    check_velocities(boxes, given, earlier, stream, rules)
+    stream.duplicate += duplicates
+    stream.weak += len(given) - duplicates - len(boxes)
+    return boxes, histogram
+
+
+@step
+def _without_faint(boxes: np.ndarray, tracks: np.ndarray, stream: Row, rules: Row) -> np.ndarray:
+    """Save the work on a detector's long tail, in place, whatever the scale of its scores.
+
+    A box goes only if it scores far below the stream's best, the frame has many more boxes above it
+    than likely tracks, and no plausible track is near it.
+    """
+    floor = rules.faint_share * stream.best_score
+    if not len(boxes) or boxes[-1].score >= floor:
+        return boxes
+    sweep, kept, likely = sweep_of(boxes), np.full(len(boxes), 0), 0
+    for track in tracks:
+        likely += track.confidence > _LIKELY
+        if track.confidence > _PLAUSIBLE:
+            for place in window(sweep, track.centre, _SUPPORT_M):
+                if squared(sweep.centres[place] - track.centre) < _SUPPORT_M**2:
+                    kept[sweep.rows[place]] = 1
+    for row, box in enumerate(boxes):
+        if box.score >= floor or row < _KEPT_PER_TRACK * likely + _KEPT_ANYWAY:
+            kept[row] = 1
+    return compacted(boxes, kept)
+
+
+@kernel
+def as_detections(
+    geometry: np.ndarray,
+    scores: np.ndarray,
+    velocities: np.ndarray,
+    classes: np.ndarray,
+    kinds: np.ndarray,
+    pose: np.ndarray,
+) -> np.ndarray:
+    """Rows of DETECTION. `kinds` is indexed by class, and `velocities` may be empty.
+
+    With a 4×4 `pose`, the boxes are in the ego's frame.
+    """
+    boxes = np.zeros(len(geometry), DETECTION)
+    turn = math.atan2(pose[1, 0], pose[0, 0]) if len(pose) else 0.0
+    for row, box in enumerate(boxes):
+        x, y, z, box.yaw = geometry[row, 0], geometry[row, 1], geometry[row, 2], geometry[row, 6]
+        box.velocity = complex(np.nan, np.nan)
+        if len(velocities):
+            box.velocity = complex(velocities[row, 0], velocities[row, 1])
+        if len(pose):
+            x, y, z = _moved(pose, x, y, z)
+            box.yaw = wrap(box.yaw + turn, 2 * np.pi)
+            box.velocity *= cmath.rect(1.0, turn)
+        box.centre, box.z, box.heading = complex(x, y), z, cmath.rect(1.0, box.yaw)
+        for axis in range(3):
+            box.sizes[axis] = geometry[row, 3 + axis]
+        box.score, box.class_id, box.kind = scores[row], classes[row], kinds[classes[row]]
+        box.source, box.rival_class = row, -1
+    return boxes
+
+
+def detections_of(boxes: Boxes, kinds: np.ndarray) -> np.ndarray:
+    """Rows of DETECTION from boxes in the world frame."""
+    columns = boxes.geometry, boxes.scores, boxes.velocities, boxes.classes
+    geometry, scores, velocities, classes = (np.require(c, None, ["C", "W"]) for c in columns)
+    detections = as_detections(geometry, scores, velocities, classes, kinds, NO_POSE)
+    detections["source"], detections["flags"] = boxes.sources, boxes.flags
+    return detections
+
+
+@step
+def _moved(pose: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
+    return (
+        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3],
+        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z + pose[1, 3],
+        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z + pose[2, 3],
+    )
+
+
+def selected_rows(boxes: Boxes, method: Method) -> np.ndarray:
+    """The rows that pass `min_score` and NMS, for boxes in frame order; best first."""
+    numbered = boxes.with_(sources=np.arange(len(boxes)))
+    detections = detections_of(numbered, np.arange(boxes.classes.max(initial=0) + 1))
+    rules, starts = rules_row(method, False), np.flatnonzero(np.diff(boxes.frames)) + 1
+    return np.concatenate(
+        [_selected(part, rules)["source"] for part in np.split(detections, starts)]
+    )
+
+
+@kernel
+def _selected(boxes: np.ndarray, rules: np.ndarray) -> np.ndarray:
+    return without_duplicates(best_first(boxes, rules[0]), rules[0])
