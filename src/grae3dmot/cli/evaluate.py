@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from grae3dmot.cli import options as o
 from grae3dmot.cli.workers import Jobs, Scheduler
-from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.errors import listing
 from grae3dmot.formats.profiles import dataset_of, scored_as
 
 if TYPE_CHECKING:
@@ -57,13 +57,11 @@ def evaluate(
 
     source, failed = o.make_source(root, split, labels, None, detections, reading), Failures()
     with started(jobs, scheduler) as workers:
-        if not are_scored_as_many(tracks, labels, dataset, bool(root or split)):
+        if are_scored_as_many(tracks, labels, dataset, bool(root or split)):
+            scores, failed = score_drives(tracks, source, dataset, workers, allow_mixed)
+        else:
             dataset = scored_as(dataset_of(tracks[0], dataset))
             scores = score_one_file(dataset, tracks[0], source, official, workers)
-        elif official:
-            raise GraeError("tables have no official package; leave out --official")
-        else:
-            scores, failed = score_drives(tracks, source, dataset, workers, allow_mixed)
     print(to_json(scores.as_json()) if as_json else scores_text(scores))
     failed.stop_if_any("the score leaves out")
 

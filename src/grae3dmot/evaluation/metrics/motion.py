@@ -46,8 +46,9 @@ def motion_figures(sums: np.ndarray, class_names: list[str]) -> dict[str, Any]:
         totals, counts = own.T
         means = totals / np.where(counts > 0, counts, np.nan)
         named = dict(zip(UNITS, means.tolist(), strict=True))
-        # Release 0.5.0 documents this figure as `heading_flips`.
-        return {"matched": int(counts[0])} | named | {"heading_flips": named["backwards"]}
+        # `heading_flips` is an older name for `backwards`, which scripts and stored scores have.
+        first = {"heading_error": named["heading_error"], "heading_flips": named["backwards"]}
+        return {"matched": int(counts[0])} | first | named
 
     by_class = dict(zip(class_names, map(figures, sums), strict=True))
     return figures(sums.sum(0)) | {"by_class": by_class}
