@@ -68,7 +68,7 @@ def test_crowds_score_as_in_trackeval_overall_and_by_class(seed):
     random = np.random.default_rng(seed)
     scenes = [scene_with(crowd(random), 25, classes=("car", "bus")) for _ in range(3)]
     tracks = [crowd(random) for _ in scenes]
-    wanted, report = by_trackeval(scenes, tracks), table.score(scenes, tracks)
+    wanted, report = by_trackeval(scenes, tracks), evaluation.score("table", scenes, tracks)
     assert table.row_scores(scenes, tracks) == pytest.approx(wanted)
     assert report.main_score == pytest.approx(wanted["hota"])
     buses = {name: report.by_class["bus"][name] for name in wanted}
@@ -85,7 +85,9 @@ def test_a_worked_example_with_a_switch_and_weak_false_rows():
     """One object for 10 frames has two tracks of 5. Ten weak rows are on nothing."""
     tracks = [standing(range(5)), standing(range(5, 10), 0, 1)]
     tracks.append(standing(range(10), 30, 2, scores=0.01))
-    report = table.score([scene_with(standing(range(10)), 10)], [Boxes.concatenate(tracks)])
+    report = evaluation.score(
+        "table", [scene_with(standing(range(10)), 10)], [Boxes.concatenate(tracks)]
+    )
     assert list(report.overall)[5] == "amota"
     assert dict(list(report.overall.items())[:5]) == pytest.approx(
         # DetA and AssA are both 1/2, and the best single track has 5 of the 10 + 20 boxes.
@@ -96,9 +98,9 @@ def test_a_worked_example_with_a_switch_and_weak_false_rows():
 
 def test_no_rows_and_rows_of_an_unlabelled_class():
     scene = scene_with(standing(range(4)), 4, classes=("car", "bus", "tram"))
-    assert table.score([scene], [Boxes.of()]).main_score == 0
+    assert evaluation.score("table", [scene], [Boxes.of()]).main_score == 0
     both = Boxes.concatenate([scene.labels, standing(range(4), 0, 1, classes=1)])
-    report = table.score([scene], [both])
+    report = evaluation.score("table", [scene], [both])
     assert (report.overall["false_rows"], report.overall["amota"]) == (50, 1)
     np.testing.assert_equal([own["hota"] for own in report.by_class.values()], [100, 0, np.nan])
 
@@ -106,10 +108,10 @@ def test_no_rows_and_rows_of_an_unlabelled_class():
 def test_an_object_that_is_away_is_not_missed_and_waits_are_in_real_seconds():
     seen = [*range(10), *range(90, 100)]
     scene = scene_with(Boxes.concatenate([standing(range(100), 20, 1), standing(seen)]), 100)
-    perfect = table.score([scene], [scene.labels]).overall
+    perfect = evaluation.score("table", [scene], [scene.labels]).overall
     assert [perfect[name] for name in ("gt", "recall", "fp", "tid", "hota")] == [120, 1, 0, 0, 100]
     late = scene.labels[(scene.labels.frames >= 4) & ~np.isin(scene.labels.frames, range(20, 28))]
-    figures = table.score([scene], [late]).overall
+    figures = evaluation.score("table", [scene], [late]).overall
     assert (figures["tid"], figures["lgd"]) == pytest.approx((0.4, (0.8 + 0.4) / 2))
 
 

@@ -70,7 +70,7 @@ def report_pool(benchmark: Benchmark, pool: Pool) -> Report:
     if pool.parts[0].detections is not None:
         strong = trust.strong_score([part.detections for part in pool.parts])
         counts = pool.recount(partial(_count_trust, benchmark), [strong] * len(pool.parts))
-        report.trust = report.summary["trust"] = trust.figures(sum(counts), strong)
+        report.trust = report.summary["trust"] = trust.figures(np.sum(list(counts), 0), strong)
     return report
 
 

@@ -7,6 +7,8 @@ from grae3dmot.evaluation.benchmarks.nuscenes import NuScenesBenchmark
 from grae3dmot.evaluation.benchmarks.table import TableBenchmark
 from grae3dmot.evaluation.benchmarks.waymo import WaymoBenchmark
 
+__all__ = ["BENCHMARKS", "Benchmark", "benchmark_of"]
+
 BENCHMARKS: dict[str, Benchmark] = {
     "table": TableBenchmark(),
     "nuscenes": NuScenesBenchmark(),

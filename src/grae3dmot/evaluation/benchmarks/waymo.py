@@ -241,7 +241,8 @@ class WaymoBenchmark(Benchmark):
     def report(self, pool: Pool) -> Report:
         """Add the counts, and average over the classes that any part has labels of."""
         counts, classes = zip(*(part.counts for part in pool.parts), strict=True)
-        return _report(sum(counts), [n for n in CLASSES if any(n in own for own in classes)])
+        labelled = [n for n in CLASSES if any(n in own for own in classes)]
+        return _report(np.asarray(sum(counts)), labelled)
 
     def resampled(self, scenes: list[Scene], tracks: list[Boxes]) -> Comparable:
         """Keep each segment's counts apart."""
