@@ -239,13 +239,12 @@ def test_ctrl_c_in_a_kernel_ends_the_run_and_blames_no_file(grae, said, monkeypa
     grae(*TRACK)
     before = outputs("out")
     monkeypatch.setattr(Tracker, "track_scene", lambda *_: interrupt_in_a_kernel())
-    monkeypatch.setattr("grae3dmot.evaluation.files.read_labelled", Tracker.track_scene)
-    for command in (
-        (*TRACK, "--all-tracks"),
-        ("evaluate", "out/a.csv", "--labels", "labels/a.csv"),
-    ):
-        with pytest.raises(CommandFailed, match=r"^130"):
-            grae(*command)
+    with pytest.raises(CommandFailed, match=r"^130"):
+        grae(*TRACK, "--all-tracks")
+    # This one comes outside any worker's task.
+    monkeypatch.setattr("grae3dmot.formats.source.Source.probabilities", Tracker.track_scene)
+    with pytest.raises(CommandFailed, match=r"^130"):
+        grae("evaluate", "out/a.csv", "--labels", "labels/a.csv")
     assert outputs("out") == before and not any("error" in line for line in said)
 
 
