@@ -75,7 +75,7 @@ def _key_frame_s(scene: Scene) -> float:
     return 0.5
 
 
-DEVKIT = amota.Conventions(prepare, _key_frame_s, untracked_wait_s=20.0)
+DEVKIT = amota.SweepRules(prepare, _key_frame_s, untracked_wait_s=20.0)
 
 
 class NuScenesBenchmark(Benchmark):

@@ -23,7 +23,7 @@ def _frame_s(scene: Scene) -> float:
     return float(np.median(np.diff(scene.times_s))) if len(scene) > 1 else 0.0
 
 
-PLAIN = amota.Conventions(_prepare, _frame_s, untracked_wait_s=np.nan)
+PLAIN = amota.SweepRules(_prepare, _frame_s, untracked_wait_s=np.nan)
 
 
 def row_scores(scenes: list[Scene], tracks: list[Boxes]) -> dict[str, float]:

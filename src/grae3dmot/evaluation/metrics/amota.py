@@ -25,7 +25,7 @@ BOXES_IN_A_PART = 50_000  # enough for a worker to match many scenes in step
 
 
 @dataclass(frozen=True)
-class Conventions:
+class SweepRules:
     """What the definitions of the metrics leave open."""
 
     prepare: Callable[[Scene, Boxes], Boxes]  # labels and tracks alike, before they are matched
@@ -59,17 +59,15 @@ def _track_means(scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(means, lengths)
 
 
-def matchers(
-    scenes: list[Scene], tracks: list[Boxes], conventions: Conventions
-) -> Iterator[Matcher]:
+def matchers(scenes: list[Scene], tracks: list[Boxes], rules: SweepRules) -> Iterator[Matcher]:
     """Scenes in batches of bounded size, so that time and memory per scene stay constant."""
     labelled: list[Boxes] = []
     tracked: list[Boxes] = []
     for index, (scene, boxes) in enumerate(zip(scenes, tracks, strict=True), 1):
-        labelled.append(conventions.prepare(scene, labels_of(scene)))
-        tracked.append(conventions.prepare(scene, boxes))
+        labelled.append(rules.prepare(scene, labels_of(scene)))
+        tracked.append(rules.prepare(scene, boxes))
         if index == len(scenes) or sum(map(len, labelled + tracked)) > _BOXES_AT_ONCE:
-            frame_s = list(map(conventions.frame_s, scenes[index - len(labelled) : index]))
+            frame_s = list(map(rules.frame_s, scenes[index - len(labelled) : index]))
             yield Matcher(labelled, tracked, len(scene.class_names), frame_s)
             labelled, tracked = [], []
 
@@ -102,9 +100,7 @@ def figures_by_recall(counts: np.ndarray) -> dict[str, np.ndarray]:
         }
 
 
-def class_figures(
-    counts: np.ndarray, reached: np.ndarray, conventions: Conventions
-) -> dict[str, float]:
+def class_figures(counts: np.ndarray, reached: np.ndarray, rules: SweepRules) -> dict[str, float]:
     """One class's summary. Where a recall is not `reached`, `counts` is that of no tracks."""
     if counts[0, 0] == 0:
         return dict.fromkeys(METRICS, np.nan)
@@ -113,7 +109,7 @@ def class_figures(
     figures = {name: float(curve[best]) for name, curve in curves.items()}
     if not reached.any():
         figures |= _WORST | {"motar": 0.0} | dict.fromkeys(("fp", "ids", "frag"), np.nan)
-        figures |= dict.fromkeys(("tid", "lgd"), conventions.untracked_wait_s)
+        figures |= dict.fromkeys(("tid", "lgd"), rules.untracked_wait_s)
     figures["amota"] = float(np.nan_to_num(curves["motar"], nan=0).mean())
     figures["amotp"] = float(np.nan_to_num(curves["motp"], nan=_WORST["motp"]).mean())
     return {name: figures[name] for name in METRICS}
@@ -130,17 +126,17 @@ def overall_figures(classes: list[dict[str, float]]) -> dict[str, float]:
 
 
 def true_scores(
-    scenes: list[Scene], tracks: list[Boxes], conventions: Conventions
+    scenes: list[Scene], tracks: list[Boxes], rules: SweepRules
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """Give by class the number of labels, and the scores of the rows that match one."""
-    count, batches = len(scenes[0].class_names), list(matchers(scenes, tracks, conventions))
+    count, batches = len(scenes[0].class_names), list(matchers(scenes, tracks, rules))
     scores, groups = map(np.concatenate, zip(*(m.true_scores() for m in batches), strict=True))
     labels = np.bincount(np.concatenate([m.labels.classes for m in batches]), minlength=count)
     return labels, [scores[groups % count == kind] for kind in range(count)]
 
 
 def sweep(
-    pool: Pool, found: list[tuple[np.ndarray, list[np.ndarray]]], conventions: Conventions
+    pool: Pool, found: list[tuple[np.ndarray, list[np.ndarray]]], rules: SweepRules
 ) -> Report:
     """Set each recall's threshold from the parts' `true_scores`, and count the parts at them."""
     by_class: list[list[np.ndarray]] = [[] for _ in pool.class_names]
@@ -151,16 +147,16 @@ def sweep(
     levels = list(map(recall_thresholds, falling, pool.added(labels for labels, _ in found)))
     thresholds = np.nan_to_num(np.stack(levels, axis=1), nan=np.inf)
     by_part = [thresholds[:, pool.classes_of(part)] for part in pool.parts]
-    counts = pool.added(pool.recount(partial(_count_at, conventions), by_part))
-    return _report(pool.class_names, counts.swapaxes(0, 1), thresholds, conventions)
+    counts = pool.added(pool.recount(partial(_count_at, rules), by_part))
+    return _report(pool.class_names, counts.swapaxes(0, 1), thresholds, rules)
 
 
 def _count_at(
-    conventions: Conventions, scenes: list[Scene], tracks: list[Boxes], thresholds: np.ndarray
+    rules: SweepRules, scenes: list[Scene], tracks: list[Boxes], thresholds: np.ndarray
 ) -> np.ndarray:
     """(classes, recalls, COUNTS). Scenes are added in order, so they sum alike in any batches."""
     total = np.zeros((*thresholds.shape, len(COUNTS)))
-    for matcher in matchers(scenes, tracks, conventions):
+    for matcher in matchers(scenes, tracks, rules):
         by_group = matcher.count(np.tile(thresholds, matcher.group_count // thresholds.shape[1]))
         for own in by_group.reshape(len(RECALLS), -1, *total.shape[1:]).swapaxes(0, 1):
             total += own
@@ -168,12 +164,11 @@ def _count_at(
 
 
 def _report(
-    names: list[str], counts: np.ndarray, thresholds: np.ndarray, conventions: Conventions
+    names: list[str], counts: np.ndarray, thresholds: np.ndarray, rules: SweepRules
 ) -> Report:
     reached = np.isfinite(thresholds)
     by_class = {
-        name: class_figures(counts[:, k], reached[:, k], conventions)
-        for k, name in enumerate(names)
+        name: class_figures(counts[:, k], reached[:, k], rules) for k, name in enumerate(names)
     }
     report = make_report(by_class)
     for k, name in enumerate(names):
@@ -196,10 +191,10 @@ class ResampledSweep:
     """Holds each scene's counts at every score that it has, so that each resample gets the very
     thresholds and figures that the devkit would give it."""
 
-    def __init__(self, scenes: list[Scene], tracks: list[Boxes], conventions: Conventions) -> None:
-        self.conventions = conventions
+    def __init__(self, scenes: list[Scene], tracks: list[Boxes], rules: SweepRules) -> None:
+        self.rules = rules
         self.class_count = len(scenes[0].class_names)
-        self.batches = list(matchers(scenes, tracks, conventions))
+        self.batches = list(matchers(scenes, tracks, rules))
         self.levels: list[np.ndarray] = []  # by group: its rising scores, then infinity
         self.counts: list[np.ndarray] = []  # by group: (levels, COUNTS)
         scores, groups = [], []
@@ -241,7 +236,7 @@ class ResampledSweep:
         for kind in range(self.class_count):
             thresholds, counts = self._class_counts(kind, weights)
             resamples = zip(counts, np.isfinite(thresholds), strict=True)
-            by_class.append([class_figures(*own, self.conventions) for own in resamples])
+            by_class.append([class_figures(*own, self.rules) for own in resamples])
         return [overall_figures(list(classes)) for classes in zip(*by_class, strict=True)]
 
     def errors(self) -> tuple[np.ndarray, dict[tuple[int, int], int]]:
