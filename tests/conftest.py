@@ -54,6 +54,15 @@ def grae(monkeypatch, capsys):
     return run
 
 
+@pytest.fixture
+def said(grae):
+    """The messages that commands log."""
+    lines, handler = [], logging.Handler()
+    handler.emit = lambda record: lines.append(record.getMessage())
+    logging.getLogger("grae3dmot").addHandler(handler)
+    return lines
+
+
 def pytest_collection_modifyitems(items):
     """The long pipeline tests go first, so that the others fill the time beside them."""
     items.sort(key=lambda item: item.path.parent.name != "experiments")

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import os
 import shutil
 import signal
@@ -43,14 +42,6 @@ def tracked(monkeypatch):
 
     monkeypatch.setattr(Tracker, "track_scene", counted)
     return names
-
-
-@pytest.fixture
-def said(grae):
-    lines, handler = [], logging.Handler()
-    handler.emit = lambda record: lines.append(record.getMessage())
-    logging.getLogger("grae3dmot").addHandler(handler)
-    return lines
 
 
 def edit(name, old, new):
@@ -242,7 +233,7 @@ def test_ctrl_c_in_a_kernel_ends_the_run_and_blames_no_file(grae, said, monkeypa
     with pytest.raises(CommandFailed, match=r"^130"):
         grae(*TRACK, "--all-tracks")
     # This one comes outside any worker's task.
-    monkeypatch.setattr("grae3dmot.formats.source.Source.probabilities", Tracker.track_scene)
+    monkeypatch.setattr("grae3dmot.formats.settings.ReadSettings.class_name", Tracker.track_scene)
     with pytest.raises(CommandFailed, match=r"^130"):
         grae("evaluate", "out/a.csv", "--labels", "labels/a.csv")
     assert outputs("out") == before and not any("error" in line for line in said)

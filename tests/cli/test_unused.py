@@ -1,6 +1,5 @@
 """No command takes an option and ignores it without a word."""
 
-import logging
 from functools import wraps
 from pathlib import Path
 
@@ -11,14 +10,14 @@ from support import CommandFailed
 from grae3dmot.cli.main import app
 from grae3dmot.cli.unused import heeding
 
-BOXES = "score-scale class-map no-check-units"
+BOXES = "class-map no-check-units"
 TABLE = f"{BOXES} column time-unit frame-rate axes box-frame angle-unit ego-angle-unit length-unit"
 TABLE += " size-unit"
 BAG = f"{BOXES} world-frame ego-frame"
 SPLIT = "root split"
 # Every option that only some inputs have a use for.
 CONDITIONAL = f"{TABLE} {BAG} {SPLIT} topic label-topic labels poses unlabelled-frames official"
-CONDITIONAL += " width classes radius"
+CONDITIONAL += " width classes radius score-scale"
 # Those that apply to whatever their command is given, or at least are never wrong.
 ALWAYS = """output dataset model all-tracks offline settings set json resamples seed detections
 min-score cases trials workers scene start end track object preset example account method author
@@ -27,17 +26,17 @@ allow-mixed"""
 VALUES = {"no-check-units": "", "official": "", "labels": "l.csv", "root": "folder"}
 
 HEEDED = {
-    "track t.csv -o o.csv": TABLE,
-    "track tables -o o/": TABLE,
-    "track tables/*.csv -o o/": TABLE,
-    "track t.mcap -o o.csv": f"{BAG} topic",
-    "track bags -o o/": f"{BAG} topic",
-    "track t.json -o o.json": f"{BOXES} {SPLIT}",
-    "track t.bin -o o.bin": f"{BOXES} {SPLIT} poses",
-    "track t.bin -o o.bin --poses p": f"{BOXES} poses",
-    "track folder --root folder --split s -o o": f"{BOXES} {SPLIT} poses",
+    "track t.csv -o o.csv": f"{TABLE} score-scale",
+    "track tables -o o/": f"{TABLE} score-scale",
+    "track tables/*.csv -o o/": f"{TABLE} score-scale",
+    "track t.mcap -o o.csv": f"{BAG} topic score-scale",
+    "track bags -o o/": f"{BAG} topic score-scale",
+    "track t.json -o o.json": f"{BOXES} {SPLIT} score-scale",
+    "track t.bin -o o.bin": f"{BOXES} {SPLIT} poses score-scale",
+    "track t.bin -o o.bin --poses p": f"{BOXES} poses score-scale",
+    "track folder --root folder --split s -o o": f"{BOXES} {SPLIT} poses score-scale",
     "benchmark": "",
-    "benchmark t.csv": TABLE,
+    "benchmark t.csv": f"{TABLE} score-scale",
     "evaluate t.csv": f"{TABLE} {SPLIT} labels unlabelled-frames",
     "evaluate t.csv --labels l.csv": f"{TABLE} labels unlabelled-frames",
     "evaluate tables --labels tables": f"{TABLE} labels unlabelled-frames",
@@ -49,12 +48,12 @@ HEEDED = {
     "compare t.json t.json": f"{SPLIT} no-check-units",
     "compare t.csv t.mcap --labels l.csv": f"{TABLE} {BAG} topic labels unlabelled-frames",
     "diagnose t.json": f"{SPLIT} no-check-units",
-    "diagnose t.json --detections t.json": f"{SPLIT} {BOXES}",
+    "diagnose t.json --detections t.json": f"{SPLIT} {BOXES} score-scale",
     "diagnose t.bin --labels t.bin": "labels",
     "diagnose folder --root folder --split s": f"{SPLIT} poses",
-    "tune t.json -o s.yaml": f"{SPLIT} {BOXES}",
-    "tune t.csv --labels l.csv -o s.yaml": f"{TABLE} labels unlabelled-frames",
-    "tune t.bin --labels t.bin -o s.yaml": f"{BOXES} {SPLIT} labels poses",
+    "tune t.json -o s.yaml": f"{SPLIT} {BOXES} score-scale",
+    "tune t.csv --labels l.csv -o s.yaml": f"{TABLE} labels unlabelled-frames score-scale",
+    "tune t.bin --labels t.bin -o s.yaml": f"{BOXES} {SPLIT} labels poses score-scale",
     "view t.csv": f"{TABLE} root labels",
     "view t.csv -o v.rrd": f"{TABLE} root labels",
     "view t.mcap -o v.gif": f"{BAG} topic root labels radius",
@@ -90,7 +89,7 @@ def test_every_option_is_accounted_for():
 
 
 @pytest.mark.parametrize("command", HEEDED)
-def test_an_option_is_heeded_or_refused(grae, idle, command):
+def test_an_option_is_heeded_or_else_named(grae, idle, said, command):
     words, refused = command.split(), set()
     offered = options_of(words[0]) & set(CONDITIONAL.split())
     for option in offered:
@@ -100,6 +99,7 @@ def test_an_option_is_heeded_or_refused(grae, idle, command):
         except CommandFailed as error:
             assert f"--{option} has no effect" in str(error)
             refused.add(option)
+    refused |= {line.split()[0].removeprefix("--") for line in said}
     assert offered - refused == offered & set(HEEDED[command].split())
 
 
@@ -116,10 +116,7 @@ def test_an_option_is_heeded_or_refused(grae, idle, command):
         "evaluate t.csv --labels l.csv --allow-mixed",
     ],
 )
-def test_a_harmless_option_without_effect_gives_a_warning(grae, idle, command):
-    said, handler = [], logging.Handler()
-    handler.emit = lambda record: said.append(record.getMessage())
-    logging.getLogger("grae3dmot").addHandler(handler)
+def test_a_harmless_option_without_effect_gives_a_warning(grae, idle, said, command):
     grae(*command.split())
     option = next(word for word in reversed(command.split()) if word.startswith("--"))
     assert len(said) == 1 and said[0].startswith(f"{option} has no effect")

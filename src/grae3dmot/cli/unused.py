@@ -14,18 +14,19 @@ log = logging.getLogger(__name__)
 Given = dict[str, Any]  # the arguments that differ from their defaults, by their parameters' names
 
 _SPLIT = {"root", "split"}
-_BOXES = {"score_scale", "class_map", "check_units"}
+_BOXES = {"class_map", "check_units"}
+_SCORES = {"score_scale"}
 _TABLE = _BOXES | {"columns", "time_unit", "frame_rate", "axes", "box_frame"}
 _TABLE |= {"angle_unit", "ego_angle_unit", "length_unit", "size_unit"}
 _BAG = _BOXES | {"world_frame", "ego_frame"}
 _LABELS = {"labels", "unlabelled_frames"}
 # The options that a format's reader heeds, for a file of detections, of tracks and of labels.
 _HEEDED = {
-    "nuscenes": (_SPLIT | _BOXES, _SPLIT | {"check_units"}, _SPLIT),
-    "waymo": (_SPLIT | _BOXES | {"poses"}, _SPLIT | {"poses"}, _SPLIT | {"labels"}),
-    "kitti": (_SPLIT | _BOXES | {"poses"}, _SPLIT | {"poses"}, _SPLIT),
-    "table": (_TABLE, _TABLE, _TABLE | _LABELS | _SPLIT),
-    "ros": (_BAG | {"topic"}, _BAG | {"topic"}, _BAG | _LABELS | {"label_topic"}),
+    "nuscenes": (_SPLIT | _BOXES | _SCORES, _SPLIT | {"check_units"}, _SPLIT),
+    "waymo": (_SPLIT | _BOXES | _SCORES | {"poses"}, _SPLIT | {"poses"}, _SPLIT | {"labels"}),
+    "kitti": (_SPLIT | _BOXES | _SCORES | {"poses"}, _SPLIT | {"poses"}, _SPLIT),
+    "table": (_TABLE | _SCORES, _TABLE, _TABLE | _LABELS | _SPLIT),
+    "ros": (_BAG | _SCORES | {"topic"}, _BAG | {"topic"}, _BAG | _LABELS | {"label_topic"}),
 }
 _ROLES = "detections", "tracks", "labels"
 _READING = set().union(*(options for roles in _HEEDED.values() for options in roles))
@@ -37,7 +38,7 @@ _INSTEAD = {
     ("labels", "kitti"): "the labels come from --root",
 }
 # Without their effect the results are still those asked for, so a warning is enough.
-_HARMLESS = {"jobs", "scheduler", "device", "threads", "force", "details", "allow_mixed"}
+_HARMLESS = {"jobs", "scheduler", "device", "threads", "force", "details", "allow_mixed"} | _SCORES
 
 
 def heeding(command: Callable[..., None], group: str = "") -> Callable[..., None]:
