@@ -1,4 +1,4 @@
-# The pipeline's settings. docs/parameters.md explains each one, and those that can be added.
+# The pipeline's settings. docs/reference/settings.md explains them, and those that can be added.
 preset: default # default, paper or 3dmotformer
 listed_for: default # the preset whose values are spelled out below
 

@@ -1,4 +1,4 @@
-"""A ROS 2 node that publishes /grae/tracks and /grae/markers. See docs/ros.md.
+"""A ROS 2 node that publishes /grae/tracks and /grae/markers. See docs/guides/ros.md.
 
 python examples/ros_node.py --ros-args -r detections:=/your/topic -p world_frame:=odom
 """

@@ -1,4 +1,4 @@
-# Fine-tunes the shipped weights on your own tables and classes. See docs/own-data.md.
+# Fine-tunes the shipped weights on your own tables and classes. See docs/guides/own-data.md.
 data:
   own:
     format: table

@@ -16,7 +16,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import onnxruntime t
 
 @pytest.fixture(scope="session")
 def real_data():
-    """A folder that holds nuscenes/, kitti/ and waymo/, as docs/development.md describes."""
+    """A folder that holds the real data that docs/contributing/development.md describes."""
     if not os.environ.get("GRAE_TEST_DATA"):
         pytest.skip("set GRAE_TEST_DATA to run the tests on real data")
     return Path(os.environ["GRAE_TEST_DATA"]).resolve()

@@ -57,7 +57,7 @@ def run_python(code, *arguments, **environment):
 
 def manual_associator(folder):
     """Writes the manual's associator into `folder`. Returns its name as a model."""
-    manual = (REPOSITORY / "docs/extending.md").read_text()
+    manual = (REPOSITORY / "docs/guides/extending.md").read_text()
     (folder / "my_tracker.py").write_text(re.search(r"```python\n(.*?)```", manual, re.S)[1])
     return "my_tracker:Nearest"
 

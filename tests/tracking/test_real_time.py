@@ -213,7 +213,7 @@ def test_during_an_update_predict_gives_the_frame_before_and_save_waits(tmp_path
 
 
 def test_the_manuals_example_runs_and_every_argument_and_field_is_explained(tmp_path, monkeypatch):
-    manual = (REPOSITORY / "docs/real-time.md").read_text()
+    manual = (REPOSITORY / "docs/guides/real-time.md").read_text()
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], names := {})
     assert names["ahead"].boxes[0, 0] == pytest.approx(2.5, abs=0.3)

@@ -220,7 +220,7 @@ def test_an_associator_of_ones_own_never_loses_its_state_silently(tmp_path):
 
 def test_the_manuals_associator_with_a_memory_is_restored(tmp_path):
     blocks = re.findall(
-        r"```python\n(.*?)```", (REPOSITORY / "docs/extending.md").read_text(), re.S
+        r"```python\n(.*?)```", (REPOSITORY / "docs/guides/extending.md").read_text(), re.S
     )
     exec(blocks[0] + blocks[1], names := {})
     first, second = names["Remembering"](), names["Remembering"]()

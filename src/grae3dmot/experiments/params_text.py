@@ -11,7 +11,7 @@ from grae3dmot.experiments.sections import flatten
 
 # `dvc exp run -S` changes only keys that the file has, and dvc.yaml names some of them.
 _LAYOUT = """\
-# The pipeline's settings. docs/parameters.md explains each one, and those that can be added.
+# The pipeline's settings. docs/reference/settings.md explains them, and those that can be added.
 preset:  # default, paper or 3dmotformer
 listed_for:  # the preset whose values are spelled out below
 

@@ -1,4 +1,4 @@
-"""How well rows that match a label give its heading and motion; docs/diagnosis.md defines each.
+"""How well matched rows give their heading and motion, as docs/reference/metrics.md defines.
 
 VNE, VAE, VIR, VSE and VDE are the motion metrics of MCTrack (Wang et al., 2024).
 """

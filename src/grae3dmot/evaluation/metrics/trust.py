@@ -1,4 +1,4 @@
-"""The errors that an average hides, as a planner would meet them; docs/diagnosis.md defines each.
+"""The errors that an average hides from a planner, as docs/reference/metrics.md defines them.
 
 A label is plainly seen if a strong detection lies within 2 m, and withheld if no row does too.
 Matching is one to one and ignores classes.
