@@ -21,13 +21,14 @@ FormatName = Literal["nuscenes", "waymo", "kitti", "table"]
 class DataFiles(Settings):
     """Where a data set's labels and detections are."""
 
-    format: FormatName
-    root: Path
+    format: FormatName  # of its files
+    root: Path  # its labels, as `--root` takes them
     detections: Path  # holds a folder for each detector
-    detectors: Annotated[list[Name], Field(min_length=1)]  # all train; the first is tracked
-    poses: Path | None = None
-    train_split: Name
-    terms: Terms | None = None  # None: told from its format and its scenes' names
+    # the detectors' folders. All of them train, and the first is tracked
+    detectors: Annotated[list[Name], Field(min_length=1)]
+    poses: Path | None = None  # as `--poses` takes them
+    train_split: Name  # the split to train on
+    terms: Terms | None = None  # of its licence; if unset, told from its format and scenes
 
     @property
     def paths(self) -> list[Path]:
@@ -51,25 +52,27 @@ class DataFiles(Settings):
 class FurtherFiles(DataFiles):
     """Another data set to train on."""
 
-    name: Name
+    name: Name  # in `train.shares`, a detector of it is NAME/DETECTOR
     extract: ReadSettings | None = None  # None: the parameters' own section
 
 
 class FurtherSimulated(Settings):
     """Simulated scenes to train on."""
 
-    name: Name
-    format: Literal["simulated"]
+    name: Name  # what `train.shares` calls them
+    format: Literal["simulated"]  # tells them from files
+    # `drives` are harder, and each has a detector of its own
     kind: Literal["practice", "drives"] = "practice"
-    scenes: Count
-    seed: Natural = 0
+    scenes: Count  # how many to simulate
+    seed: Natural = 0  # the same one gives the same scenes
 
 
 class DataSettings(DataFiles):
     """One entry of the `data` section says what to train on, and which split to score."""
 
     description: str = ""  # printed with its scores
-    eval_split: Name
+    eval_split: Name  # the split to track and score
+    # further data sets or simulated scenes, which only train
     also_train_on: list[
         Annotated[FurtherFiles | FurtherSimulated, Field(discriminator="format")]
     ] = []
@@ -92,8 +95,9 @@ class DataSettings(DataFiles):
 class DataParameters(Settings):
     """The `data` and `extract` sections are all that is needed to read the data sets."""
 
+    # the data sets, by names of yours
     data: Annotated[dict[Name, DataSettings], Field(min_length=1)]
-    extract: ReadSettings = ReadSettings()
+    extract: ReadSettings = ReadSettings()  # how their files are read
 
     def dataset(self, name: str) -> DataSettings:
         """Look up a key of the `data` section, and refuse an unknown one."""

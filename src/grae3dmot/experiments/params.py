@@ -56,9 +56,11 @@ PresetName = Annotated[str, AfterValidator(_preset)]
 class TrackSettings(TrackerSettings):
     """The `track` section holds the model's rules, and the trackers that run beside it."""
 
-    offline: bool = False  # every tracker may use later frames
+    offline: bool = False  # every tracker runs in the offline mode, and so uses later frames
+    # trackers that run beside the model, under their own rules
     baselines: list[Baseline] = ["greedy", "kalman"]
-    settings: str | dict[str, str] = ""  # the model's settings file, or one for each tracker
+    # a settings file for the model, or one for each tracker: `{model: a.yaml, kalman: b.yaml}`
+    settings: str | dict[str, str] = ""
 
     @property
     def files(self) -> dict[str, Path]:
@@ -77,23 +79,26 @@ class RefinerSettings(Settings):
 class EvaluateSettings(Settings):
     """The `evaluate` section chooses the evaluator, and what is logged with the scores."""
 
-    official: bool = False
-    clip: bool = True  # log a GIF of the first scene
+    official: bool = False  # score with the benchmark's own package
+    clip: bool = True  # log a GIF of the first scene to each new run
 
 
 class AblationSettings(Settings):
     """The `ablations` section holds what all studies share."""
 
-    seeds: Annotated[list[Natural], Field(min_length=1)] = [0]
-    resamples: Count = 1000
-    output: Path = OUTPUTS / "tables"
+    seeds: Annotated[list[Natural], Field(min_length=1)] = [0]  # every trained row runs with each
+    resamples: Count = 1000  # of the bootstrap that gives the intervals
+    output: Path = OUTPUTS / "tables"  # where a study's tables go
 
 
 class Parameters(DataParameters):
     """This is all of params.yaml. `load` fills in what the file leaves out."""
 
+    # `default`, `paper` or `3dmotformer`. It gives every key of `model`, `train` and `track` that
+    # is left out or null
     preset: PresetName = "default"
-    listed_for: PresetName | None = None  # the preset whose values the file spells out
+    # the preset whose values the file spells out; `grae use` sets it
+    listed_for: PresetName | None = None
     cache: CacheSettings = CacheSettings()
     model: ModelSettings
     train: TrainSettings

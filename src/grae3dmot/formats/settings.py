@@ -12,31 +12,35 @@ LengthUnit = Literal["m", "cm", "mm", "ft"]
 
 
 class ReadSettings(Settings):
-    """What the user states about their files: units, axes, names, topics and frames."""
+    """What the user states about their files: units, axes, names, topics and frames.
+
+    What is stated is believed. What is unset is the usual, unless the numbers deny it.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)  # YAML reads class 1 as a number
 
-    score_scale: Literal["probability", "logit", "percent"] | None = None  # None: the format's
-    class_map: dict[str, str] = {}
+    # of the detections' scores; if unset, the format's usual one
+    score_scale: Literal["probability", "logit", "percent"] | None = None
+    class_map: dict[str, str] = {}  # our name for each of your classes
     check_units: bool = True  # refuse numbers that look like another unit or frame
 
-    # For ROS bags. None: found in the bag.
-    topic: str | None = None  # of detections or tracks
-    label_topic: str | None = None
-    world_frame: str | None = None
-    ego_frame: str | None = None
+    topic: str | None = None  # a bag's topic of detections or tracks; found if unset
+    label_topic: str | None = None  # a bag's topic of labels; found if unset
+    world_frame: str | None = None  # a bag's frame that stands still; found if unset
+    ego_frame: str | None = None  # a bag's frame of the vehicle; found if unset
 
-    # The rest is for tables.
-    columns: dict[str, str] = {}  # our name for each of theirs
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None  # None: seconds, unless in doubt
-    frame_rate: Annotated[float, Field(ge=0.001, le=1000)] | None = None  # Hz
-    # A unit that is stated is believed. None is the usual one, unless the numbers deny it.
-    angle_unit: AngleUnit | None = None  # None: rad
-    ego_angle_unit: AngleUnit | None = None  # None: angle_unit
-    length_unit: LengthUnit | None = None  # None: m
-    size_unit: LengthUnit | None = None  # None: length_unit
-    axes: Literal["z-up", "camera"] | None = None  # None: z-up
-    box_frame: Literal["ego", "world"] | None = None  # of boxes beside an ego pose; None: ego
+    columns: dict[str, str] = {}  # our name for each of a table's columns
+    # of a table's timestamps; if unset, seconds unless they leave doubt
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    # in Hz; it turns a table's frame numbers into times
+    frame_rate: Annotated[float, Field(ge=0.001, le=1000)] | None = None
+    angle_unit: AngleUnit | None = None  # of a table's angles; if unset, rad
+    ego_angle_unit: AngleUnit | None = None  # of `ego_yaw` alone; if unset, `angle_unit`
+    length_unit: LengthUnit | None = None  # of a table's places, sizes and speeds; if unset, m
+    size_unit: LengthUnit | None = None  # of its sizes alone; if unset, `length_unit`
+    axes: Literal["z-up", "camera"] | None = None  # of a table; if unset, z-up
+    box_frame: Literal["ego", "world"] | None = None  # of boxes beside a pose; if unset, ego
+    # whether a frame without label rows is empty, or is not scored
     unlabelled_frames: Literal["auto", "empty", "skip"] = "auto"
 
     def class_name(self, name: object) -> str:

@@ -16,22 +16,24 @@ Width = Annotated[int, Field(ge=8, le=1024)]
 class ModelSettings(Settings):
     """The architecture of a network, as the `model` section sets it and its weights state it."""
 
-    family: str = "grae"  # 3dmotformer reads only width, heads, rounds, spatial_radius and dropout
+    # or `3dmotformer`, which reads only `width`, `heads`, `rounds`, `spatial_radius` and `dropout`;
+    # choose it by its preset
+    family: str = "grae"
     geometry: Literal["object", "map"] = "object"  # the frame that features are measured in
-    width: Width = 16  # C
-    heads: Annotated[int, Field(ge=1, le=64)] = 2
-    rounds: Annotated[int, Field(ge=1, le=8)] = 1
-    edge: Literal["g_i", "f_i", "f_j-f_i", "g_j-g_i"] = "g_j-g_i"
-    spatial_radius: Positive = math.inf  # d_S, metres
+    width: Width = 16  # C, the length of a feature vector
+    heads: Annotated[int, Field(ge=1, le=64)] = 2  # of attention
+    rounds: Annotated[int, Field(ge=1, le=8)] = 1  # of association
+    edge: Literal["g_i", "f_i", "f_j-f_i", "g_j-g_i"] = "g_j-g_i"  # the spatial edge's input
+    spatial_radius: Positive = math.inf  # d_S, the longest spatial edge in metres
     neighbours: Natural = 4  # per detection, itself included; 0 for all
     candidates: Natural = 5  # gated detections per track; 0 for every pair
-    other_class_candidates: Natural = 0
-    track_feature: bool = True
+    other_class_candidates: Natural = 0  # close detections of other classes that a track sees
+    track_feature: bool = True  # whether a track carries a learned feature from frame to frame
     track_head: bool = True  # learned confidence and filter gains
     pair_width: Width = 48  # hidden units that read a pair, in the object's frame
-    head_width: Width = 48
-    confidence_width: Width = 64
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    head_width: Width = 48  # hidden units of the track head's motion part
+    confidence_width: Width = 64  # hidden units of its confidence part
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0  # in training
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

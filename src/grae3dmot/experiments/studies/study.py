@@ -19,17 +19,18 @@ _SYMBOLS = {"spatial_radius": "d_S", "max_track_age": "λ", "width": "C"}
 class Study(Settings):
     """A file under experiments/studies names some trackers to compare."""
 
-    title: str
-    data: str | None = None  # it runs on the first data set that has this name and this format
-    format: FormatName | None = None
+    title: str  # of its table
+    # it runs on the first data set with this name and `format`, and is skipped if there is none
+    data: str | None = None
+    format: FormatName | None = None  # see `data`
     columns: list[str] = []  # metrics of the runs; empty for all overall ones
     settings: dict[str, Any] = {}  # changes for every trained row
     matrix: dict[str, list[Any]] = {}  # a row for each combination
-    rows: dict[str, dict[str, Any]] = {}  # named rows
+    rows: dict[str, dict[str, Any]] = {}  # named rows, each with its changes
     weights: dict[str, str] = {}  # rows that track with shipped weights or a weights file
-    baselines: list[Baseline] = []
-    files: dict[str, Path] = {}  # rows that are anyone's tracks
-    reference: str | None = None  # a row; None for the model with no row's changes
+    baselines: list[Baseline] = []  # rows for `greedy`, `kalman` or a `package.module:Class`
+    files: dict[str, Path] = {}  # rows that are anyone's tracks, in the data set's format
+    reference: str | None = None  # a row; if unset, the model with no row's changes
     measure_cost: bool = False  # adds fps, parameters and gflops
 
     @model_validator(mode="after")

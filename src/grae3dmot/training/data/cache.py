@@ -24,8 +24,8 @@ KIND = "graph cache"
 class CacheSettings(Settings):
     """The filter within each class. Training applies its own rules to what remains."""
 
-    min_score: Share = 0.0
-    nms_iou: Share = 0.3
+    min_score: Share = 0.0  # weaker detections are not cached
+    nms_iou: Share = 0.3  # a box that overlaps a better one by more is not cached
 
 
 class Entry(msgspec.Struct):
