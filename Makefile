@@ -10,7 +10,7 @@ export MLFLOW_MODEL_CATALOG_URI :=
 export MLFLOW_SERVER_ENABLE_JOB_EXECUTION := false
 PIP := .venv/bin/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup unlock repro refresh test lint ablations ui scatter waymo-env
+.PHONY: setup unlock repro refresh test lint docs site ablations ui scatter waymo-env
 
 setup: .venv/installed
 
@@ -52,6 +52,13 @@ lint: setup
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# The references for commands, settings and Python, which git keeps.
+docs: setup
+	.venv/bin/python scripts/manual.py
+
+site: setup
+	.venv/bin/mkdocs build
 
 # Opening the store first mends its paths, if the project has been moved.
 ui: setup

@@ -36,7 +36,9 @@ def test_the_export_names_its_columns_and_the_manual_its_inputs_and_outputs(expo
     widths = {v.name: v.type.tensor_type.shape.dim[-1].dim_value for v in exported.graph.input}
     assert widths["nodes"] == len(card["features"]["node"]) + len(card["classes"])
     assert widths["pairs"] == len(card["features"]["pair"])
-    manual = (REPOSITORY / "docs/guides/extending.md").read_text().partition("## Exporting")[2]
+    manual = (
+        (REPOSITORY / "docs/reference/stored-files.md").read_text().partition("## Exporting")[2]
+    )
     documented = set(re.findall(r"^\| `(\w+)` \|", manual, re.M))
     assert documented == {value.name for value in (*exported.graph.input, *exported.graph.output)}
 

@@ -217,6 +217,7 @@ def test_the_manuals_example_runs_and_every_argument_and_field_is_explained(tmp_
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], names := {})
     assert names["ahead"].boxes[0, 0] == pytest.approx(2.5, abs=0.3)
+    manual += (REPOSITORY / "docs/reference/python.md").read_text("utf-8")
     arguments = [
         name for f in (Tracker, Tracker().update) for name in inspect.signature(f).parameters
     ]

@@ -67,7 +67,7 @@ PRESETS = {
         ModelSettings(
             family="3dmotformer", width=128, heads=8, rounds=3, spatial_radius=5.0, dropout=0.1
         ),
-        # As many frames as above. docs/explanation/3dmotformer.md has the published recipe.
+        # As many frames as above. docs/explanation/papers.md has the published recipe.
         TrainSettings(
             epochs=3,
             steps_per_epoch=133,

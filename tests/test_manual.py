@@ -1,0 +1,54 @@
+"""The manual against the code. `make site` checks the links between its own pages."""
+
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import REPOSITORY
+
+DOCS = REPOSITORY / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.S)
+
+
+@pytest.fixture(scope="module")
+def pages():
+    return runpy.run_path(str(REPOSITORY / "scripts/manual.py"))["pages"]()
+
+
+def test_the_generated_references_are_current(pages):
+    stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
+    assert not stale, f"{stale} no longer match the code; run `make docs`"
+
+
+@pytest.mark.parametrize("name", ["README.md", "CHANGELOG.md"])
+def test_the_links_of_the_pages_outside_the_site_lead_somewhere(name):
+    links = re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", (REPOSITORY / name).read_text("utf-8"))
+    assert links
+    for path, anchor in links:
+        titles = re.findall(r"^#+ (.*)", (REPOSITORY / path).read_text("utf-8"), re.M)
+        anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+        assert anchor in ("", *anchors), path
+
+
+def test_the_tutorial_runs_and_later_frames_raise_its_hota(tmp_path):
+    shutil.copytree(REPOSITORY / "examples", tmp_path / "examples")
+    printed = ""
+    for line in "".join(blocks("tutorial.md", "sh")).splitlines():
+        command = [sys.executable, "-m", "grae3dmot", *shlex.split(line)[1:]]
+        printed += subprocess.check_output(command, cwd=tmp_path, encoding="utf-8")
+    online, offline = re.findall(r"^class +hota.*?^overall +([\d.]+)", printed, re.M | re.S)
+    assert float(offline) > float(online)
+    assert (tmp_path / "tracks.gif").exists() and (tmp_path / "report.html").exists()
+
+
+def test_the_offline_example_gives_one_track_at_the_cars_speed():
+    exec(blocks("guides/offline.md", "python")[0], names := {})
+    assert names["tracks"].ids.tolist() == [0]
+    assert names["tracks"].velocities[0] == pytest.approx([10, 0], abs=1)
