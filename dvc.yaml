@@ -73,7 +73,8 @@ stages:
         - src/grae3dmot/experiments/params.py
         - src/grae3dmot/experiments/sections.py
         - src/grae3dmot/experiments/stages/cache.py
-        - src/grae3dmot/formats/profiles.py
+        - src/grae3dmot/formats/__init__.py
+        - src/grae3dmot/formats/interface.py
         - src/grae3dmot/formats/settings.py
         - src/grae3dmot/formats/source.py
         - src/grae3dmot/jobs/progress.py
@@ -87,7 +88,7 @@ stages:
         - outputs/${key}/cache
 
   # Its checkpoints lie in outputs/NAME/checkpoints, where DVC doesn't delete them before a rerun.
-  # It validates by a benchmark, and the benchmarks import their own formats.
+  # It validates under its format's rules, and KITTI's benchmark scores through KITTI's files.
   train:
     foreach: ${data}
     do:
@@ -110,15 +111,16 @@ stages:
         - src/grae3dmot/experiments/runs.py
         - src/grae3dmot/experiments/sections.py
         - src/grae3dmot/experiments/stages/train.py
+        - src/grae3dmot/formats/__init__.py
+        - src/grae3dmot/formats/interface.py
         - src/grae3dmot/formats/kitti
         - src/grae3dmot/formats/mistakes.py
-        - src/grae3dmot/formats/nuscenes
-        - src/grae3dmot/formats/profiles.py
-        - src/grae3dmot/formats/safe_pickle.py
+        - src/grae3dmot/formats/nuscenes/__init__.py
         - src/grae3dmot/formats/settings.py
         - src/grae3dmot/formats/source.py
+        - src/grae3dmot/formats/table/__init__.py
         - src/grae3dmot/formats/unused.py
-        - src/grae3dmot/formats/waymo
+        - src/grae3dmot/formats/waymo/__init__.py
         - src/grae3dmot/models
         - src/grae3dmot/tracking
         - src/grae3dmot/training
@@ -147,7 +149,8 @@ stages:
         - src/grae3dmot/experiments/params.py
         - src/grae3dmot/experiments/sections.py
         - src/grae3dmot/experiments/stages/judge.py
-        - src/grae3dmot/formats/profiles.py
+        - src/grae3dmot/formats/__init__.py
+        - src/grae3dmot/formats/interface.py
         - src/grae3dmot/formats/settings.py
         - src/grae3dmot/formats/source.py
         - src/grae3dmot/jobs/progress.py

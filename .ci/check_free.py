@@ -11,7 +11,7 @@ from importlib.metadata import metadata
 from pathlib import Path
 
 from grae3dmot import GraeError, Tracker
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats import built_in
 
 
 def grae(*arguments: object) -> str:
@@ -31,7 +31,7 @@ assert all(len(content) < 60_000 for name, content in files.items() if name not 
 assert metadata("grae3dmot")["License-Expression"] == "MIT"
 assert metadata("grae3dmot").get_all("License-File") == ["LICENSE"]
 
-assert {profile.model for profile in PROFILES.values()} == {"open"}
+assert {one.model for one in built_in()} == {"open"}
 assert Tracker().trained_on == Tracker("open").trained_on
 try:
     Tracker("kitti")

@@ -61,10 +61,10 @@ def time_updates(
 ) -> tuple[list[float], float]:
     """The seconds of each frame, and this process's peak MB."""
     from grae3dmot import Tracker
-    from grae3dmot.formats.profiles import PROFILES
-    from grae3dmot.jobs.benchmark import peak_memory_mb
+    from grae3dmot.formats import load_format
+    from grae3dmot.jobs.timing import peak_memory_mb
 
-    tracker, seconds = Tracker(model, **(PROFILES[profile].rules if profile else {})), []
+    tracker, seconds = Tracker(model, **(load_format(profile).rules if profile else {})), []
     for step in range(3):  # loading and compiling are not a frame's cost
         tracker.update([CAR], [0.9], ["car"], step / 10, ego_pose=frames[0][1].get("ego_pose"))
     tracker.reset()

@@ -25,7 +25,6 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.experiments.params import Parameters, load
 from grae3dmot.experiments.stages.extract import training_sources
 from grae3dmot.formats import load_format
-from grae3dmot.formats.profiles import PROFILES
 from grae3dmot.training.data.cache import Entry, build_cache, split_by_drive
 from grae3dmot.training.fit import Training
 from grae3dmot.training.module import Validation
@@ -48,7 +47,7 @@ def trained_without(aside: set[str], parameters: Parameters, name: str) -> dict[
     scenes = ((k, s) for k, source in sources.items() for s in source if s.name not in aside)
     with tempfile.TemporaryDirectory() as scratch:
         build_cache(Path(scratch), data.format, scenes, parameters.cache)
-        rules = PROFILES[data.format].rules
+        rules = load_format(data.format).rules
         validation = Validation(rules, partial(evaluation.score, data.format))
         recipe = parameters.model, parameters.train, parameters.compute
         training = Training(Path(scratch), *recipe, validation)

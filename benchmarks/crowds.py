@@ -12,7 +12,7 @@ import numpy as np
 from grae3dmot import Tracker
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.jobs.benchmark import measure, peak_memory_mb
+from grae3dmot.jobs.timing import measure, peak_memory_mb
 from grae3dmot.simulation.mini import add_detections
 from grae3dmot.simulation.traffic import NUSCENES_KINDS, simulate
 

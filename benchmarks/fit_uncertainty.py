@@ -20,11 +20,14 @@ from worse_detectors import worsened
 from grae3dmot import Tracker
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex
-from grae3dmot.formats import kitti, nuscenes, table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
 from grae3dmot.tracking.calibration.covariance import CUES, FITTED, PARTS, cues_of
 from grae3dmot.tracking.calibration.residuals import ray_to
 
+kitti = load_format("kitti")
+nuscenes = load_format("nuscenes")
+table = load_format("table")
 MODELS = ("default", "kalman")
 ROWS = 3000  # for each model and unit of weight
 # The shares of positions and velocities to leave outside. With a tenth of each, more than a tenth

@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 
 from grae3dmot import Tracker
-from grae3dmot.formats import table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
-from grae3dmot.jobs.benchmark import frames_of
+from grae3dmot.jobs.timing import frames_of
+
+table = load_format("table")
 
 
 def milliseconds(call: Callable[..., Any], **arguments: Any) -> np.ndarray:

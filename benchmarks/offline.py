@@ -18,10 +18,11 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.evaluation.benchmarks.table import row_scores
 from grae3dmot.evaluation.metrics.motion import motion_scores
-from grae3dmot.formats import table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
 from grae3dmot.simulation.mini import simulated_scenes
 
+table = load_format("table")
 FIGURES = "hota", "idf1", "switches", "vne", "jitter", "backwards", "seconds"
 
 

@@ -25,10 +25,11 @@ from grae3dmot.evaluation.benchmarks.table import row_scores
 from grae3dmot.evaluation.metrics import trust
 from grae3dmot.evaluation.metrics.hota import FIGURES
 from grae3dmot.evaluation.scoring import corpus_of
-from grae3dmot.formats import table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.jobs.read_tracked import read_file
 
+table = load_format("table")
 VEHICLES = ["car", "truck", "bus", "trailer", "vehicle"]
 CHANGES: dict[str, Callable[[Boxes], Boxes]] = {
     "0.6 + 0.4 s": lambda boxes: boxes.with_(scores=0.6 + 0.4 * boxes.scores),

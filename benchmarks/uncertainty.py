@@ -18,10 +18,11 @@ from grae3dmot.core.boxes import IGNORED, Boxes
 from grae3dmot.core.label_motion import label_velocities
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_xy, wrap
-from grae3dmot.formats import table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
-from grae3dmot.jobs.benchmark import frames_of
+from grae3dmot.jobs.timing import frames_of
 
+table = load_format("table")
 HORIZONS_S = (0.0, 0.5, 1.0, 2.0)
 
 

@@ -9,17 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from grae3dmot import Tracker, evaluation
-from grae3dmot.formats import nuscenes
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
 from grae3dmot.training.data.identities import by_object
 from grae3dmot.training.data.stand_in import BAD, stand_in_velocities
+
+nuscenes = load_format("nuscenes")
 
 
 def main(root: str, split: str, detections: str) -> None:
     scenes = list(nuscenes.read_scenes(Source(Path(root), split, Path(detections)), True))
     rows = [by_object(scene.detections, scene.labels) for scene in scenes]
-    tracker = Tracker(**PROFILES["nuscenes"].rules)
+    tracker = Tracker(**load_format("nuscenes").rules)
     for quality in (None, "good", *BAD):
         for seed, scene in enumerate(scenes if quality else ()):
             rng = np.random.default_rng(seed)

@@ -9,11 +9,12 @@ from scipy.spatial.transform import Rotation
 
 from grae3dmot import RosTracker, Tracker
 from grae3dmot.core.spatial.geometry import to_ego
-from grae3dmot.formats import ros
+from grae3dmot.formats import load_format
 from grae3dmot.formats.ros.definitions import LABELS, TRANSFORMS, VISION, known_types
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
 
+ros = load_format("ros")
 AUTOWARE = "autoware_perception_msgs/msg/DetectedObjects"
 OLD_AUTOWARE = "autoware_auto_perception_msgs/msg/DetectedObjects"
 START_NS = 1_700_000_000_123_456_789

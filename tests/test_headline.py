@@ -8,9 +8,10 @@ from support import REPOSITORY
 
 from grae3dmot import OfflineTracker, Tracker
 from grae3dmot.evaluation.benchmarks.table import row_scores
-from grae3dmot.formats import table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
 
+table = load_format("table")
 README = (REPOSITORY / "README.md").read_text("utf-8")
 DETECTORS = "centerpoint", "megvii", "sparsedrive", "v2v4real", "fastbev", "crn", "argoverse1"
 ROUNDING = 0.06  # HOTA; the README gives one decimal, and another CPU may differ in the third

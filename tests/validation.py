@@ -3,7 +3,7 @@
 from functools import partial
 
 from grae3dmot import evaluation
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats import load_format
 from grae3dmot.training.module import Validation
 
-NUSCENES = Validation(PROFILES["nuscenes"].rules, partial(evaluation.score, "nuscenes"))
+NUSCENES = Validation(load_format("nuscenes").rules, partial(evaluation.score, "nuscenes"))

@@ -3,34 +3,47 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from grae3dmot.core.errors import GraeError
+from grae3dmot.core.errors import GraeError as GraeError
 
 if TYPE_CHECKING:
+    from grae3dmot.core.boxes import Boxes as Boxes
+    from grae3dmot.core.scene import Scene as Scene
+    from grae3dmot.formats.interface import Format as Format
+    from grae3dmot.formats.source import Provenance as Provenance
+    from grae3dmot.jobs.drives import FilesFailed as FilesFailed
+    from grae3dmot.jobs.evaluate import diagnose as diagnose
+    from grae3dmot.jobs.evaluate import evaluate as evaluate
     from grae3dmot.jobs.ros_tracker import RosTracker as RosTracker
-    from grae3dmot.tracking.associators.interface import Associator, candidates
-    from grae3dmot.tracking.engine.state import Frame, Pairs
-    from grae3dmot.tracking.offline.tracker import OfflineTracker
-    from grae3dmot.tracking.tracker import TrackedBoxes, Tracker
+    from grae3dmot.jobs.track import track as track
+    from grae3dmot.tracking.associators.interface import Associator as Associator
+    from grae3dmot.tracking.associators.interface import candidates as candidates
+    from grae3dmot.tracking.engine.state import Frame as Frame
+    from grae3dmot.tracking.engine.state import Pairs as Pairs
+    from grae3dmot.tracking.offline.tracker import OfflineTracker as OfflineTracker
+    from grae3dmot.tracking.tracker import TrackedBoxes as TrackedBoxes
+    from grae3dmot.tracking.tracker import Tracker as Tracker
 
-__all__ = [
-    "Associator",
-    "Frame",
-    "GraeError",
-    "OfflineTracker",
-    "Pairs",
-    "TrackedBoxes",
-    "Tracker",
-    "candidates",
-]
-_HOMES = {"Tracker": "tracker", "TrackedBoxes": "tracker", "OfflineTracker": "offline.tracker"}
+# Each is imported on first use, so that `grae --help` needn't wait for numpy and numba.
+_HOMES = {
+    **dict.fromkeys(["Tracker", "TrackedBoxes"], "tracking.tracker"),
+    "OfflineTracker": "tracking.offline.tracker",
+    "track": "jobs.track",
+    **dict.fromkeys(["evaluate", "diagnose"], "jobs.evaluate"),
+    "FilesFailed": "jobs.drives",
+    **dict.fromkeys(["Associator", "candidates"], "tracking.associators.interface"),
+    **dict.fromkeys(["Frame", "Pairs"], "tracking.engine.state"),
+    **dict.fromkeys(["Format", "Scene", "Boxes", "Provenance"], "formats.interface"),
+}
+__all__ = ["GraeError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `grae --help` needn't wait for numba.
-    if name in __all__:
-        module = _HOMES.get(name, "associators.interface")
-        return getattr(import_module(f"grae3dmot.tracking.{module}"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     if name == "RosTracker":  # not in `__all__`, since `import *` must work without the ros extra
+        from grae3dmot.formats.ros import require_ros
+
+        require_ros()
         from grae3dmot.jobs.ros_tracker import RosTracker
 
         return RosTracker

@@ -6,11 +6,10 @@ import re
 
 import numpy as np
 
-from grae3dmot.cli.writing import tally_text
+from grae3dmot import track
+from grae3dmot.cli.track import tally_text
 from grae3dmot.formats.source import Source
 from grae3dmot.formats.waymo.objects import read_objects
-from grae3dmot.jobs.track_detections import Job, track_detections
-from grae3dmot.jobs.track_files import TrackerRecipe
 
 CALIBRATION = """P2: 700 0 600 0 0 700 180 0 0 0 1 0
 R0_rect: 1 0 0 0 1 0 0 0 1
@@ -20,8 +19,8 @@ Tr_imu_to_velo: 1 0 0 0 0 1 0 0 0 0 1 0
 
 
 def closing_line(dataset, source, path):
-    job = Job(TrackerRecipe(dataset, "kalman", {"min_output_score": 0}))
-    tally = track_detections(job, source, path)
+    files = {"dataset": dataset, "root": source.root, "split": source.split}
+    tally = track(source.detections, path, model="kalman", all_tracks=True, **files)
     line = tally_text(tally, "--all-tracks")
     assert "other reasons" not in line
     return line

@@ -82,10 +82,12 @@ def test_names_stay_text_in_the_page_and_the_terminal(grae, files, tmp_path):
 def test_only_an_earlier_report_is_replaced(grae, files, tmp_path):
     for _ in range(2):
         grae("diagnose", *files, "-o", "report.html")
+    with (tmp_path / "report.html").open("a") as report:
+        report.write("<p>my remark</p>")
     (tmp_path / "mine.html").write_text("mine")
     (tmp_path / "link.html").symlink_to("my labels.csv")
     refusals = {"mine.html": "is not a report", "link.html": "also an input", "r.json": "ends in"}
-    for name, cause in refusals.items():
+    for name, cause in (refusals | {"report.html": "has been changed since"}).items():
         with pytest.raises(CommandFailed, match=cause):
             grae("diagnose", *files, "-o", name)
     assert (tmp_path / "mine.html").read_text() == "mine"

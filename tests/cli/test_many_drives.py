@@ -15,9 +15,8 @@ from support import CommandFailed, scene_of
 
 from grae3dmot.core.io.fingerprints import installation
 from grae3dmot.core.shipped import SHIPPED
-from grae3dmot.jobs.saved_scenes import tracked_scenes
-from grae3dmot.jobs.shared_tracker import SharedTracker
-from grae3dmot.jobs.track_files import SceneTracks, TrackerRecipe
+from grae3dmot.jobs.track_files import tracked_scenes
+from grae3dmot.jobs.trackers import SceneTracks, SharedTracker, TrackerRecipe
 from grae3dmot.jobs.workers.interface import Workers
 from grae3dmot.tracking.tracker import Tracker
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import REPOSITORY, CommandFailed, car, scene_of
 
-from grae3dmot.cli.writing import tally_text
+from grae3dmot.cli.track import tally_text
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.jobs.track_files import Tally
 
@@ -48,5 +48,6 @@ def test_tracking_a_table_imports_neither_torch_nor_another_part(tmp_path, model
     unneeded = {"torch", "mlflow", "PIL", "ruamel.yaml", "onnx"}
     unneeded |= {"google.protobuf", "onnxruntime"} if model == "kalman" else set()
     unneeded |= {f"grae3dmot.{name}" for name in ("evaluation", "training", "experiments.params")}
+    unneeded |= {f"grae3dmot.formats.{name}" for name in ("kitti", "nuscenes", "ros", "waymo")}
     assert "grae3dmot.jobs.track_files" in modules
     assert not modules & unneeded

@@ -1,6 +1,5 @@
 """No command takes an option and ignores it without a word."""
 
-from functools import wraps
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,7 @@ import typer
 from support import CommandFailed
 
 from grae3dmot.cli.main import app
-from grae3dmot.cli.unused import heeding
+from grae3dmot.jobs import options
 
 BOXES = "class-map no-check-units"
 TABLE = f"{BOXES} column time-unit frame-rate axes box-frame angle-unit ego-angle-unit length-unit"
@@ -24,6 +23,7 @@ min-score cases trials workers scene start end track object preset example accou
 affiliation description link details device threads jobs scheduler force check-units
 allow-mixed"""
 VALUES = {"no-check-units": "", "official": "", "labels": "l.csv", "root": "folder"}
+VALUES |= {"class-map": "a=b", "column": "a=b"}
 
 HEEDED = {
     "track t.csv -o o.csv": f"{TABLE} score-scale",
@@ -70,10 +70,12 @@ def idle(tmp_path, monkeypatch):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).touch()
     Path("folder").mkdir()
-    for command in app.registered_commands:
-        work = command.callback.__wrapped__
-        assert command.callback.__code__ is heeding(work).__code__
-        monkeypatch.setattr(command, "callback", heeding(wraps(work)(lambda **_: None)))
+
+    def check_and_stop(*arguments, check=options.check_arguments):
+        check(*arguments)
+        raise typer.Exit
+
+    monkeypatch.setattr(options, "check_arguments", check_and_stop)
 
 
 def options_of(name):

@@ -10,10 +10,11 @@ from support import CommandFailed, car, scene_of
 from grae3dmot import Tracker, evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.evaluation.benchmarks.nuscenes import prepare
-from grae3dmot.formats import nuscenes
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.simulation.native import write_nuscenes
+
+nuscenes = load_format("nuscenes")
 
 
 def assert_same_summary(ours, theirs, tolerance=1e-6):
@@ -201,7 +202,7 @@ def test_unseen_scenes_come_first(submission, mini):
         return lambda file, _: file["grae3dmot"].update(trained_on=[s.name for s in scenes[:count]])
 
     scores = json.loads(submission(seen(2), "--json"))
-    tracker = Tracker("greedy", **PROFILES["nuscenes"].rules)
+    tracker = Tracker("greedy", **load_format("nuscenes").rules)
     wanted = evaluation.score("nuscenes", scenes[2:], list(map(tracker.track_scene, scenes[2:])))
     assert next(iter(scores)) == "unseen"
     assert scores["unseen"]["amota"] == pytest.approx(wanted.main_score) != scores["amota"]

@@ -8,8 +8,10 @@ from grae3dmot import Tracker, evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.evaluation.benchmarks import table
-from grae3dmot.formats import table as tables
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
+
+tables = load_format("table")
 
 
 def by_trackeval(scenes, tracks, kinds=None):

@@ -17,10 +17,12 @@ from grae3dmot.core.settings import parse
 from grae3dmot.evaluation.benchmarks.table import row_scores
 from grae3dmot.experiments import params
 from grae3dmot.experiments.results import Results
+from grae3dmot.experiments.runs import git
 from grae3dmot.experiments.stages import cache, judge
 from grae3dmot.experiments.studies.plan import StudyPipeline
+from grae3dmot.experiments.studies.run import _claim_tables
 from grae3dmot.experiments.studies.study import Study
-from grae3dmot.experiments.studies.tables import STUDY_TABLE
+from grae3dmot.experiments.studies.tables import data_of
 from grae3dmot.tracking.offline.refiner import Refiner
 from grae3dmot.training.presets import PRESETS
 
@@ -134,17 +136,31 @@ def test_stages_and_studies_keep_a_users_files(grae, clone, values):
             grae(*command, "--output", "mine")
 
 
-def test_the_committed_tables_are_known_as_ours():
-    tables = [path for path in (REPOSITORY / "experiments/results").rglob("*") if path.is_file()]
-    assert tables and all(map(STUDY_TABLE.is_ours, tables))
-
-
 def test_tables_of_real_data_are_not_replaced_by_simulated_ones(grae, clone, values):
     pytest.importorskip("dvc", reason="needs the pipeline extra")
     shutil.copytree(REPOSITORY / "experiments", "experiments")
     assert params.resolve(values, "params.yaml").ablations.output.parts[0] == "outputs"
     with pytest.raises(CommandFailed, match=r"edges.csv: was made on other data \(nuScenes"):
         grae("ablations", "edges", "--output", "experiments/results")
+
+
+def test_a_table_is_replaced_unasked_only_as_it_was_written_or_committed(clone, values):
+    shutil.copytree(REPOSITORY / "experiments/results", "tables")
+    stem = Path("tables/edges")
+    values["data"]["nuscenes"]["description"] = data_of(Path("tables/edges.csv"))
+    claimed = partial(_claim_tables, stem, params.resolve(values, "params.yaml"), "nuscenes", False)
+    who = "-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"
+    for command in (["init"], ["add", "tables"], [*who, "commit", "--message", "tables"]):
+        git(*command)
+    for text in ("a first rerun", "a second one"):
+        with claimed()[".md"].writing() as place:
+            place.write_text(text)
+    for end in (".md", ".tex"):
+        with (table := stem.with_suffix(end)).open("a") as file:
+            file.write("my remark")
+        with pytest.raises(GraeError, match=f"edges{end}: .*--force"):
+            claimed()
+        table.unlink()
 
 
 def plan_of(values, **study):

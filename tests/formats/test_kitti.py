@@ -11,12 +11,13 @@ from scipy.spatial.transform import Rotation
 from support import CommandFailed
 
 from grae3dmot import GraeError
-from grae3dmot.formats import kitti
+from grae3dmot.formats import load_format
 from grae3dmot.formats.kitti.calibration import Calibration, image_boxes, read_poses
 from grae3dmot.formats.kitti.rows import LABELS, read_detections, read_lines, read_rows
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Provenance, Source
 
+kitti = load_format("kitti")
 CALIBRATION = """P2: 700 0 600 0 0 700 180 0 0 0 1 0
 R0_rect: 1 0 0 0 1 0 0 0 1
 Tr_velo_to_cam: 0 -1 0 0 0 0 -1 0 1 0 0 0
@@ -300,7 +301,7 @@ def test_mistakes_that_the_numbers_give_away_are_refused_with_a_way_out(root, so
     assert len(next(kitti.read_scenes(trusting, False)).detections) == 5
 
 
-def test_a_folder_of_results_is_all_new_or_all_old_and_known_again(root):
+def test_a_folder_of_results_is_all_new_or_all_old(root):
     def failing():
         yield scene, scene.labels[:1]
         raise GraeError("stop")
@@ -308,18 +309,40 @@ def test_a_folder_of_results_is_all_new_or_all_old_and_known_again(root):
     scene, out = read(root), root / "out"
     for name in ("0002.txt", "notes.txt"):
         write(out / name, [["earlier"]])
-    assert not kitti.is_tracks(out)
     kitti.write_tracks(out, [(scene, scene.labels)], Provenance())
     with pytest.raises(GraeError, match="stop"):
         kitti.write_tracks(out, failing(), Provenance())
     assert sorted(path.name for path in out.iterdir()) == ["0001.txt", "notes.txt"]
     rows = [line.split() for line in (out / "0001.txt").read_text().splitlines()]
-    assert len(rows) == 6 and kitti.is_tracks(out)
-    write(root / "peer/0001.txt", [[*row[:5], "-10.0000", *row[6:]] for row in rows])
-    others = "peer", "sequence", "class", "frame", "poses", "training/calib", "training/label_02"
-    assert not any(kitti.is_tracks(root / name) for name in (*others, ".", "out/0001.txt", "none"))
+    assert len(rows) == 6
 
 
 def test_reading_the_benchmarks_does_not_wait_for_scipy():
-    code = "import sys; from grae3dmot.formats import kitti, nuscenes, waymo; print(*sys.modules)"
+    code = "import sys, grae3dmot.formats.kitti.results, grae3dmot.formats.nuscenes.results, "
+    code += "grae3dmot.formats.waymo.scenes; print(*sys.modules)"
     assert b"scipy" not in subprocess.check_output([sys.executable, "-c", code]).split()
+
+
+def test_unused_fields_are_said_only_where_they_matter(root, caplog):
+    caplog.set_level("INFO")
+    scene = read(root)  # with labels, as for training or a diagnosis
+    assert caplog.messages == []
+    list(kitti.read_scenes(Source(root, "val", root / "sequence", poses=root / "poses"), False))
+    write(root / "peer/0001.txt", [[0, 1, "Car", 0, 0, 0, *box(0), 0.9, 5, 6]])
+    kitti.read_tracks(root / "peer", [scene], Source())
+    assert caplog.messages == [
+        f"{root / 'sequence'}: computed anew for each track: alpha, the 2D box",
+        f"{root / 'peer'}: not used: column 19, column 20",
+    ]
+
+
+def test_a_frame_of_more_than_500_labels_is_refused(grae, root):
+    pytest.importorskip("trackeval")
+    write(root / "out/0001.txt", [[0, 1, "Car", 0, 0, 0, *box(0), 0.9]])
+    command = "evaluate", root / "out", "--root", root, "--split", "val", "--json"
+    labels = [[0, n, "Car", 0, 0, 0, *box(0)] for n in range(501)]
+    write(root / "training/label_02/0001.txt", labels[:500])
+    assert json.loads(grae(*command))["car"]["CLR_FN"] == 499
+    write(root / "training/label_02/0001.txt", labels)
+    with pytest.raises(CommandFailed, match=r"has 501 labels in one frame.*at most 500"):
+        grae(*command)

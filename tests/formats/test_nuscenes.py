@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from support import CommandFailed
 
 from grae3dmot import GraeError
-from grae3dmot.formats import nuscenes
+from grae3dmot.formats import load_format
 from grae3dmot.formats.nuscenes.splits import OFFICIAL, official_scenes
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Provenance, Source
+
+nuscenes = load_format("nuscenes")
 
 
 @pytest.fixture
@@ -266,15 +268,6 @@ def test_tracks_in_the_sensors_frame_are_refused_rather_than_scored_zero(
     (tmp_path / "moved.json").write_text(json.dumps(file))
     with pytest.raises(CommandFailed, match="not in the map's frame"):
         grae("evaluate", tmp_path / "moved.json", "--root", mini / "nuscenes", "--split", "sim_val")
-
-
-def test_only_our_own_submission_is_known_again(track, mini, tmp_path):
-    file = track()
-    del file["grae3dmot"]
-    (tmp_path / "peer.json").write_text(json.dumps(file, separators=(",", ":")))
-    assert nuscenes.is_tracks(tmp_path / "t.json")
-    others = [tmp_path, tmp_path / "peer.json", *mini.glob("nuscenes/**/*.json")]
-    assert not any(map(nuscenes.is_tracks, others))
 
 
 def test_what_the_tracks_lose_is_said_once(mini, tmp_path, caplog):

@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 from support import REPOSITORY, CommandFailed
 
 from grae3dmot import GraeError
-from grae3dmot.formats import table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
 from grae3dmot.tracking.models import SHIPPED
 from grae3dmot.tracking.storage.weights import Weights
 
+table = load_format("table")
 HEADER = "timestamp,class,score,x,y,z,length,width,height,yaw,note"
 ROWS = [
     f"{time},{name},0.9,{x + time * speed},2.5,0.8,{size},0.0,{name} at {int(time * 10)}"

@@ -15,10 +15,11 @@ from grae3dmot.core.names import canonical_class
 from grae3dmot.core.plausibility import check_frame
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import to_ego
-from grae3dmot.formats import table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Provenance, Source
 
+table = load_format("table")
 FRAME = np.repeat(np.arange(20), 3)
 TIME = FRAME / 10
 X = np.tile([20.0, 35.0, 50.0], 20) + 5 * TIME
@@ -462,7 +463,7 @@ def test_the_output_has_the_tracks_class_and_marks_predictions(read, write):
 
 
 def test_reading_and_writing_a_table_needs_no_scipy():
-    code = "import sys, grae3dmot.formats.table; sys.exit('scipy' in sys.modules)"
+    code = "import sys, grae3dmot.formats.table.scenes; sys.exit('scipy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

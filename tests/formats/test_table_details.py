@@ -5,10 +5,11 @@ import pytest
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
-from grae3dmot.formats import table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Provenance, Source
 
+table = load_format("table")
 COVARIANCE = [[4, 1, 0.5, 0.2], [1, 3, 0.1, 0.4], [0.5, 0.1, 2, 0.3], [0.2, 0.4, 0.3, 1]]
 HEADER = "timestamp,class,score,x,y,z,length,width,height,yaw"
 

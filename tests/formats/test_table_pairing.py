@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from support import CommandFailed
 
-from grae3dmot.formats import table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
 
+table = load_format("table")
 HEADER = "timestamp,track_id,class,x,y,z,length,width,height,yaw"
 TIMES = np.arange(20) / 10
 

@@ -15,12 +15,14 @@ from support import WAYMO_PYTHON, CommandFailed, needs_waymo
 from grae3dmot import GraeError, Tracker
 from grae3dmot.core.boxes import HARD, Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.formats import waymo
+from grae3dmot.formats import load_format
 from grae3dmot.formats.safe_pickle import load_pickle
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Provenance, Source
+from grae3dmot.formats.waymo.messages import MESSAGES
 from grae3dmot.formats.waymo.objects import encode_objects, read_objects
 
+waymo = load_format("waymo")
 OFFICIAL = Path(__file__).parent / "official_waymo"  # from write_official_waymo.py
 NAME, FILE_NAME, START = "123_0_20", "segment-123_0_20_with_camera_labels", 1_500_000_000_000_000
 fuzz = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -369,18 +371,23 @@ def test_mistakes_that_the_numbers_give_away_are_refused_with_a_way_out(tmp_path
     assert len(scene.detections) == 3
 
 
-def test_only_our_own_tracks_are_known_again(tmp_path):
-    (scene,) = waymo.read_scenes(Source(OFFICIAL, "v2"), True)
-    for written in ([], [(scene, scene.labels)]):
-        waymo.write_tracks(tmp_path / "t.bin", written, Provenance())
-        assert waymo.is_tracks(tmp_path / "t.bin")
-        assert len(read_objects(tmp_path / "t.bin")) == len(written)
-    (tmp_path / "peer.bin").write_bytes(encode_objects(NAME, scene.timestamps_us, scene.labels))
-    assert not any(map(waymo.is_tracks, [tmp_path / "peer.bin", *OFFICIAL.rglob("*")]))
-
-
 def test_keys_of_a_pickle_that_are_not_used_are_said_once(tmp_path, caplog):
     caplog.set_level("INFO")
     path = dumped(tmp_path / "r.pkl", [entry | {"iou": [0.5]} for entry in results("casa")])
     list(waymo.read_scenes(Source(OFFICIAL, "v2", path), False))
     assert caplog.messages == [f"{path}: not used: iou"]
+
+
+def test_fields_of_an_objects_file_that_are_not_used_are_said_once(tmp_path, caplog):
+    caplog.set_level("INFO")
+    box = {"center_x": 9, "length": 4, "width": 2, "height": 1.5}
+    label = {"box": box, "type": 1, "metadata": {"speed_x": 3, "speed_y": 0}}
+    item = MESSAGES["Object"](object=label, context_name=NAME, frame_timestamp_micros=START)
+    item.MergeFromString(b"\x30\x01")  # field 6, Waymo's camera_name
+    path = tmp_path / "r.bin"
+    path.write_bytes(MESSAGES["Objects"](objects=[item]).SerializeToString())
+    list(waymo.read_scenes(Source(detections=path), False))
+    assert [line for line in caplog.messages if "not used" in line] == [
+        f"{path}: not used: fields beyond box, type, id, score, ground speed and difficulty",
+        f"{path}: not used without poses: speed",
+    ]

@@ -3,8 +3,10 @@ import pytest
 from support import REPOSITORY, car
 
 from grae3dmot import Tracker
-from grae3dmot.formats import table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
+
+table = load_format("table")
 
 
 def spreads(along_m, across_m):

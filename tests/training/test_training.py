@@ -6,7 +6,7 @@ from validation import NUSCENES
 
 from grae3dmot import GraeError, Tracker, evaluation
 from grae3dmot.core.spatial.geometry import as_complex
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats import load_format
 from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.training.data.augment import make_clip
 from grae3dmot.training.data.cache import (
@@ -156,7 +156,7 @@ def test_the_best_epoch_by_the_real_metric_is_kept(cache, tmp_path, monkeypatch)
     module = train(cache, tmp_path)
     scores = [record["val_amota"] for record in module.curves if "val_amota" in record]
     scenes = [load_scene(cache, entry) for entry in module.data.validation]
-    tracker = Tracker(Weights.of(module.network, module.card), **PROFILES["nuscenes"].rules)
+    tracker = Tracker(Weights.of(module.network, module.card), **load_format("nuscenes").rules)
     assert max(scores) > scores[-1]
     assert evaluation.score(
         "nuscenes", scenes, list(map(tracker.track_scene, scenes))

@@ -1,17 +1,19 @@
 """The `grae` command."""
 
 import atexit
+import codecs
 import gc
+import io
 import logging
 import signal
 import sys
 
 import typer
 
-from grae3dmot.cli import diagnose, evaluate, project, stages, tools, track, tune, view, weights
-from grae3dmot.cli.terminal import prepare_streams
-from grae3dmot.cli.unused import heeding
+from grae3dmot.cli import evaluate, project, stages, tools, track, tune, view
 from grae3dmot.core.errors import GraeError, interruptible
+from grae3dmot.jobs.options import heeding
+from grae3dmot.jobs.progress import bars
 
 
 def _app(description: str) -> typer.Typer:
@@ -26,27 +28,30 @@ def _app(description: str) -> typer.Typer:
 
 app = _app("Online 3D multi-object tracking: detector boxes in, tracks out.")
 for command in (
-    *(track.track, evaluate.evaluate, diagnose.diagnose, evaluate.compare, tune.tune, view.view),
-    track.submit,
-    *(tools.info, tools.benchmark, tools.simulate, project.use, project.report, project.ablations),
-    *(weights.export, weights.convert),
+    *(track.track, evaluate.evaluate, evaluate.diagnose, evaluate.compare, tune.tune, view.view),
+    *(track.submit, tools.info, tools.benchmark, tools.simulate),
+    *(project.use, project.report, project.ablations, tools.export, tools.convert),
 ):
-    app.command()(heeding(command))
+    app.command()(command)
 
 stage = _app("The pipeline's stages, as dvc.yaml runs them.")
 stage.callback()(stages.before_any)
 for step in (
-    stages.link,
-    stages.extract,
-    stages.cache,
-    stages.train,
-    stages.judge,
-    stages.track,
-    stages.evaluate,
-    stages.row,
+    *(stages.link, stages.extract, stages.cache, stages.train, stages.judge),
+    *(heeding(stages.track, "stage "), stages.evaluate, stages.row),
 ):
-    stage.command()(heeding(step, "stage "))
+    stage.command()(step)
 app.add_typer(stage, name="stage")
+
+
+def _prepare_streams() -> None:
+    """Make every character printable. The C locale says ASCII, but what reads it takes UTF-8."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            if codecs.lookup(stream.encoding).name == "ascii":
+                stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+            else:
+                stream.reconfigure(errors="backslashreplace")
 
 
 def _collect_rarely() -> None:
@@ -58,14 +63,14 @@ def _collect_rarely() -> None:
 def main() -> None:
     """Run the command line, and end with one line for a mistake of the user's."""
     _collect_rarely()
-    prepare_streams()
+    _prepare_streams()
     log = logging.getLogger("grae3dmot")
     if not log.handlers:
         log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        with interruptible():
+        with interruptible(), bars(True):
             app(prog_name="grae")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

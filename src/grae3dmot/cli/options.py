@@ -4,18 +4,20 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
 from grae3dmot.core.errors import GraeError
+from grae3dmot.jobs.options import flag_of
 
-if TYPE_CHECKING:
-    from grae3dmot.formats.settings import ReadSettings
-    from grae3dmot.formats.source import Source
-
+R = TypeVar("R")
 Dataset = Annotated[
-    str | None, Option(help="nuscenes, waymo, kitti, table or ros. [default: by the file's ending]")
+    str | None,
+    Option(
+        help="nuscenes, waymo, kitti, table, ros or package.module:Class. "
+        "[default: by the file's ending]"
+    ),
 ]
 Root = Annotated[Path | None, Option(help="The data set's folder.")]
 Split = Annotated[str | None, Option(help="The split's name.")]
@@ -38,6 +40,17 @@ Rules = Annotated[
     Option("--set", metavar="RULE=VALUE", help="Set one tracking rule; may be repeated."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Jobs = Annotated[int, Option(min=1, max=1024, help="Worker processes on this machine.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Use this Dask scheduler's workers instead.")
+]
+Force = Annotated[
+    bool,
+    Option(
+        "--force",
+        help="Replace an edited output or another's file. Never an input.",
+    ),
+]
 Params = Annotated[Path, Option(help="The pipeline's settings.")]
 PARAMS = Path("params.yaml")
 
@@ -88,12 +101,14 @@ _READING = {
 
 
 def reads(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command all reading options in place of its parameter `reading: "ReadSettings"`."""
+    """Give a command all reading options in place of its parameter `**reading`."""
 
     @functools.wraps(command)
     def with_options(**given: Any) -> None:
-        reading = _read_settings({name: given.pop(name, None) for name in _READING})
-        command(**given, reading=reading)
+        for name in ("class_map", "columns"):
+            pairs = [pair for text in given[name] or () for pair in text.split(",")]
+            given[name] = assignments(flag_of(name), pairs)
+        command(**given)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     own = inspect.signature(command).parameters.values()
@@ -104,16 +119,6 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {one.name: one.annotation for one in parameters}
     return with_options
-
-
-def _read_settings(given: dict[str, Any]) -> "ReadSettings":
-    from grae3dmot.core.settings import parse
-    from grae3dmot.formats.settings import ReadSettings
-
-    for name, option in (("class_map", "--class-map"), ("columns", "--column")):
-        pairs = [pair for text in given[name] or () for pair in text.split(",")]
-        given[name] = assignments(option, pairs)
-    return parse(ReadSettings, {k: v for k, v in given.items() if v is not None}, "options")
 
 
 def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
@@ -127,19 +132,15 @@ def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
     return pairs
 
 
-def make_source(
-    root: Path | None = None,
-    split: str | None = None,
-    labels: Path | None = None,
-    poses: Path | None = None,
-    detections: Path | None = None,
-    reading: "ReadSettings | None" = None,
-) -> "Source":
-    """Gather a command's inputs, and refuse a data set, labels or poses that do not exist."""
-    from grae3dmot.formats.settings import ReadSettings
-    from grae3dmot.formats.source import Source
+def run(job: Callable[..., R], options: dict[str, Any], show: Callable[[R, int], None]) -> None:
+    """Call a job with a command's options. `show` gets its result, and how many files failed."""
+    from grae3dmot.jobs.drives import FilesFailed
 
-    for path in (root, labels, poses):
-        if path is not None and not path.exists():
-            raise GraeError(f"{path}: no such file or folder")
-    return Source(root, split, detections, labels, poses, reading or ReadSettings())
+    names = inspect.signature(job).parameters.keys() - {"reading"}
+    try:
+        result = job(**{name: options[name] for name in names}, **options["reading"])
+    except FilesFailed as error:
+        if error.result is not None:
+            show(error.result, len(error.failed))
+        raise
+    show(result, 0)

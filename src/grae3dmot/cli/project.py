@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
-from grae3dmot.cli.writing import Force
 from grae3dmot.core.errors import require
+from grae3dmot.jobs.options import heeding
 
 log = logging.getLogger(__name__)
 _SHOWN = {
@@ -50,6 +50,7 @@ def report(params: o.Params = o.PARAMS) -> None:
         print(table(rows) if rows else f"no labels; the tracks are in {OUTPUTS / name / TRACKS}")
 
 
+@heeding
 def ablations(
     studies: Annotated[
         list[str] | None,
@@ -67,7 +68,7 @@ def ablations(
     plan_only: Annotated[
         bool, Option("--plan-only", help="Write outputs/NAME/studies/dvc.yaml and stop.")
     ] = False,
-    force: Force = False,
+    force: o.Force = False,
 ) -> None:
     """Run studies through DVC, and write their tables from the MLflow runs."""
     require("pipeline", "dvc", "mlflow", "matplotlib")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
-from grae3dmot.cli.writing import Force, tally_text
+from grae3dmot.cli.track import tally_text
 from grae3dmot.core.errors import require
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def train(
     name: Name,
     params: o.Params = o.PARAMS,
     output: Annotated[Path | None, Option(help="[default: outputs/NAME/model]")] = None,
-    force: Force = False,
+    force: o.Force = False,
 ) -> None:
     """Train on the graph cache, going on from the last checkpoint of an equal run."""
     require("train", "lightning", "mlflow")
@@ -85,7 +85,7 @@ def judge(
         Path | None, Option("--output", "-o", help="[default: outputs/NAME/refiner.safetensors]")
     ] = None,
     params: o.Params = o.PARAMS,
-    force: Force = False,
+    force: o.Force = False,
 ) -> None:
     """Train the offline mode's refiner on the graph cache."""
     require("train", "lightning")
@@ -100,7 +100,7 @@ def track(
     weights: Annotated[Path | None, Option(help="Run only the model in this folder.")] = None,
     baseline: Annotated[str | None, Option(help="Run only this baseline.")] = None,
     output: Annotated[Path | None, Option(help="[default: outputs/NAME/tracks]")] = None,
-    force: Force = False,
+    force: o.Force = False,
 ) -> None:
     """Track the evaluation split with the trained model and the baselines."""
     from grae3dmot.experiments.stages.track import track
@@ -123,7 +123,7 @@ def evaluate(name: Name, params: o.Params = o.PARAMS) -> None:
     evaluate(_load(params, name), name)
 
 
-def row(description: Path, output: Path, force: Force = False) -> None:
+def row(description: Path, output: Path, force: o.Force = False) -> None:
     """Score one row of a study, set it against the reference, and log it."""
     from grae3dmot.experiments.stages.row import row
 

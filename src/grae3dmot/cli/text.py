@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from grae3dmot.jobs.cells import PERCENTAGES, cell
+from grae3dmot.evaluation.cells import PERCENTAGES, cell
 
 if TYPE_CHECKING:
     from grae3dmot.evaluation.diagnosis.cases import Case

@@ -1,19 +1,16 @@
-"""`grae info`, `benchmark` and `simulate`."""
+"""`grae info`, `benchmark`, `simulate`, `export` and `convert`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
-from grae3dmot.cli.writing import Force
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.formats.profiles import dataset_of
-
-if TYPE_CHECKING:
-    from grae3dmot.formats.settings import ReadSettings
+from grae3dmot.jobs.options import heeding, make_source
 
 
+@heeding
 def info(
     preset: Annotated[str | None, Option(help="default, paper or 3dmotformer, untrained.")] = None,
     model: o.Model = None,
@@ -24,7 +21,7 @@ def info(
     """Describe a preset, or trained weights."""
     from grae3dmot.core.io.files import to_json
     from grae3dmot.experiments.sections import flatten
-    from grae3dmot.jobs.describe import describe_model, describe_preset
+    from grae3dmot.jobs.models import describe_model, describe_preset
 
     if preset is None:
         about = describe_model(model or "default")
@@ -39,8 +36,8 @@ def info(
 
 
 @o.reads
+@heeding
 def benchmark(
-    reading: "ReadSettings",
     detections: Annotated[Path | None, Argument(help="[default: simulated scenes]")] = None,
     dataset: o.Dataset = None,
     root: o.Root = None,
@@ -48,17 +45,19 @@ def benchmark(
     poses: o.Poses = None,
     model: o.Model = None,
     as_json: o.AsJson = False,
+    **reading: Any,
 ) -> None:
     """Time a tracker on one and two threads, and on a GPU if there is one."""
     from grae3dmot.cli.text import table
     from grae3dmot.core.io.files import to_json
+    from grae3dmot.formats import format_of
     from grae3dmot.jobs.timing import time_tracker
 
     if detections is None:
         about = time_tracker(model, "nuscenes", None)
     else:
-        source = o.make_source(root, split, poses=poses, detections=detections, reading=reading)
-        about = time_tracker(model, dataset_of(detections, dataset), source)
+        source = make_source(root, split, poses=poses, detections=detections, **reading)
+        about = time_tracker(model, format_of(detections, dataset).name, source)
     title = "{data}: {frames} frames of {boxes_per_frame:.0f} boxes before NMS".format(**about)
     print(to_json(about) if as_json else f"{title}\n{table(about['runs'])}")
 
@@ -69,9 +68,31 @@ def simulate(
     example: Annotated[
         bool, Option("--example", help="Write boxes.csv and labels.csv instead.")
     ] = False,
-    force: Force = False,
+    force: o.Force = False,
 ) -> None:
     """Write the simulated mini split, in the native nuScenes and Waymo formats."""
     from grae3dmot.jobs.simulation import simulate
 
     simulate(folder, seed, example, force)
+
+
+def export(
+    output: Annotated[Path, Option("--output", "-o", help="The .onnx file.", readable=False)],
+    model: o.Model = None,
+    force: o.Force = False,
+) -> None:
+    """Write a model's network as a standard ONNX file."""
+    from grae3dmot.jobs import models
+
+    models.export(model or "default", output, force)
+
+
+def convert(
+    weights: Annotated[str, Argument(help="A weights file of an earlier release.")],
+    output: Annotated[Path, Option("--output", "-o", help="The new file.", readable=False)],
+    force: o.Force = False,
+) -> None:
+    """Write weights in today's format, which runs without torch."""
+    from grae3dmot.jobs import models
+
+    models.convert(weights, output, force)

@@ -1,21 +1,16 @@
 """`grae track` and `grae submit`."""
 
 import logging
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
-from grae3dmot.cli.terminal import as_text
-from grae3dmot.cli.workers import Jobs, Scheduler
-from grae3dmot.cli.writing import Force, summary_text, tally_text
-from grae3dmot.core.errors import GraeError
-from grae3dmot.formats.profiles import PROFILES, dataset_of
+from grae3dmot.jobs.options import as_text
 
 if TYPE_CHECKING:
-    from grae3dmot.formats.settings import ReadSettings
+    from grae3dmot.jobs.track_files import Tally
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +28,6 @@ def track(
         str,
         Option("--output", "-o", metavar="PATH", help="Where the tracks go: for many, a folder."),
     ],
-    reading: "ReadSettings",
     dataset: o.Dataset = None,
     root: o.Root = None,
     split: o.Split = None,
@@ -53,46 +47,45 @@ def track(
     rules: o.Rules = None,
     device: Annotated[str, Option(help="cpu, cuda or auto.")] = "cpu",
     threads: Annotated[int, Option(min=1)] = 1,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
-    force: Force = False,
+    jobs: o.Jobs = 1,
+    scheduler: o.Scheduler = None,
+    force: o.Force = False,
+    **reading: Any,
 ) -> None:
     """Track a detector's boxes."""
-    from grae3dmot.jobs.drives import are_many, find_drives
-    from grae3dmot.jobs.track_detections import Job, track_detections
-    from grae3dmot.jobs.track_drives import track_drives
-    from grae3dmot.jobs.track_files import TrackerRecipe
+    from grae3dmot.jobs.track import track as job
 
-    changes: dict[str, Any] = o.assignments("--set", rules)
-    if all_tracks:
-        if "min_output_score" in changes:
-            raise GraeError("give --all-tracks or --set min_output_score, not both")
-        changes["min_output_score"] = 0.0
+    def show(tally: "Tally", failed: int) -> None:
+        log.info("%s", tally_text(tally, "--all-tracks", failed))
 
-    def job(dataset: str) -> Job:
-        if details and (offline or dataset not in ("table", "ros")):
-            raise GraeError("--details is for online tracks of a table or a bag")
-        name = model or PROFILES[dataset].model
-        recipe = TrackerRecipe(
-            dataset, name, changes, device, threads, offline=offline, details=details
-        )
-        return Job(recipe, settings, force, jobs, scheduler)
+    o.run(job, locals() | {"rules": o.assignments("--set", rules)}, show)
 
-    has_root = any((root, split, poses))
-    # The shell may have expanded a pattern into a single file, and then only the slash tells.
-    into_folder = output.endswith(("/", os.sep)) and detections[0].is_file() and not has_root
-    if not (into_folder or are_many(detections, dataset, has_root)):
-        dataset = dataset_of(detections[0], dataset)
-        source = o.make_source(root, split, poses=poses, detections=detections[0], reading=reading)
-        tally = track_detections(job(dataset), source, Path(output))
-        log.info("%s", tally_text(tally, "--all-tracks"))
-        return
-    if has_root:
-        raise GraeError("--root, --split and --poses describe one data set; give one input")
-    drives = find_drives(detections, dataset, reading.columns, Path(output))
-    summary = track_drives(job(drives.dataset), drives, reading, Path(output))
-    log.info("%s", summary_text(summary))
-    summary.failed.stop_if_any("there are no tracks for")
+
+def tally_text(tally: "Tally", keeps_unlikely: str, failed: int = 0) -> str:
+    """Return the closing line. `keeps_unlikely` names the setting that outputs unlikely tracks."""
+    reasons = {
+        "untracked": "of classes that the benchmark doesn't track",
+        "broken": "broken",
+        "weak": "weak",
+        "duplicate": "duplicates",
+        "unlikely": f"in unlikely tracks, which {keeps_unlikely} keeps",
+        "unwritten": "in the rows not written",
+    }
+    left_out = tally.detections - (tally.rows - tally.predictions)
+    counts = {text: tally.left_out[reason] for reason, text in reasons.items()}
+    counts["for other reasons"] = left_out - sum(counts.values())
+    why = ", ".join(f"{count} {text}" for text, count in counts.items() if count > 0)
+    unwritten = f"; {tally.unwritten} more rows are {tally.no_room} and not written"
+    mode = "offline " * tally.offline
+    files = tally.tracked + tally.up_to_date + failed
+    states = f"{tally.tracked} tracked now, {tally.up_to_date} up to date, {failed} failed"
+    many = f"{files} files, {states}; " if files else ""
+    return (
+        f"{tally.path}: {many}{tally.tracks} {mode}tracks in {tally.frames} frames; "
+        f"{tally.rows} rows, {tally.predictions} of them predictions"
+        f"{unwritten if tally.unwritten else ''}; "
+        f"{left_out} of {tally.detections} detections left out{f': {why}' if why else ''}"
+    )
 
 
 def submit(
@@ -106,10 +99,10 @@ def submit(
     affiliation: str = "",
     description: str = "",
     link: str = "",
-    force: Force = False,
+    force: o.Force = False,
 ) -> None:
     """Pack tracks for Waymo's leaderboard. nuScenes and KITTI take grae track's output as it is."""
-    from grae3dmot.jobs.submission import pack
+    from grae3dmot.formats.waymo.submission import pack
 
     pack(
         tracks,

@@ -3,26 +3,22 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
-from grae3dmot.cli.writing import Force
 from grae3dmot.core.errors import require
-from grae3dmot.formats.profiles import dataset_of
-
-if TYPE_CHECKING:
-    from grae3dmot.formats.settings import ReadSettings
+from grae3dmot.jobs.options import heeding, make_source
 
 
 @o.reads
+@heeding
 def tune(
     detections: Annotated[Path, Argument(help="A detector's output, or a table of boxes.")],
     output: Annotated[
         Path, Option("--output", "-o", help="The settings file, a .yaml.", readable=False)
     ],
-    reading: "ReadSettings",
     dataset: o.Dataset = None,
     root: o.Root = None,
     split: o.Split = None,
@@ -42,17 +38,19 @@ def tune(
         int | None, Option("--workers", "--jobs", min=1, help="Processes. [default: one a core]")
     ] = None,
     as_json: o.AsJson = False,
-    force: Force = False,
+    force: o.Force = False,
+    **reading: Any,
 ) -> None:
     """Search the tracking rules that suit your detector. Run it again to resume."""
     require("tune", "optuna", "mlflow")
     from grae3dmot.cli.text import verdict_text
     from grae3dmot.core.io.files import is_stream, to_json
     from grae3dmot.experiments.tuning.run import tune
+    from grae3dmot.formats import format_of
 
     verdict = tune(
-        dataset_of(detections, dataset),
-        o.make_source(root, split, labels, poses, detections, reading),
+        format_of(detections, dataset).name,
+        make_source(root, split, labels, poses, detections, **reading),
         output,
         model=model,
         settings=settings,

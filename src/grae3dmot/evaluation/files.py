@@ -41,6 +41,11 @@ class Scores:
     unseen: Report | None  # when some scenes, but not all, were seen
     offline: bool = False
 
+    @property
+    def headline(self) -> Report:
+        """The report on the unseen scenes where only some are, and else that on all."""
+        return self.unseen or self.whole
+
     def as_json(self) -> dict[str, Any]:
         """Lay the scores out as `grae evaluate --json` prints them."""
         first: dict[str, Any] = {"offline": True} if self.offline else {}
@@ -71,30 +76,29 @@ def read_tracked(dataset: str, path: Path, scenes: list[Scene], source: Source) 
     return Tracked(scenes, tracks, seen, bool(provenance.offline))
 
 
-def score_file(
-    dataset: str, path: Path, scenes: list[Scene], source: Source, official: bool = False
-) -> Scores:
-    """Score a file against `scenes`, which `read_labelled` gave for the same source."""
-    tracked = read_tracked(dataset, path, scenes, source)
-    whole = benchmark_of(dataset).official(path, scenes, source) if official else None
-    return score_tracked(dataset, tracked, whole)
-
-
 def score_tracked(
     dataset: str,
     tracked: Tracked,
-    official: Report | None = None,
+    official: tuple[Path, Source] | None = None,
     map_: Map | None = None,
     detected: bool = False,
 ) -> Scores:
-    """Score all scenes, unless `official` does, and the unseen ones. The rest is as for `score`."""
+    """Score all scenes, and the unseen ones. `map_` and `detected` are as for `score`.
+
+    With `official`, the tracks' file and its source, the benchmark's own package scores them all.
+    """
+    benchmark = benchmark_of(dataset)
 
     def report(own: Tracked) -> Report:
-        return score(dataset, own.scenes, own.tracks, map_, detected)
+        return score(benchmark, own.scenes, own.tracks, map_, detected)
 
-    whole, rest = official or report(tracked), tracked.without(tracked.seen)
-    if official and detected:
-        whole.trust = whole.summary["trust"] = report(tracked).trust
+    if official and not benchmark.is_official:
+        whole = benchmark.official(official[0], tracked.scenes, official[1])
+        if detected:
+            whole.trust = whole.summary["trust"] = report(tracked).trust
+    else:
+        whole = report(tracked)
+    rest = tracked.without(tracked.seen)
     unseen = report(rest) if tracked.seen and rest.scenes else None
     seen = [scene.name for scene in tracked.scenes if scene.key in tracked.seen]
     return Scores(whole, len(tracked.scenes), seen, unseen, tracked.offline)

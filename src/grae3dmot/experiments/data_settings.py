@@ -3,25 +3,25 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.files import read_yaml
 from grae3dmot.core.settings import Count, Natural, Settings, parse
 from grae3dmot.core.terms import Terms
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats import checked_name, load_format
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
 
 # It ends up in stages' commands and in paths.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
-FormatName = Literal["nuscenes", "waymo", "kitti", "table"]
+FormatName = Annotated[str, AfterValidator(checked_name)]
 
 
 class DataFiles(Settings):
     """Where a data set's labels and detections are."""
 
-    format: FormatName  # of its files
+    format: FormatName  # nuscenes, waymo, kitti, table, or your own as package.module:Class
     root: Path  # its labels, as `--root` takes them
     detections: Path  # holds a folder for each detector
     # the detectors' folders. All of them train, and the first is tracked
@@ -42,7 +42,7 @@ class DataFiles(Settings):
             return Source(self.root, split, settings=settings)
         folder = self.detections / detector
         paths = [
-            folder / f"{split}{end}" if end else folder for end in PROFILES[self.format].suffixes
+            folder / f"{split}{end}" if end else folder for end in load_format(self.format).suffixes
         ]
         if (path := next(filter(Path.exists, paths), None)) is None:
             raise GraeError(f"{paths[0]}: not found; it should hold {detector}'s boxes for {split}")
@@ -67,15 +67,22 @@ class FurtherSimulated(Settings):
     seed: Natural = 0  # the same one gives the same scenes
 
 
+_Files = Annotated[FurtherFiles, Tag("files")]
+_Simulated = Annotated[FurtherSimulated, Tag("simulated")]
+
+
+def _kind_of_further(item: object) -> str:
+    name = item.get("format") if isinstance(item, dict) else getattr(item, "format", None)
+    return "simulated" if name == "simulated" else "files"
+
+
 class DataSettings(DataFiles):
     """One entry of the `data` section says what to train on, and which split to score."""
 
     description: str = ""  # printed with its scores
     eval_split: Name  # the split to track and score
     # further data sets or simulated scenes, which only train
-    also_train_on: list[
-        Annotated[FurtherFiles | FurtherSimulated, Field(discriminator="format")]
-    ] = []
+    also_train_on: list[Annotated[_Files | _Simulated, Discriminator(_kind_of_further)]] = []
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

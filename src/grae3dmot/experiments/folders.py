@@ -8,7 +8,7 @@ from pathlib import Path
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.outputs import FolderKind
 from grae3dmot.core.scene import Scene
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats import load_format
 
 EXTERNAL = Path("external")  # links to the user's data sets
 OUTPUTS = Path("outputs")  # holds a folder for each data set, with these in it:
@@ -41,4 +41,4 @@ def safe_name(tracker: str) -> str:
 
 def tracks_path(folder: Path, dataset: str, tracker: str) -> Path:
     """Name a tracker's output in `folder`, with the ending of the format `dataset`."""
-    return folder / f"{safe_name(tracker)}{PROFILES[dataset].suffixes[0]}"
+    return folder / f"{safe_name(tracker)}{load_format(dataset).suffixes[0]}"

@@ -15,7 +15,7 @@ from grae3dmot.core.shipped import MODEL_NAMES
 from grae3dmot.experiments.data_settings import DataParameters
 from grae3dmot.experiments.folders import MODEL, OUTPUTS
 from grae3dmot.experiments.sections import flatten, without_equal
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats import load_format
 from grae3dmot.models.settings import ModelSettings
 from grae3dmot.tracking.associators.baselines import BASELINES
 from grae3dmot.tracking.models import SHIPPED, find_weights
@@ -160,7 +160,7 @@ def _sections(
 ) -> dict[str, Any]:
     rules = preset.train.rollout.model_dump(include=set(TrackerSettings.model_fields))
     if given is not None and name is not None:
-        rules |= PROFILES[given.dataset(name).format].rules
+        rules |= load_format(given.dataset(name).format).rules
     return {"model": preset.model.model_dump(), "train": preset.train.model_dump(), "track": rules}
 
 

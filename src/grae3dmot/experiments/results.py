@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.io.files import read_text, write_text
-from grae3dmot.evaluation.files import Scores, read_tracked, score_file
-from grae3dmot.evaluation.report import Report
+from grae3dmot.evaluation.files import Scores, read_tracked, score_tracked
 from grae3dmot.experiments.folders import METRICS_FILE, MODEL, TRAINING_FILE, WEIGHTS_FILE
 from grae3dmot.experiments.params import TRAINING_SECTIONS, Parameters
 from grae3dmot.experiments.run_details import pipeline_tags, run_settings
@@ -34,8 +33,9 @@ class Results:
 
     def score(self, tracks: Path) -> Scores:
         """Score a file of tracks with the evaluator that the parameters choose."""
-        official = self.parameters.evaluate.official
-        return score_file(self.data.format, tracks, self.scenes, self.source, official)
+        official = (tracks, self.source) if self.parameters.evaluate.official else None
+        tracked = read_tracked(self.data.format, tracks, self.scenes, self.source)
+        return score_tracked(self.data.format, tracked, official)
 
     def log(
         self,
@@ -102,15 +102,9 @@ class Results:
         return path
 
 
-def _headline(scores: Scores) -> tuple[Report, str]:
-    """The report that may stand alone, and what to call it if it covers training scenes."""
-    if scores.seen and scores.unseen is None:
-        return scores.whole, "on_training_scenes."
-    return scores.unseen or scores.whole, ""
-
-
 def _figures(scores: Scores) -> dict[str, float]:
-    report, prefix = _headline(scores)
+    report = scores.headline
+    prefix = "on_training_scenes." if scores.seen and scores.unseen is None else ""
     figures = {prefix + name: value for name, value in report.overall.items()}
     for kind, values in report.by_class.items():
         safe = re.sub(r"[^\w-]", "_", kind)
@@ -129,7 +123,7 @@ def write_scores(folder: Path, scores: dict[str, Scores]) -> None:
     for tracker, score in scores.items():
         figures = _figures(score).items()
         metrics[tracker] = {name: round(v, 6) for name, v in figures if "/" not in name and v == v}
-        for point in _headline(score)[0].curves:
+        for point in score.headline.curves:
             x, y = (f"{point[axis]:.4g}" for axis in "xy")
             writer.writerow([tracker, as_text_cell(point["class"]), x, y])
     write_text(folder / METRICS_FILE, json.dumps(metrics, indent=2) + "\n")

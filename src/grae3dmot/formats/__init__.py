@@ -1,12 +1,61 @@
-"""One package per format, reading and writing."""
+"""A package for each format, and the way from a name or a file to its `Format`."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, cast
+import pkgutil
+import re
+from collections.abc import Iterator
+from pathlib import Path
 
-if TYPE_CHECKING:
-    from grae3dmot.formats.source import Format
+from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.formats.interface import Format
+
+# Each is imported when it is first asked for, and files are offered to them in this order.
+_BUILT_IN = {
+    "table": "grae3dmot.formats.table:TableFormat",
+    "nuscenes": "grae3dmot.formats.nuscenes:NuScenesFormat",
+    "waymo": "grae3dmot.formats.waymo:WaymoFormat",
+    "kitti": "grae3dmot.formats.kitti:KittiFormat",
+    "ros": "grae3dmot.formats.ros:BagFormat",
+}
 
 
-def load_format(name: str) -> "Format":
-    """Import a format's package only now, since some need slow or optional libraries."""
-    return cast("Format", import_module(f"{__name__}.{name}"))
+def checked_name(name: str) -> str:
+    """Return the name of a built-in format or a `package.module:Class`, and import nothing."""
+    if name not in _BUILT_IN and not re.fullmatch(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*", name):
+        raise GraeError(
+            f"unknown data set '{name}'; choose {listing(_BUILT_IN)} or a package.module:Class"
+        )
+    return name
+
+
+def load_format(name: str) -> Format:
+    """Return the format that `--dataset`, or `format` in params.yaml, names."""
+    try:
+        found = pkgutil.resolve_name(_BUILT_IN.get(checked_name(name), name))
+    except (ImportError, AttributeError) as error:
+        raise GraeError(f"format '{name}': {error}; is its folder on PYTHONPATH?") from None
+    if not (isinstance(found, type) and issubclass(found, Format)):
+        raise GraeError(f"format '{name}' is not a subclass of grae3dmot.Format")
+    if found.__abstractmethods__:
+        raise GraeError(f"format '{name}' lacks {listing(sorted(found.__abstractmethods__))}")
+    return found(name)
+
+
+def built_in() -> Iterator[Format]:
+    """Yield the package's own formats, importing each only as its turn comes."""
+    return map(load_format, _BUILT_IN)
+
+
+def format_at(path: Path) -> Format | None:
+    """Return the built-in format that `path` has the looks of. A plain folder has none."""
+    return next((one for one in built_in() if one.holds(path)), None)
+
+
+def format_of(path: Path, name: str | None) -> Format:
+    """Return the format that was named, or else that of the input at `path`, which must exist."""
+    named = None if name is None else load_format(name)
+    if not path.exists():
+        raise GraeError(f"{path}: no such file or folder")
+    of_folders = (one for one in built_in() if path.is_dir() and "" in one.suffixes)
+    if not (found := named or format_at(path) or next(of_folders, None)):
+        raise GraeError(f"{path}: its name doesn't tell its format; give --dataset")
+    return found

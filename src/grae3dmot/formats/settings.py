@@ -1,5 +1,8 @@
 """How to read a user's files: the command's reading options, and `extract` in params.yaml."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
@@ -9,6 +12,7 @@ from grae3dmot.core.settings import Settings
 
 AngleUnit = Literal["rad", "deg"]
 LengthUnit = Literal["m", "cm", "mm", "ft"]
+_matched: ContextVar[set[str]] = ContextVar("matched")
 
 
 class ReadSettings(Settings):
@@ -46,5 +50,22 @@ class ReadSettings(Settings):
     def class_name(self, name: object) -> str:
         """Return a class's plain name after `class_map`, whatever its letter case."""
         plain = plain_class(name)
-        mapped = (new for old, new in self.class_map.items() if plain_class(old) == plain)
-        return plain_class(next(mapped, plain))
+        entries = [old for old in self.class_map if plain_class(old) == plain]
+        note_matched(entries)
+        return plain_class(self.class_map[entries[0]] if entries else plain)
+
+
+@contextmanager
+def matched_classes() -> Iterator[set[str]]:
+    """Yield a set that gathers the entries of a `class_map` which the block's files have met."""
+    before = _matched.set(entries := set[str]())
+    try:
+        yield entries
+    finally:
+        _matched.reset(before)
+        note_matched(entries)
+
+
+def note_matched(entries: Iterable[str]) -> None:
+    """Add to the set of `matched_classes`, which a worker's process cannot reach itself."""
+    _matched.get(set()).update(entries)

@@ -1,18 +1,17 @@
-"""What every format's module takes and gives."""
+"""Where a format finds its input, and what it records of the tracks that it writes."""
 
-from collections.abc import Iterable, Iterator
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 import msgspec
 import numpy as np
 from msgspec import UNSET, UnsetType
 
-from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import check_version, read_json, to_json, write_text
-from grae3dmot.core.scene import Scene
+from grae3dmot.core.io.outputs import FileKind
+from grae3dmot.core.io.receipts import PROVENANCE
 from grae3dmot.formats.settings import ReadSettings
 
 TRACKS_FORMAT_VERSION = 1
@@ -51,8 +50,8 @@ class Source:
 class Provenance(msgspec.Struct):
     """What made a track file."""
 
-    format_version: int = TRACKS_FORMAT_VERSION
-    model: str = ""
+    format_version: int = TRACKS_FORMAT_VERSION  # of this record
+    model: str = ""  # the tracker's name
     offline: bool | UnsetType = UNSET  # the tracks have used later frames
     trained_on: list[str] = []  # keys of the file's scenes that the weights were trained on
 
@@ -77,18 +76,12 @@ def _beside(path: Path) -> Path:
     return path / "provenance.json" if path.is_dir() else Path(f"{path}.provenance.json")
 
 
-class Format(Protocol):
-    """A data set's module. Tracks, like all boxes, are in the world frame."""
+def _is_provenance(path: Path) -> bool:
+    if path.stat().st_size > 2**24:
+        return False
+    record = json.loads(path.read_bytes())
+    known = set(Provenance.__struct_fields__)
+    return isinstance(record, dict) and {"format_version", "trained_on"} <= set(record) <= known
 
-    def read_scenes(self, source: Source, labelled: bool) -> Iterator[Scene]:
-        """Scenes with the source's detections, and with labels if asked for and present."""
 
-    def write_tracks(
-        self, path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
-    ) -> None:
-        """Write atomically. `provenance` is complete once `results` is exhausted."""
-
-    def read_tracks(
-        self, path: Path, scenes: list[Scene], source: Source
-    ) -> tuple[list[Boxes], Provenance]:
-        """The tracks of each of `scenes`."""
+SIDECAR = PROVENANCE, FileKind("a provenance file", (".json",), _is_provenance)

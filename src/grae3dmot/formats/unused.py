@@ -17,6 +17,11 @@ def say_unused(place: object, names: Collection[str], fate: str = "not used") ->
         log.info("%s: %s: %s", place, fate, listing(names, 20))
 
 
+def say_unheeded(place: object, option: str, why: str) -> None:
+    """Warn of an option that only the file's content shows to be idle."""
+    log.warning("%s: %s has no effect on this file, %s", place, option, why)
+
+
 def say_tilted(place: object, cosines: np.ndarray) -> bool:
     """Log that boxes lose their pitch and roll, and return whether any does.
 

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
-_hidden = ContextVar("hidden", default=False)
+_shown = ContextVar("shown", default=False)  # only the command line shows them
 
 
 def progress(
@@ -20,7 +20,7 @@ def progress(
     start, rest = time.monotonic(), iter(items)
     for done, item in enumerate(rest, 1):
         yield item
-        if time.monotonic() - start > delay_s and not _hidden.get():
+        if time.monotonic() - start > delay_s and _shown.get():
             from tqdm import tqdm  # a short run starts faster without it
 
             total = len(items) if isinstance(items, Sized) else total
@@ -32,13 +32,13 @@ def progress(
 
 
 @contextmanager
-def no_bars() -> Iterator[None]:
-    """Hide the bars of a part of some work that has a bar of its own."""
-    before = _hidden.set(True)
+def bars(shown: bool) -> Iterator[None]:
+    """Show or hide the bars of the block's work."""
+    before = _shown.set(shown)
     try:
         yield
     finally:
-        _hidden.reset(before)
+        _shown.reset(before)
 
 
 @contextmanager

@@ -19,11 +19,9 @@ from grae3dmot.formats import load_format
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
 from grae3dmot.formats.table.pairing import log as pairing_log
-from grae3dmot.formats.table.pairing import on_labelled_frames, paired_classes, partners, poses_at
-from grae3dmot.formats.table.reader import read_table
+from grae3dmot.formats.table.pairing import paired_classes
 from grae3dmot.formats.table.scenes import log as scenes_log
-from grae3dmot.jobs.drives import find_drives
-from grae3dmot.jobs.failures import Failures
+from grae3dmot.jobs.drives import Failures, find_drives
 from grae3dmot.jobs.progress import progress
 from grae3dmot.jobs.workers.notices import silenced
 
@@ -40,27 +38,12 @@ def read_file(dataset: str, path: Path, source: Source) -> Tracked:
     if source.detections is not None:
         # Read apart, since detections can add frames that would change the score.
         with silenced(pairing_log):  # it would say that they count as false
-            others = {s.name: s for s in _detected(dataset, labelled, tracked, source)}
+            detected = load_format(dataset).read_detected(source, labelled, tracked.scenes)
+        others = {scene.name: scene for scene in detected}
         for scene in tracked.scenes:
             scene.detections = _on_frames_of(scene, others.get(scene.name))
             check_crowding(source.detections, scene, scene.detections)
     return tracked
-
-
-def _detected(dataset: str, labelled: list[Scene], tracked: Tracked, source: Source) -> list[Scene]:
-    """A table's own reader would drop the detections of a class that has no labels."""
-    if dataset != "table":
-        return list(load_format(dataset).read_scenes(source, True))
-    assert source.detections is not None
-    table, known = read_table(source.detections, source, "detections"), labelled[0].class_names
-    names = paired_classes(table.classes, known)
-    numbers = np.array([known.index(name) if name in known else -1 for name in names], np.int64)
-    found, own = on_labelled_frames(table, labelled, source.settings), partners(table, labelled)
-    for other, scene, boxes in zip(labelled, tracked.scenes, found, strict=True):
-        other.detections = boxes.with_(classes=numbers[boxes.classes])
-        if scene.poses is None and scene.name in own:
-            scene.poses = poses_at(scene.timestamps_us, own[scene.name])
-    return labelled
 
 
 def table_sources(

@@ -19,7 +19,7 @@ from grae3dmot.formats.ros.objects import Objects, frame_name, read_objects
 from grae3dmot.formats.ros.transforms import REACH_NS, SECOND, NoTransform, Transforms, seconds
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
-from grae3dmot.jobs.track_bag import FrameTracker
+from grae3dmot.jobs.trackers import FrameTracker
 from grae3dmot.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)

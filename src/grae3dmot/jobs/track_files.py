@@ -1,10 +1,12 @@
-"""Tracking whole scenes into a file in their data set's format."""
+"""Tracking one input into its output. Finished scenes are kept, so that a killed run can go on."""
 
 import logging
-import sys
+import os
+import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,23 +15,33 @@ import numpy as np
 from msgspec import UNSET
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.io.files import is_stream
-from grae3dmot.core.io.outputs import Output
+from grae3dmot.core.details import DetailedBoxes
+from grae3dmot.core.errors import GraeError
+from grae3dmot.core.io.files import is_stream, load_arrays, real_path, save_arrays
+from grae3dmot.core.io.fingerprints import fingerprint
+from grae3dmot.core.io.outputs import FileKind, FolderKind, Output, claim
+from grae3dmot.core.io.receipts import Receipt, finished, written_fingerprint
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.settings import merge
+from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.formats import load_format
-from grae3dmot.formats.profiles import PROFILES
-from grae3dmot.formats.source import Provenance
+from grae3dmot.formats.settings import matched_classes
+from grae3dmot.formats.source import Provenance, Source
+from grae3dmot.jobs.models import model_source
+from grae3dmot.jobs.options import as_text
 from grae3dmot.jobs.progress import progress
-from grae3dmot.tracking.settings import Method
+from grae3dmot.jobs.trackers import FrameTracker, SceneTracks, SharedTracker, TrackerRecipe
+from grae3dmot.jobs.workers import started
+from grae3dmot.jobs.workers.interface import Task, Unusable, WorkerLost, Workers
+from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
+_KIND, _VERSION = "tracked scene", 1
 
 
 @dataclass
 class Tally:
-    """What became of a file's detections. Tracks and rows are those that the output holds."""
+    """What became of the detections. Tracks and rows are those that the output at `path` holds."""
 
     path: Path
     frames: int = 0
@@ -41,6 +53,10 @@ class Tally:
     unwritten: int = 0  # rows that the format has no place for
     no_room: str = ""  # and why
     offline: bool = False
+    mapped: list[str] = field(default_factory=list)  # the class map's entries that it has met
+    # For a folder, the numbers of files that were tracked now and that were up to date.
+    tracked: int = 0
+    up_to_date: int = 0
 
     def add(
         self, scene: Scene, tracks: Boxes, left_out: dict[str, int], written: Boxes | None = None
@@ -63,76 +79,25 @@ class Tally:
 
     def include(self, other: "Tally") -> None:
         """Add another file's counts to these."""
-        for name in ("frames", "tracks", "rows", "predictions", "detections", "unwritten"):
+        for name in (one.name for one in fields(self) if one.type is int):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.left_out.update(other.left_out)
         self.offline |= other.offline
-
-
-@dataclass
-class SceneTracks:
-    """All that a tracker has to say of one scene."""
-
-    boxes: Boxes
-    left_out: dict[str, int]  # detections, by the reason
-    was_trained_on: bool
-
-
-@dataclass(frozen=True)
-class TrackerRecipe:
-    """All that defines a tracker, as plain data. Each field reaches workers and fingerprints."""
-
-    dataset: str
-    model: str | Path
-    rules: dict[str, Any] = field(default_factory=dict)
-    device: str = "cpu"
-    threads: int = 1
-    segment_ops: str = "torch"
-    offline: bool = False
-    details: bool = False  # covariances, ages and yaw rates
-
-    def build(self, warm_up: bool = False) -> Any:
-        """A `Tracker` or an `OfflineTracker` under the data set's rules, which `rules` override.
-
-        Without `warm_up`, a bad file is refused before anything is compiled.
-        """
-        Method().with_rules(self.rules)  # so that no rule is taken for another keyword
-        kind: Any = Tracker
-        if self.offline:  # it is slow to import
-            from grae3dmot.tracking.offline.tracker import OfflineTracker as kind
-        tracker = kind(
-            self.model,
-            device=self.device,
-            threads=self.threads,
-            segment_ops=self.segment_ops,
-            warm_up=warm_up,
-            check_units=False,  # the readers do, and --no-check-units speaks to them
-            **merge(PROFILES[self.dataset].rules, self.rules),
-        )
-        if torch := sys.modules.get("torch"):
-            torch.set_num_threads(self.threads)
-        return tracker
-
-    def track(self, tracker: Any, scene: Scene, show_frames: bool = False) -> SceneTracks:
-        """Track one scene with a `tracker` that `build` gave."""
-        frames: Any = partial(progress, what="tracking", unit=" frames") if show_frames else iter
-        boxes = tracker.track_scene(scene, frames, **({"details": True} if self.details else {}))
-        return SceneTracks(boxes, tracker.left_out, scene.key in tracker.trained_on)
 
 
 def write_tracks(
     recipe: TrackerRecipe, tracked: Iterable[tuple[Scene, SceneTracks]], model: str, output: Output
 ) -> Tally:
     """Write the scenes' tracks as they come. The file records `model` as the tracker's name."""
-    format_: Any = load_format(recipe.dataset)
+    format_ = load_format(recipe.dataset)
     provenance = Provenance(model=model, offline=recipe.offline or UNSET)
-    tally = Tally(output.path, no_room=PROFILES[recipe.dataset].no_room, offline=recipe.offline)
+    tally = Tally(output.path, no_room=format_.no_room, offline=recipe.offline)
 
     def results() -> Iterator[tuple[Scene, Boxes]]:
         for scene, tracks in progress(tracked, "tracking"):
             if tracks.was_trained_on:
                 provenance.trained_on.append(scene.key)
-            written = format_.written_rows(scene, tracks.boxes) if tally.no_room else None
+            written = format_.written_rows(scene, tracks.boxes)
             tally.add(scene, tracks.boxes, tracks.left_out, written)
             yield scene, tracks.boxes
 
@@ -141,3 +106,152 @@ def write_tracks(
     if provenance.trained_on and is_stream(output.path):
         log.warning("the weights were trained on %d of these scenes", len(provenance.trained_on))
     return tally
+
+
+@dataclass(frozen=True)
+class Job:
+    """What `grae track` is told, apart from its inputs and its output."""
+
+    recipe: TrackerRecipe  # its model may be an MLflow run
+    settings: Path | None = None  # its rules come after the recipe's, and before the data set's
+    force: bool = False
+    jobs: int = 1
+    scheduler: str | None = None
+
+    @contextmanager
+    def running(self) -> Iterator[tuple[SharedTracker, Workers]]:
+        """Start the workers and prepare their tracker, for as long as the block lasts."""
+        recipe = self.recipe
+        rules = (read_rules(self.settings) if self.settings else {}) | recipe.rules
+        name = as_text(Path(recipe.model).name)
+        with model_source(str(recipe.model)) as model, started(self.jobs, self.scheduler) as team:
+            yield SharedTracker(replace(recipe, model=model, rules=rules), name, team), team
+
+    def claim(self, path: Path, source: Source) -> Output:
+        """Check that the source's tracks may be written to `path`."""
+        dataset, model = self.recipe.dataset, str(self.recipe.model)
+        kind = load_format(dataset).output_kind(path)
+        return claim_beside(path, kind, dataset, source, model, self.settings, self.force)
+
+
+def track_source(tracker: SharedTracker, source: Source, output: Output, workers: Workers) -> Tally:
+    """Track one input into its output. Every input comes through here, also each of a folder's."""
+    assert source.detections is not None
+    recipe, way = tracker.recipe, way_to(source.detections, output.path)
+    receipt = replace(output.receipt, input=way, settings=tracker.settings(source.settings))
+    output = replace(output, receipt=receipt)
+    if workers.is_here:
+        tracker.own()  # first, since a cluster's worker then imports an edited format anew
+    format_ = load_format(recipe.dataset)
+    with matched_classes() as mapped:
+        if not recipe.offline and (stream := format_.streamer(output.path)):
+            tally = track_stream(stream, source, tracker.own(), output)
+        else:
+            scenes = format_.read_scenes(replace(source, may_be_tracks=recipe.offline), False)
+            with _scene_folder(output.path) as folder:
+                tracked = tracked_scenes(scenes, tracker, workers, folder)
+                tally = write_tracks(recipe, tracked, tracker.name, output)
+    return replace(tally, mapped=sorted(mapped))
+
+
+def track_stream(
+    stream: Callable[..., None], source: Source, tracker: Tracker, output: Output
+) -> Tally:
+    """Run a format's `streamer`. Its reader checks the units, so build `tracker` not to."""
+    tally, ids, stepper = Tally(output.path), set(), FrameTracker(tracker)
+
+    def update(frame: Any, class_names: list[str]) -> Boxes:
+        tracks = stepper.update(frame, class_names)
+        ids.update(tracks.ids.tolist())
+        tally.frames += 1
+        tally.rows += len(tracks)
+        tally.predictions += int((tracks.sources < 0).sum())
+        tally.detections += len(frame.boxes) + frame.broken
+        tally.left_out["broken"] += frame.broken
+        return tracks
+
+    with output.writing() as path:
+        stream(source, path, update, partial(progress, what="tracking", unit=" messages"))
+        Provenance().save_beside(path)  # an earlier, offline output has one
+    tally.tracks = len(ids)
+    tally.left_out.update(tracker.left_out)
+    return tally
+
+
+def way_to(detections: Path, output: Path) -> str:
+    """Return the path from the output's folder to its input, which holds if both are moved."""
+    way = os.path.relpath(real_path(detections), real_path(output).parent)
+    return os.fsencode(way).decode(errors="backslashreplace")  # JSON holds only Unicode
+
+
+def claim_beside(
+    path: Path,
+    kind: FileKind | FolderKind,
+    dataset: str,
+    source: Source,
+    model: str,
+    settings: Path | None,
+    force: bool,
+) -> Output:
+    """Claim the output of a command that runs `model` on the source's detections."""
+    weights = SHIPPED.get(model, Path(model))
+    reads = source.detections, source.labels, source.poses, weights if weights.is_file() else None
+    data_sets = load_format(dataset).data_sets(source)
+    return claim(path, kind, reads=[*reads, settings], data_sets=data_sets, force=force)
+
+
+@contextmanager
+def _scene_folder(output: Path) -> Iterator[Path | None]:
+    """Yield a hidden folder, which stays unless the run ends well or its files are refused."""
+    if is_stream(output):
+        yield None
+        return
+    output = real_path(output)
+    home = output if output.is_dir() else output.parent
+    folder = home / f".grae-scenes-{fingerprint(output.name)[:16]}"
+    try:
+        yield folder
+    except (WorkerLost, Unusable):
+        raise
+    except (GraeError, OSError):
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def tracked_scenes(
+    scenes: Iterable[Scene], tracker: SharedTracker, workers: Workers, folder: Path | None
+) -> Iterator[tuple[Scene, SceneTracks]]:
+    """Yield the tracks in order, from `folder` if it holds them, or else saved there first."""
+
+    def submitted() -> Iterator[tuple[Scene, Path | None, SceneTracks | Task[SceneTracks]]]:
+        for index, scene in enumerate(scenes):
+            file = folder and folder / fingerprint([tracker.fingerprint, scene])
+            # Until a scene is done there is no bar of scenes, and there may be only this one.
+            track = partial(tracker.track, show_frames=workers.is_here and not index)
+            yield scene, file, (file and _load(file)) or workers.submit(track, scene)
+
+    for scene, file, tracks in workers.ahead(submitted()):
+        if isinstance(tracks, Task):
+            try:
+                tracks = tracks.result()
+            except WorkerLost as error:
+                raise WorkerLost(f"scene {scene.name!r}: {error}") from None
+            if file:
+                _save(file, tracks)
+        yield scene, tracks
+
+
+def _save(file: Path, tracks: SceneTracks) -> None:
+    file.parent.mkdir(0o700, parents=True, exist_ok=True)  # the output may be private
+    save_arrays(file, _KIND, _VERSION, vars(tracks.boxes), {})
+    counts = {key: value for key, value in vars(tracks).items() if key != "boxes"}
+    Receipt(made_from=file.name, written=written_fingerprint(file), counts=counts).save(file)
+
+
+def _load(file: Path) -> SceneTracks | None:
+    if not (receipt := finished(file, made_from=file.name)):
+        return None
+    columns, _ = load_arrays(file, _KIND, _VERSION)
+    kind = Boxes if len(columns) == len(fields(Boxes)) else DetailedBoxes
+    return SceneTracks(kind(**columns), **receipt.counts)

@@ -2,14 +2,13 @@
 
 from functools import partial
 
-from grae3dmot.core.io.outputs import FileKind, head
+from grae3dmot.core.io.outputs import FileKind
 from grae3dmot.evaluation.diagnosis.causes import CAUSES
 from grae3dmot.evaluation.diagnosis.costs import METHOD, Diagnosis, points
 from grae3dmot.evaluation.metrics.trust import MEANINGS
 from grae3dmot.viewer.case_figures import Timeline, TopView
 
-_MARK = '<meta name="generator" content="grae3dmot diagnose">'
-REPORT = FileKind("a report", (".html", ".htm"), lambda path: _MARK.encode() in head(path, 256))
+REPORT = FileKind("a report", (".html", ".htm"))
 
 
 def report_html(diagnosis: Diagnosis, title: str) -> str:
@@ -27,7 +26,6 @@ def report_html(diagnosis: Diagnosis, title: str) -> str:
     pages.globals["top_view"] = partial(TopView, diagnosis.findings)
     pages.globals["timeline"] = partial(Timeline, diagnosis.findings)
     return pages.get_template("report.html").render(
-        mark=_MARK,
         title=title,
         diagnosis=diagnosis,
         causes=CAUSES,

@@ -81,7 +81,8 @@ def _identity(
 def _read_scene(
     dataset: str, tracks: Path, source: Source, name: str | None
 ) -> tuple[Scene, Boxes]:
-    alone = dataset in ("table", "waymo") and source.root is None and source.labels is None
+    takes_a_file = "labels" in load_format(dataset).heeds.get("labels", ())
+    alone = takes_a_file and source.root is None and source.labels is None
     if alone:  # the tracks themselves give the frames
         settings = source.settings.changed({"label_topic": source.settings.topic})
         source = replace(source, labels=tracks, settings=settings)

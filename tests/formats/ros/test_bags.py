@@ -26,14 +26,15 @@ from support import REPOSITORY, CommandFailed
 
 from grae3dmot import GraeError, Tracker
 from grae3dmot.core.io.outputs import claim
-from grae3dmot.formats import ros, table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.ros.bag import open_bag
 from grae3dmot.formats.ros.definitions import MARKERS, VISION, known_types
 from grae3dmot.formats.ros.stream import Stream
 from grae3dmot.formats.source import Provenance, Source
-from grae3dmot.jobs.track_bag import track_bag
-from grae3dmot.jobs.track_kinds import tracks_kind
+from grae3dmot.jobs.track_files import track_stream
 
+ros = load_format("ros")
+table = load_format("table")
 TIMES = np.arange(0.05, 2, 0.1)
 DRIVE = [*driving(0, 2), *parked(TIMES), tf_static("base_link", "lidar")]
 
@@ -43,8 +44,8 @@ def tracker(model="default"):
 
 
 def stream(path, output, model="default"):
-    claimed = claim(output, tracks_kind("ros", output), reads=[path])
-    return track_bag(Source(detections=path), tracker(model), claimed)
+    claimed = claim(output, ros.output_kind(output), reads=[path])
+    return track_stream(ros.streamer(output), Source(detections=path), tracker(model), claimed)
 
 
 def rows_of(path):

@@ -29,7 +29,7 @@ from ruamel.yaml import YAML
 from scipy.spatial.transform import Rotation, Slerp
 
 from grae3dmot import GraeError
-from grae3dmot.formats.profiles import dataset_of
+from grae3dmot.formats import format_of
 from grae3dmot.formats.ros.definitions import VISION, known_types
 
 TIMES = np.arange(0.05, 2, 0.1)
@@ -81,7 +81,7 @@ def test_definitions_have_the_type_hashes_of_the_packages_own_files(kind, digest
 def test_every_storage(tmp_path, name, options):
     junk = [("/points", "sensor_msgs/msg/PointCloud2", at(t), b"never decoded") for t in TIMES]
     path = write_bag(tmp_path / name, DRIVE + junk, **options)
-    assert dataset_of(path, None) == "ros"
+    assert format_of(path, None).name == "ros"
     scene = read_scene(path)
     assert_parked(scene, 20)
     assert scene.extras["stamps_ns"].tolist() == [at(t) for t in TIMES]
@@ -323,7 +323,7 @@ def test_folders_that_are_not_whole(tmp_path):
     ):
         (tmp_path / name).mkdir()
         shutil.copy(folder / part, tmp_path / name / copied)
-        assert dataset_of(tmp_path / name, None) == "ros"
+        assert format_of(tmp_path / name, None).name == "ros"
         with pytest.raises(GraeError, match=cause):
             read_scene(tmp_path / name)
     (folder / "drive.db3-wal").write_bytes(b"messages")

@@ -16,9 +16,10 @@ from bags import (
 from PIL import Image
 from support import REPOSITORY, CommandFailed
 
-from grae3dmot.formats import table
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
 
+table = load_format("table")
 BOXES, LABELS = REPOSITORY / "examples/boxes.csv", REPOSITORY / "examples/labels.csv"
 
 
@@ -42,7 +43,7 @@ def test_bags_and_tables_score_alike(grae, tmp_path):
         assert found == pytest.approx(expected, abs=0.01)
 
 
-def test_tracks_are_moved_into_the_labels_frame(grae, tmp_path):
+def test_tracks_are_moved_into_the_labels_frame(grae, said, tmp_path):
     times = [k / 10 for k in range(20)]
     located = [tf(at(t), "map", "odom", (100, 0, 0)) for t in times]
     car = [detection((150, 3, 0.8), id="a")]
@@ -50,6 +51,9 @@ def test_tracks_are_moved_into_the_labels_frame(grae, tmp_path):
     drive = write_bag(tmp_path / "drive.mcap", driving(0, 2) + parked(times) + located + truth)
     grae("track", drive, "-o", tmp_path / "tracks.mcap", "--topic", "/detections", "--all-tracks")
     assert figures(grae, tmp_path / "tracks.mcap", drive) == pytest.approx((100, 100, 0))
+    assert not any("no effect" in line for line in said)
+    figures(grae, tmp_path / "tracks.mcap", drive, "--topic", "/detections")
+    assert sum("tracks.mcap: --topic has no effect on this file" in line for line in said) == 1
     with pytest.raises(CommandFailed, match="a box has no id, so this topic cannot hold labels"):
         figures(grae, tmp_path / "tracks.mcap", drive, "--label-topic", "/detections")
 

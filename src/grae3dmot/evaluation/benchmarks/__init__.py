@@ -6,6 +6,7 @@ from grae3dmot.evaluation.benchmarks.kitti import KittiBenchmark
 from grae3dmot.evaluation.benchmarks.nuscenes import NuScenesBenchmark
 from grae3dmot.evaluation.benchmarks.table import TableBenchmark
 from grae3dmot.evaluation.benchmarks.waymo import WaymoBenchmark
+from grae3dmot.formats import load_format
 
 __all__ = ["BENCHMARKS", "Benchmark", "benchmark_of"]
 
@@ -18,7 +19,8 @@ BENCHMARKS: dict[str, Benchmark] = {
 
 
 def benchmark_of(choice: Benchmark | str) -> Benchmark:
-    """Look a name up in BENCHMARKS. A benchmark of the caller's own stands for itself."""
+    """Return the benchmark of the format with this name. A `Benchmark` stands for itself."""
+    choice = choice if isinstance(choice, Benchmark) else load_format(choice).benchmark
     if isinstance(choice, Benchmark):
         return choice
     if choice not in BENCHMARKS:

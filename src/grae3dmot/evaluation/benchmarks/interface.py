@@ -25,6 +25,7 @@ class Benchmark(ABC):
     hota_note = "This HOTA matches centres within 2 m."  # opens a diagnosis
     boxes_in_a_part = 0  # a worker gets scenes until they hold more than this
     sweeps_threshold = False  # so that its submissions hold weak rows on purpose
+    is_official = False  # its `report` runs the benchmark's own package
     threshold_rule = "Rows count from a score"
     untracked_note = ""  # if set, a diagnosis leaves out classes without tracks, and says this
 
@@ -40,9 +41,20 @@ class Benchmark(ABC):
     def resampled(self, scenes: list[Scene], tracks: list[Boxes]) -> Comparable:
         """Score the scenes so that a bootstrap can draw from them."""
 
-    def official(self, tracks: Path, scenes: list[Scene], source: Source) -> Report | None:
-        """Run the benchmark's own package on a file. None means that `report` already does."""
+    def official(self, tracks: Path, scenes: list[Scene], source: Source) -> Report:
+        """Run the benchmark's own package on a file."""
         raise GraeError(f"{tracks}: this format has no official package; leave out --official")
+
+    def check_installed(self) -> None:  # noqa: B027
+        """Stop before any long work if the scores need a package that is missing."""
+
+    def quick(self, scenes: list[Scene], tracks: list[Boxes]) -> Comparable | None:
+        """Give the main figures alone, for a search, if that is much quicker than a report."""
+        return None
+
+    def search_figures(self, report: Report, classes: set[str]) -> dict[str, float]:
+        """Give the figures whose first a search maximises. `classes` are detected and labelled."""
+        return report.overall
 
     def as_scored(self, scene: Scene, tracks: Boxes) -> tuple[Scene, Boxes]:
         """Give the scene with only the labels that count, and the rows that count.

@@ -19,7 +19,6 @@ from grae3dmot.formats.kitti.calibration import image_boxes
 from grae3dmot.formats.kitti.results import result_text
 from grae3dmot.formats.kitti.rows import LABELS, Lines, read_rows
 from grae3dmot.formats.kitti.scenes import flag_unscored
-from grae3dmot.formats.source import Source
 
 _CLASSES = ("car", "pedestrian")
 _MOST_OCCLUSION = 2  # of a label that counts, on KITTI's scale from 0 to 3
@@ -35,6 +34,7 @@ class KittiBenchmark(Benchmark):
         "Like that one, it leaves out cyclists, vans, truncated and hidden objects, and unmatched "
         "rows that are small, out of view or in DontCare regions."
     )
+    is_official = True
     untracked_note = "As in KITTI's overall figures, the class without tracks is left out."
 
     def count(self, scenes: list[Scene], tracks: list[Boxes]) -> Any:
@@ -51,8 +51,14 @@ class KittiBenchmark(Benchmark):
         """Keep each sequence's results apart."""
         return _SequenceResults(scenes, tracks)
 
-    def official(self, tracks: Path, scenes: list[Scene], source: Source) -> None:
-        """Do nothing, since trackeval is the official package."""
+    def check_installed(self) -> None:
+        """Ask for trackeval."""
+        require("kitti", "trackeval")
+
+    def search_figures(self, report: Report, classes: set[str]) -> dict[str, float]:
+        """Count a class without tracks too, since dropping the hard class is no gain."""
+        scored = [own["HOTA"] for kind, own in report.by_class.items() if kind in classes]
+        return report.overall | {"HOTA": float(np.mean(scored or 0))}
 
     def as_scored(self, scene: Scene, tracks: Boxes) -> tuple[Scene, Boxes]:
         """Apply trackeval's rules to the outlines of the rows' 3D boxes in the image."""

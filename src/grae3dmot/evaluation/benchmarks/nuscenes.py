@@ -20,8 +20,6 @@ from grae3dmot.evaluation.metrics import amota
 from grae3dmot.evaluation.metrics.amota import by_track, with_mean_scores
 from grae3dmot.evaluation.metrics.pool import Pool
 from grae3dmot.evaluation.report import Comparable, Report, labels_of
-from grae3dmot.formats.nuscenes.splits import find_split
-from grae3dmot.formats.nuscenes.tables import CLASSES
 from grae3dmot.formats.source import Source
 
 _RACKED = ("bicycle", "motorcycle")
@@ -115,6 +113,10 @@ def _run_devkit(tracks: Path, root: Path, split: str) -> Report:
     require("nuscenes", "nuscenes", "motmetrics")
     from nuscenes.eval.common.config import config_factory
     from nuscenes.eval.tracking.evaluate import TrackingEval
+
+    # Only here, so that training, which scores without the devkit, depends on no reader.
+    from grae3dmot.formats.nuscenes.splits import find_split
+    from grae3dmot.formats.nuscenes.tables import CLASSES
 
     tables = find_split(root, split)[0].absolute()
     with (

@@ -62,6 +62,10 @@ class TableBenchmark(Benchmark):
         """Count each scene over every row, and at every score that it has."""
         return _ResampledTable(scenes, tracks)
 
+    def quick(self, scenes: list[Scene], tracks: list[Boxes]) -> Comparable:
+        """Leave out AMOTA."""
+        return RowsResampled(scenes, tracks)
+
 
 class RowsResampled:
     """The figures of `row_scores` alone."""

@@ -26,8 +26,7 @@ from grae3dmot.evaluation.benchmarks.interface import Benchmark, without_class
 from grae3dmot.evaluation.metrics.pool import Pool
 from grae3dmot.evaluation.report import Comparable, Report, labels_of
 from grae3dmot.formats.source import Source
-from grae3dmot.formats.waymo.objects import CLASSES, TYPES
-from grae3dmot.formats.waymo.scenes import write_objects
+from grae3dmot.formats.waymo import CLASSES, TYPES
 
 WAYMO_PYTHON = "GRAE_WAYMO_PYTHON"
 CUTOFFS = (np.arange(101) * 0.01).astype(np.float32)
@@ -250,6 +249,7 @@ class WaymoBenchmark(Benchmark):
 
     def official(self, tracks: Path, scenes: list[Scene], source: Source) -> Report:
         """Run Waymo's package in its own environment, for LEVEL_2: its LEVEL_1 just repeats it."""
+
         return _run_package(tracks, scenes, source.labels)
 
     def as_scored(self, scene: Scene, tracks: Boxes) -> tuple[Scene, Boxes]:
@@ -277,6 +277,8 @@ def _run_package(tracks: Path, scenes: list[Scene], labels: Path | None) -> Repo
     python, script = _python(), Path(__file__).with_name("official_waymo.py")
     with tempfile.TemporaryDirectory() as scratch:
         if labels is None or labels.suffix != ".bin":
+            from grae3dmot.formats.waymo.scenes import write_objects  # training needs no reader
+
             labels = Path(scratch, "labels.bin")
             write_objects(labels, ((scene, labels_of(scene)) for scene in scenes), labels=True)
         command = [python, "-I", script, tracks, labels, Path(scratch, "scores.json")]

@@ -61,7 +61,7 @@ def _detected(
     for detector in files.detectors:
         source = files.source(files.train_split, detector, settings)
         scenes = load_format(files.format).read_scenes(source, True)
-        stated: Meta = {"terms": files.terms}
+        stated: Meta = {"terms": files.terms or load_format(files.format).terms}
         yield prefix + detector, (replace(scene, meta=scene.meta | stated) for scene in scenes)
 
 

@@ -13,7 +13,7 @@ from grae3dmot.core.io.files import to_json, write_text
 from grae3dmot.experiments.data_settings import DataSettings, FurtherFiles
 from grae3dmot.experiments.folders import EXTERNAL, INPUTS, OUTPUTS, project_folder, safe_name
 from grae3dmot.experiments.params import Parameters
-from grae3dmot.jobs.tracker_files import files_of
+from grae3dmot.jobs.tracker_files import code_of, files_of
 from grae3dmot.tracking.models import find_weights
 
 _ABOUT = "Links to further files that this stage reads, for DVC to watch.\n"
@@ -28,9 +28,12 @@ def link(parameters: Parameters, name: str) -> None:
     trackers = {f"{safe_name(tracker)}.yaml": file for tracker, file in track.files.items()}
     for baseline in track.baselines:
         trackers |= files_of(baseline)
+    data = parameters.dataset(name)
+    # The code of formats from outside the package. `track` watches the folder of `train` too.
+    code = {k: v for files in data.all_files for k, v in code_of(files.format)[0].items()}
     groups = {
-        "extract": dict(_data_files(parameters.dataset(name))),
-        "train": {"init": find_weights(train.init)} if train.init else {},
+        "extract": dict(_data_files(data)) | code,
+        "train": ({"init": find_weights(train.init)} if train.init else {}) | code,
         "track": {label: _found(file) for label, file in trackers.items()},
     }
     # Replacing a folder in the usual way would pass permissions on, through the links.

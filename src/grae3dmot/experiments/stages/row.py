@@ -83,7 +83,7 @@ def row(description: Path, path: Path, force: bool = False) -> None:
 def _cost(parameters: Parameters, spec: StudyRow) -> dict[str, float]:
     """On the configured threads, over every tenth of the first 30 scenes."""
     from grae3dmot.jobs.timing import cost
-    from grae3dmot.jobs.track_files import TrackerRecipe
+    from grae3dmot.jobs.trackers import TrackerRecipe
 
     weights, compute = Path(spec.tracker, WEIGHTS_FILE), parameters.compute
     dataset = parameters.dataset(spec.data).format

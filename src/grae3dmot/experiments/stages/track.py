@@ -14,8 +14,9 @@ from grae3dmot.experiments.folders import (
     tracks_path,
 )
 from grae3dmot.experiments.params import Parameters
-from grae3dmot.jobs.track_files import Tally, TrackerRecipe, write_tracks
-from grae3dmot.jobs.track_kinds import tracks_kind
+from grae3dmot.formats import load_format
+from grae3dmot.jobs.track_files import Tally, write_tracks
+from grae3dmot.jobs.trackers import TrackerRecipe
 
 
 def track(
@@ -36,7 +37,7 @@ def track(
         path = tracks_path(target or folder / TRACKS, dataset, label)
         outputs[label] = claim(
             path,
-            tracks_kind(dataset, path),
+            load_format(dataset).output_kind(path),
             reads=[weights, folder / EVAL_SCENES],
             data_sets=parameters.data_paths,
             force=force,

@@ -12,7 +12,7 @@ from grae3dmot.experiments.folders import CACHE, MODEL, OUTPUTS, TRAINING_FILE, 
 from grae3dmot.experiments.params import TRAINING_SECTIONS, Parameters
 from grae3dmot.experiments.run_details import pipeline_tags, run_settings
 from grae3dmot.experiments.runs import RunStore, file_digest
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats import load_format
 from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.training.fit import Training
 from grae3dmot.training.module import Validation
@@ -35,7 +35,7 @@ def train(parameters: Parameters, name: str, target: Path | None, force: bool) -
         data_sets=parameters.data_paths,
         force=force,
     )
-    validation = Validation(PROFILES[dataset].rules, partial(evaluation.score, dataset))
+    validation = Validation(load_format(dataset).rules, partial(evaluation.score, dataset))
     recipe = parameters.model, parameters.train, parameters.compute
     training = Training(folder / CACHE, *recipe, validation)
     checkpoints = folder / "checkpoints"

@@ -28,7 +28,7 @@ from grae3dmot.experiments.runs import digest, file_digest
 from grae3dmot.experiments.sections import nested, without_equal
 from grae3dmot.experiments.stages.row import StudyRow
 from grae3dmot.experiments.studies.study import Study
-from grae3dmot.jobs.tracker_files import files_of
+from grae3dmot.jobs.tracker_files import code_of, files_of
 from grae3dmot.tracking.models import find_weights
 
 # All that a row with another preset takes over from the parameters' recipe.
@@ -140,9 +140,10 @@ class StudyPipeline:
         command = self.name, "--params", params, option, tracker, "--output", output
         deps = [params, OUTPUTS / self.name / EVAL_SCENES, *deps]
         deps += REFINERS if values.get("track", {}).get("offline") else ()
+        deps += code_of(dataset := self.base.dataset(self.name).format)[0].values()
         self._stage(f"track-{key}", "track", command, deps, output)
         label = MODEL if option == "--weights" else tracker
-        tracks = tracks_path(output, self.base.dataset(self.name).format, label)
+        tracks = tracks_path(output, dataset, label)
         return _Entry(values, tracker, tracks, [f"track-{key}"])
 
     def _scored(self, row: StudyRow) -> dict[str, Path]:

@@ -12,7 +12,7 @@ from grae3dmot.core.io.outputs import Output, claim
 from grae3dmot.core.settings import parse
 from grae3dmot.experiments.params import Parameters, resolve
 from grae3dmot.experiments.reproduce import reproduce
-from grae3dmot.experiments.runs import RunStore
+from grae3dmot.experiments.runs import RunStore, git
 from grae3dmot.experiments.stages.row import row
 from grae3dmot.experiments.studies.plan import StudyPipeline
 from grae3dmot.experiments.studies.study import Study, find_studies
@@ -60,15 +60,23 @@ def run_studies(
 def _claim_tables(stem: Path, base: Parameters, name: str, force: bool) -> dict[str, Output]:
     """A table of other data is another result, not an earlier version of this one."""
     table, data = Path(f"{stem}.csv"), as_text_cell(base.dataset(name).description or name)
-    if not force and (other := data_of(table)) not in (None, data):
+    if (other := data_of(table)) not in (None, data) and not force:
         raise GraeError(
             f"{table}: was made on other data ({other}); "
             "choose another --output, or give --force to replace it"
         )
-    return {
-        end: claim(Path(f"{stem}{end}"), STUDY_TABLE, data_sets=base.data_paths, force=force)
-        for end in STUDY_TABLE.suffixes
-    }
+    outputs = {}
+    for end in STUDY_TABLE.suffixes:
+        path = Path(f"{stem}{end}")
+        # A clone has the tables without their receipts, and git keeps what is replaced.
+        free = force or (other == data and _is_committed(path))
+        outputs[end] = claim(path, STUDY_TABLE, data_sets=base.data_paths, force=free)
+    return outputs
+
+
+def _is_committed(path: Path) -> bool:
+    in_git = git("-C", path.parent, "rev-parse", "--verify", "--quiet", f"HEAD:./{path.name}")
+    return bool(in_git) and in_git == git("-C", path.parent, "hash-object", path.name)
 
 
 def _write_tables(study: Study, results: list[Path], outputs: dict[str, Output]) -> str:

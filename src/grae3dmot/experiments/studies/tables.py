@@ -9,8 +9,8 @@ from typing import Any
 
 from grae3dmot.core.io.files import atomic, read_text, write_text
 from grae3dmot.core.io.outputs import FileKind, head
+from grae3dmot.evaluation.cells import cell
 from grae3dmot.formats.table.sheet import as_text_cell
-from grae3dmot.jobs.cells import cell
 
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -23,15 +23,7 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
 }
 
 
-def _is_table(path: Path) -> bool:
-    """A plot is known by the CSV file beside it."""
-    if path.suffix in (".md", ".tex"):
-        return re.search(rb" vs .* \[95\\?%\]", head(path)) is not None
-    header = head(path.with_suffix(".csv")).partition(b"\n")[0].strip()
-    return header.startswith(b"row,") and header.endswith(b",seed,run,commit,data_hash,data")
-
-
-STUDY_TABLE = FileKind("a study's table", (".csv", ".md", ".tex", ".png"), _is_table)
+STUDY_TABLE = FileKind("a study's table", (".csv", ".md", ".tex", ".png"))
 
 
 def row_of(run: Any, columns: list[str], main: str) -> dict[str, Any]:
@@ -54,7 +46,8 @@ def row_of(run: Any, columns: list[str], main: str) -> dict[str, Any]:
 
 def data_of(table: Path) -> str | None:
     """Name the data that a CSV table of ours was made on, or return None for another file."""
-    if not table.is_file() or not _is_table(table):
+    header = head(table).partition(b"\n")[0].strip() if table.is_file() else b""
+    if not (header.startswith(b"row,") and header.endswith(b",seed,run,commit,data_hash,data")):
         return None
     return next((row["data"] for row in csv.DictReader(io.StringIO(read_text(table)))), None)
 

@@ -3,8 +3,7 @@
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.io.fingerprints import fingerprint
 from grae3dmot.experiments.tuning.trials import Bench
-from grae3dmot.jobs.shared_tracker import recipe_fingerprint
-from grae3dmot.jobs.track_files import TrackerRecipe
+from grae3dmot.jobs.trackers import TrackerRecipe, recipe_fingerprint
 
 
 def bench_fingerprint(bench: Bench, default_tracks: list[Boxes]) -> str:

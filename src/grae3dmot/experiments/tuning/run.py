@@ -4,8 +4,9 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from grae3dmot.core.errors import GraeError, require
+from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import write_text
+from grae3dmot.evaluation.benchmarks import benchmark_of
 from grae3dmot.evaluation.compare import differences
 from grae3dmot.experiments.runs import digest
 from grae3dmot.experiments.tuning.fingerprint import bench_fingerprint
@@ -15,11 +16,12 @@ from grae3dmot.experiments.tuning.sequences import halves, read_sequences
 from grae3dmot.experiments.tuning.space import Rules, space_for
 from grae3dmot.experiments.tuning.trials import Bench
 from grae3dmot.experiments.tuning.verdict import SETTINGS_FILE, Verdict
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
-from grae3dmot.jobs.model_source import model_source
-from grae3dmot.jobs.track_detections import claim_beside, short_name
-from grae3dmot.jobs.track_files import TrackerRecipe
+from grae3dmot.jobs.models import model_source
+from grae3dmot.jobs.options import as_text
+from grae3dmot.jobs.track_files import claim_beside
+from grae3dmot.jobs.trackers import TrackerRecipe
 from grae3dmot.jobs.workers import core_count, started
 from grae3dmot.tracking.settings import TrackerSettings
 from grae3dmot.tracking.settings_file import read_rules
@@ -44,9 +46,8 @@ def tune(
 
     The defaults are the model's rules on this data set, with any of the `settings` file.
     """
-    if dataset == "kitti":
-        require("kitti", "trackeval")
-    model, fixed = model or PROFILES[dataset].model, fixed or {}
+    benchmark_of(dataset).check_installed()
+    model, fixed = model or load_format(dataset).model, fixed or {}
     output = claim_beside(path, SETTINGS_FILE, dataset, source, model, settings, force)
     given = (read_rules(settings) if settings else {}) | fixed
     with model_source(model) as found, started(workers or core_count()) as pool:
@@ -63,10 +64,10 @@ def tune(
         whole = Bench(dataset, source, found, searched + held_out)
         (default_tracks,) = whole.track([defaults], pool)
         whole.check(default_tracks)
-        name = short_name(model)
+        name = as_text(Path(model).name)
         about = {"dataset": dataset, "model": name, "seed": seed, "fixed": fixed}
         key = digest([bench_fingerprint(whole, default_tracks), defaults, list(space), seed])
-        record = SearchLog(key, f"{name} on {short_name(str(source.detections))}", about)
+        record = SearchLog(key, f"{name} on {as_text(Path(str(source.detections)).name)}", about)
         if len(record):
             log.info("resuming: %d trials are on record in MLflow", len(record))
         tried = search(

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import optuna
 
+from grae3dmot.evaluation.cells import cell
 from grae3dmot.experiments.tuning.record import SearchLog
 from grae3dmot.experiments.tuning.space import Rules, Space, near
 from grae3dmot.experiments.tuning.trials import Bench, Figures
-from grae3dmot.jobs.cells import cell
 from grae3dmot.jobs.workers.interface import Workers
 from grae3dmot.jobs.workers.notices import EVERY_TIME
 

@@ -38,7 +38,7 @@ def read_sequences(
     if len(sequences) < 2:
         advice = (
             "A sequence column cuts a long recording into parts, alike in both files"
-            if dataset == "table"
+            if load_format(dataset).is_tabular
             else "Choose a larger split"
         )
         raise GraeError(

@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.distributions import FloatDistribution as Real
 from optuna.distributions import IntDistribution as Whole
 
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats import load_format
 from grae3dmot.tracking.tracker import Tracker
 
 Space = dict[str, BaseDistribution]
@@ -37,7 +37,7 @@ _FLIP_CHANCE = 0.2
 def space_for(tracker: Tracker, dataset: str, fixed: Collection[str]) -> Space:
     """Return RANGES without the `fixed` rules and those of no use with this tracker."""
     skipped = set(fixed)
-    if PROFILES[dataset].rules.get("min_output_score") == 0:  # its score sweeps the threshold
+    if load_format(dataset).rules.get("min_output_score") == 0:  # its score sweeps the threshold
         skipped |= {"min_output_score"}
     if tracker.learns_confidence:  # which then decides how long a missed track is output
         skipped |= {"output_misses"}

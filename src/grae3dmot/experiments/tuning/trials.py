@@ -14,15 +14,14 @@ import numpy as np
 from grae3dmot import evaluation
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.evaluation.benchmarks.table import RowsResampled, row_scores
+from grae3dmot.evaluation.benchmarks import benchmark_of
 from grae3dmot.evaluation.files import Tracked, read_tracked
 from grae3dmot.evaluation.report import Comparable, labels_of
 from grae3dmot.experiments.tuning.sequences import LabelledSequence
 from grae3dmot.experiments.tuning.space import Rules
 from grae3dmot.formats import load_format
-from grae3dmot.formats.profiles import PROFILES
 from grae3dmot.formats.source import Provenance, Source
-from grae3dmot.jobs.track_files import TrackerRecipe
+from grae3dmot.jobs.trackers import TrackerRecipe
 from grae3dmot.jobs.workers.interface import Workers
 
 Figures = dict[str, float]  # the first is the one to maximise
@@ -52,22 +51,17 @@ class Bench:
 
     def figures(self, tracks: list[Boxes]) -> Figures:
         """Score one trial's tracks, given by sequence. The first figure is to be maximised."""
-        read = self._as_scored(tracks)
-        if self.dataset == "table":
-            return row_scores(read.scenes, read.tracks)
-        report = evaluation.score(self.dataset, read.scenes, read.tracks)
-        if self.dataset != "kitti":
-            return report.overall
-        # KITTI's mean skips a class without tracks, and dropping the hard class is no gain.
-        scored = [own["HOTA"] for kind, own in report.by_class.items() if self._has(kind)]
-        return report.overall | {"HOTA": float(np.mean(scored or 0))}
+        read, benchmark = self._as_scored(tracks), benchmark_of(self.dataset)
+        if quick := benchmark.quick(read.scenes, read.tracks):
+            return quick.figures(np.ones((1, len(read.scenes)), np.int64))[0]
+        report = evaluation.score(benchmark, read.scenes, read.tracks)
+        return benchmark.search_figures(report, self._classes())
 
     def resampled(self, tracks: list[Boxes]) -> Comparable:
         """Prepare one trial's tracks for a bootstrap over the sequences."""
         read = self._as_scored(tracks)
-        if self.dataset == "table":
-            return RowsResampled(read.scenes, read.tracks)
-        return evaluation.resampled(self.dataset, read.scenes, read.tracks)
+        quick = benchmark_of(self.dataset).quick(read.scenes, read.tracks)
+        return quick or evaluation.resampled(self.dataset, read.scenes, read.tracks)
 
     def _as_scored(self, tracks: list[Boxes]) -> Tracked:
         """A trial's odd tracks get a low score, and are not taken for a wrong unit."""
@@ -79,18 +73,20 @@ class Bench:
         """Written and read back, since the format decides which rows meet which labels."""
         detected = [sequence.detected for sequence in self.sequences]
         labelled = [sequence.labelled for sequence in self.sequences]
-        path = Path("tracks" + PROFILES[self.dataset].suffixes[0])  # as messages will call it
+        path = Path("tracks" + load_format(self.dataset).suffixes[0])  # as messages will call it
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             results = zip(detected, tracks, strict=True)
             load_format(self.dataset).write_tracks(path, results, Provenance())
             return read_tracked(self.dataset, path, labelled, source)
 
-    def _has(self, kind: str) -> bool:
-        """Whether both the detections and the labels have this class."""
-        index = self.sequences[0].detected.class_names.index(kind)
-        return any(index in s.detected.detections.classes for s in self.sequences) and any(
-            index in labels_of(s.labelled).classes for s in self.sequences
+    def _classes(self) -> set[str]:
+        """Those that both the detections and the labels have."""
+        detected, labelled = (
+            [s.detected for s in self.sequences],
+            [s.labelled for s in self.sequences],
         )
+        found = {s.class_names[k] for s in detected for k in np.unique(s.detections.classes)}
+        return found & {s.class_names[k] for s in labelled for k in np.unique(labels_of(s).classes)}
 
 
 def _track(task: tuple[TrackerRecipe, list[Scene]]) -> list[Boxes]:

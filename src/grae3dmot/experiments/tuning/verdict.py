@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass
 from ruamel.yaml import YAML
 
 from grae3dmot.core.io.outputs import FileKind
+from grae3dmot.evaluation.cells import cell
 from grae3dmot.evaluation.compare import Difference
 from grae3dmot.experiments.tuning.space import Rules
-from grae3dmot.jobs.cells import cell
 
 SETTINGS_FILE = FileKind("a settings file", (".yaml", ".yml", ""))
 _FEW_SEQUENCES = 5

@@ -75,12 +75,6 @@ def write_tracks(
         provenance.save_beside(folder)
 
 
-def is_tracks(path: Path) -> bool:
-    """Whether this folder holds sequences, and `write_tracks` wrote all of them."""
-    files = list(filter(is_sequence, path.iterdir())) if path.is_dir() else []
-    return bool(files) and all(map(is_our_text, files))
-
-
 def is_sequence(entry: Path) -> bool:
     """A seqmap may give a sequence any name, and then its rows tell."""
     if entry.suffix != ".txt" or not entry.is_file():

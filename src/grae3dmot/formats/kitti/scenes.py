@@ -49,7 +49,8 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
         if source.settings.score_scale is None and ((scores >= 0) & (scores <= 1)).all():
             log.info("every score is within [0, 1], so they are read as probabilities, not logits")
             scale = "probability"
-        say_unused(source.detections, ["alpha", "the 2D box"], "computed anew for each track")
+        if not labelled:  # only then are they tracked
+            say_unused(source.detections, ["alpha", "the 2D box"], "computed anew for each track")
         if poses is None:
             log.warning("no poses were given (--poses), so tracking is in the sensor frame")
     for name, length in lengths.items():

@@ -1,6 +1,40 @@
 """nuScenes: its tables, and results files in the official JSON format."""
 
-from grae3dmot.formats.nuscenes.results import read_scenes, read_tracks
-from grae3dmot.formats.nuscenes.submission import is_tracks, write_tracks, written_rows
+from pathlib import Path
 
-__all__ = ["is_tracks", "read_scenes", "read_tracks", "write_tracks", "written_rows"]
+from grae3dmot.core.io.outputs import FileKind
+from grae3dmot.formats.interface import BOX_OPTIONS, SPLIT_OPTIONS, Format, lazily
+
+
+class NuScenesFormat(Format):
+    """Results files of a split, whose frames, poses and labels are in the data set's tables."""
+
+    suffixes, benchmark, terms, needs_root = (".json",), "nuscenes", None, True
+    # AMOTA sweeps the score threshold, so unlikely tracks are worth keeping and writing too. The
+    # usual detectors' scores are probabilities that also tell how well a box is placed.
+    rules = {
+        "min_output_score": 0.0,
+        "merge_classes": False,
+        "trust_scores": True,
+        "nms_iou": 0.1,
+        "end_confidence": 0.0,
+        "min_missed_confidence": 0.2,
+        "grace_misses": 6,
+        "detector_share": 0.65,
+    }
+    heeds = {
+        "detections": SPLIT_OPTIONS | BOX_OPTIONS | {"score_scale"},
+        "tracks": SPLIT_OPTIONS | {"check_units"},
+        "labels": SPLIT_OPTIONS,
+    }
+    instead = {"poses": "the poses come from --root", "labels": "the labels come from --root"}
+    no_room = "beyond the best 500 of their frame"
+
+    read_scenes = lazily("nuscenes.results:read_scenes")
+    write_tracks = lazily("nuscenes.submission:write_tracks")
+    read_tracks = lazily("nuscenes.results:read_tracks")
+    written_rows = lazily("nuscenes.submission:written_rows")
+
+    def output_kind(self, path: Path) -> FileKind:
+        """Describe a submission, which holds its provenance itself."""
+        return FileKind("a file of nuscenes tracks", (*self.suffixes, ""))

@@ -1,6 +1,5 @@
 """Writes tracks as an official submission."""
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import repeat
 from pathlib import Path
@@ -20,9 +19,6 @@ MAX_SUBMITTED = 500
 LIDAR_ONLY = {"use_lidar": True} | dict.fromkeys(
     ["use_camera", "use_radar", "use_map", "use_external"], False
 )
-_START = b'{"results":{'
-_END = re.compile(rb',"grae3dmot":\{"format_version":\d+,.*\]\}\}\Z', re.DOTALL)
-_END_BYTES = 2**18  # room for the names of every scene that weights were trained on
 
 
 class _Track(Struct, gc=False):
@@ -43,7 +39,7 @@ def write_tracks(
     encode, separator = msgspec.json.encode, b""
     meta: object = LIDAR_ONLY
     with atomic(path) as scratch, scratch.open("wb") as file:
-        file.write(_START)
+        file.write(b'{"results":{')
         for scene, tracks in results:
             meta = scene.meta.get("detector", meta)
             for token, records in zip(scene.frame_names, _samples(scene, tracks), strict=True):
@@ -51,16 +47,6 @@ def write_tracks(
                 file.write(encode(records))
                 separator = b","
         file.write(b'},"meta":' + encode(meta) + b',"grae3dmot":' + encode(provenance) + b"}")
-
-
-def is_tracks(path: Path) -> bool:
-    """Whether `write_tracks` wrote this file, which then ends with its provenance."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(len(_START))
-        file.seek(max(0, path.stat().st_size - _END_BYTES))
-        return start == _START and _END.search(file.read()) is not None
 
 
 def box_records(boxes: Boxes, token: str) -> list[dict[str, Any]]:

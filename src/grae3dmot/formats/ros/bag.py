@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.formats.profiles import PROFILES
+from grae3dmot.formats.ros import BagFormat
 from grae3dmot.formats.ros.definitions import TRANSFORMS, BadMessage, decode
 from grae3dmot.formats.ros.objects import Objects, read_objects
 from grae3dmot.formats.ros.storage import Storage, TopicInfo
@@ -94,7 +94,7 @@ class Bag:
 @contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
     """Open a rosbag2 folder, or a single .mcap or .db3 file, for the length of the block."""
-    if not path.is_dir() and path.suffix not in PROFILES["ros"].suffixes:
+    if not path.is_dir() and path.suffix not in BagFormat.suffixes:
         raise GraeError(
             f"{path}: a ROS 2 bag is a folder, or ends in .mcap or .db3; ROS 1 bags are not read"
         )

@@ -11,6 +11,7 @@ from grae3dmot.formats.ros.messages import TRACKS_TOPIC
 from grae3dmot.formats.ros.objects import frame_name
 from grae3dmot.formats.ros.transforms import SECOND, NoTransform, Transforms, is_world
 from grae3dmot.formats.settings import ReadSettings
+from grae3dmot.formats.unused import say_unheeded
 
 log = logging.getLogger(__name__)
 _SETTLING_NS = 2 * SECOND  # the nodes of a robot don't all start at once
@@ -65,5 +66,8 @@ def _topic(bag: Bag, settings: ReadSettings, role: str) -> Topic:
     wanted = settings.label_topic if role == "labels" else settings.topic
     # The options that read the detections also read their tracks.
     if {t.name for t in bag.topics if t.type in TRACKED_TYPE.values()} == {TRACKS_TOPIC}:
+        if wanted not in (None, TRACKS_TOPIC) and (role == "tracks" or wanted != settings.topic):
+            option = "--label-topic" if role == "labels" else "--topic"
+            say_unheeded(bag.path, option, f"whose only tracks are in {TRACKS_TOPIC}")
         wanted = None
     return bag.choose(list(TRACKED_TYPE.values()), wanted, role)

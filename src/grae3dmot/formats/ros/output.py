@@ -4,8 +4,9 @@ import heapq
 import sqlite3
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +15,17 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, W
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
+from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import atomic
 from grae3dmot.core.scene import Scene
-from grae3dmot.formats.profiles import is_table
 from grae3dmot.formats.ros.bag import TF, TF_STATIC, Bag, BagMessage, open_bag
 from grae3dmot.formats.ros.definitions import MARKERS, TRACKED_TYPE, TRANSFORMS, known_types
+from grae3dmot.formats.ros.frames import PlacedFrame
 from grae3dmot.formats.ros.messages import MARKERS_TOPIC, TRACKS_TOPIC, serialised
 from grae3dmot.formats.ros.storage import check_sqlite_path
-from grae3dmot.formats.source import Provenance
+from grae3dmot.formats.ros.stream import Stream
+from grae3dmot.formats.source import Provenance, Source
+from grae3dmot.formats.table import TableFormat
 from grae3dmot.formats.table.conventions import Conventions
 from grae3dmot.formats.table.output import box_columns, write_table
 
@@ -42,8 +46,11 @@ _LATCHED = interfaces.Qos(
 
 def is_tracks(path: Path) -> bool:
     """Tell whether this bag holds tracks that grae wrote, and nothing else."""
-    with open_bag(path) as bag:
-        definitions = {topic.name: topic.definition for topic in bag.topics}
+    try:
+        with open_bag(path) as bag:
+            definitions = {topic.name: topic.definition for topic in bag.topics}
+    except GraeError:
+        return False
     ours = definitions.keys() <= {TRACKS_TOPIC, MARKERS_TOPIC, TF, TF_STATIC}
     return ours and definitions.get(TRACKS_TOPIC, "").startswith(_MARK)
 
@@ -53,11 +60,37 @@ def write_tracks(
 ) -> None:
     """Write the tracks of a bag's one scene as a bag or, by the ending of `path`, as a table."""
     ((scene, tracks),) = results
-    if is_table(path):
+    if path.suffix.lower() in TableFormat.suffixes:
         write_table(path, _table(scene, tracks))
     else:
         _write_scene(path, scene, tracks)
     provenance.save_beside(path)
+
+
+def stream_tracks(
+    source: Source,
+    path: Path,
+    update: Callable[[PlacedFrame, list[str]], Boxes],
+    progress: Callable[[Stream], Iterable[Any]],
+) -> None:
+    """Write a bag of the tracks that `update` gives for each frame and the class names so far."""
+
+    def messages(stream: Stream, message_type: str) -> Iterator[BagMessage]:
+        names, world = stream.placer.class_names, stream.placer.world
+        for item in progress(stream):
+            if isinstance(item, BagMessage):
+                yield item
+                continue
+            log_ns, frame = item
+            tracks = update(frame, names)
+            for topic, data in serialised(tracks, names, message_type, frame.stamp_ns, world):
+                yield BagMessage(topic, log_ns, data)
+
+    assert source.detections is not None
+    with open_bag(source.detections) as bag:
+        stream = Stream(bag, source, "detections")
+        message_type = TRACKED_TYPE[stream.topic.type]
+        _write_bag(path, messages(stream, message_type), message_type, bag)
 
 
 def _write_scene(path: Path, scene: Scene, tracks: Boxes) -> None:
@@ -75,10 +108,10 @@ def _write_scene(path: Path, scene: Scene, tracks: Boxes) -> None:
     with open_bag(Path(meta["bag"])) as bag:
         transforms = (message for _, message in bag.messages(bag.transforms_for(meta["topic"])))
         messages = heapq.merge(transforms, frames(), key=lambda message: message.log_ns)
-        write_bag(path, messages, message_type, bag)
+        _write_bag(path, messages, message_type, bag)
 
 
-def write_bag(path: Path, messages: Iterable[BagMessage], message_type: str, like: Bag) -> None:
+def _write_bag(path: Path, messages: Iterable[BagMessage], message_type: str, like: Bag) -> None:
     """Write one file atomically, or fill the empty folder `path` with the storage of `like`."""
     try:
         if path.is_dir():

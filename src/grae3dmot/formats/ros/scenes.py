@@ -10,13 +10,13 @@ import pyarrow as pa
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.names import plain_class
 from grae3dmot.core.scene import Scene
-from grae3dmot.formats import table
-from grae3dmot.formats.profiles import is_bag
+from grae3dmot.formats import load_format
 from grae3dmot.formats.ros.bag import BagMessage, open_bag
 from grae3dmot.formats.ros.definitions import TRACKED_TYPE
 from grae3dmot.formats.ros.discovery import discover
 from grae3dmot.formats.ros.stream import Stream
 from grae3dmot.formats.source import Source
+from grae3dmot.formats.table import scenes as table
 from grae3dmot.formats.table.cells import Cells, Role
 from grae3dmot.formats.table.conventions import Conventions
 from grae3dmot.formats.table.reader import Table
@@ -36,7 +36,7 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
 
 def as_table(path: Path, source: Source, role: Role) -> Table:
     """Read a bag for scoring. If the labels are a bag too, it is moved into their world frame."""
-    if role != "labels" and source.labels is not None and is_bag(source.labels):
+    if role != "labels" and source.labels is not None and load_format("ros").holds(source.labels):
         with open_bag(source.labels) as labels:
             _, world, _ = discover(labels, source.settings, "labels")
         source = replace(source, settings=source.settings.changed({"world_frame": world}))

@@ -1,6 +1,54 @@
 """A user's own boxes, as a CSV, Parquet or Feather table with a row a box."""
 
-from grae3dmot.formats.table.output import write_tracks
-from grae3dmot.formats.table.scenes import read_scenes, read_tracks
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
-__all__ = ["read_scenes", "read_tracks", "write_tracks"]
+from grae3dmot.core.io.outputs import FileKind, FolderKind, head
+from grae3dmot.formats.interface import BOX_OPTIONS, SPLIT_OPTIONS, Format, lazily
+from grae3dmot.formats.source import Source
+
+if TYPE_CHECKING:
+    from grae3dmot.formats.table.cells import Role
+    from grae3dmot.formats.table.reader import Table
+
+_OPTIONS = BOX_OPTIONS | {"columns", "time_unit", "frame_rate", "axes", "box_frame"}
+_OPTIONS |= {"angle_unit", "ego_angle_unit", "length_unit", "size_unit"}
+
+
+class TableFormat(Format):
+    """Tables in the user's own names, units and axes, which their tracks keep."""
+
+    suffixes: ClassVar[tuple[str, ...]] = ".csv", ".parquet", ".feather", ".tsv", ".txt"
+    terms, is_tabular = None, True
+    heeds = {
+        "detections": _OPTIONS | {"score_scale"},
+        "tracks": _OPTIONS,
+        "labels": _OPTIONS | SPLIT_OPTIONS | {"labels", "unlabelled_frames"},
+    }
+    instead = {"poses": "give the poses as its columns ego_x, ego_y, ego_z and ego_yaw"}
+
+    read_scenes = lazily("table.scenes:read_scenes")
+    write_tracks = lazily("table.output:write_tracks")
+    read_tracks = lazily("table.scenes:read_tracks")
+    read_detected = lazily("table.scenes:read_detected")
+
+    def is_stray(self, path: Path, columns: Mapping[str, str]) -> bool:
+        """Take a .txt file for a table only if one of its first lines is a table's header."""
+        from grae3dmot.formats.table.columns import BOX, meaning, renaming
+
+        if path.suffix.lower() != ".txt" or not path.is_file():
+            return False
+        renamed = renaming(columns)
+        lines = head(path, 2**16).decode("utf-8-sig", "replace").splitlines()[:50]
+        rows = (set(line.replace('"', "").split(mark)) for line in lines for mark in ",;\t| ")
+        return all(sum(bool(meaning(cell, renamed)) for cell in row) < len(BOX) for row in rows)
+
+    def output_kind(self, path: Path) -> FileKind | FolderKind:
+        """Describe a table, whatever its ending."""
+        return replace(super().output_kind(path), name="a table of tracks")
+
+    def as_table(self, path: Path, source: Source, role: "Role") -> "Table | None":
+        """Read a file that only stands in for a table. A real one gives None."""
+        return None

@@ -39,7 +39,12 @@ def paired_classes(names: list[str], labelled: list[str]) -> list[str]:
     return [n if n in labelled else synonyms.get(canonical_class(n), n) for n in names]
 
 
-def on_labelled_frames(table: Table, scenes: list[Scene], settings: ReadSettings) -> list[Boxes]:
+def on_labelled_frames(
+    table: Table,
+    scenes: list[Scene],
+    settings: ReadSettings,
+    way_to_skip: str = "give --unlabelled-frames skip",
+) -> list[Boxes]:
     """The table's boxes for each scene, which gains the frames that count as empty.
 
     Only the scenes' attributes are replaced, never their arrays' contents, so a shallow copy of a
@@ -70,8 +75,8 @@ def on_labelled_frames(table: Table, scenes: list[Scene], settings: ReadSettings
     if added:
         log.warning(
             "%s: %d rows are in frames without label rows, and count as false. "
-            "If those frames were never labelled, give --unlabelled-frames skip",
-            *(path, added),
+            "If those frames were never labelled, %s",
+            *(path, added, way_to_skip),
         )
     if skipped:
         log.warning("%s: %d rows are in frames that are not labelled; left out", path, skipped)

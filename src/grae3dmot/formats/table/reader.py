@@ -10,10 +10,10 @@ from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.core.names import fold
 from grae3dmot.core.scene import Scene, check_times
 from grae3dmot.core.spatial.geometry import to_world
-from grae3dmot.formats.profiles import is_bag
+from grae3dmot.formats import format_at
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
-from grae3dmot.formats.table import checks
+from grae3dmot.formats.table import TableFormat, checks
 from grae3dmot.formats.table.cells import Cells, Role, read_cells
 from grae3dmot.formats.table.columns import key
 from grae3dmot.formats.table.conventions import Conventions, stated_units
@@ -34,10 +34,9 @@ class Table:
 
 def read_table(path: Path, source: Source, role: Role) -> Table:
     """Read and check a table or a bag, and bring its boxes into our convention."""
-    if is_bag(path):  # so that a bag and a table can be scored against each other
-        from grae3dmot.formats.ros.scenes import as_table
-
-        return as_table(path, source, role)
+    found = format_at(path)
+    if isinstance(found, TableFormat) and (other := found.as_table(path, source, role)):
+        return other
     settings = source.settings
     cells = read_cells(path, settings, role, source.may_be_tracks and role == "detections")
     times = read_times(cells, settings)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from grae3dmot.formats.table.columns import EGO, TIME, key
 from grae3dmot.formats.table.pairing import on_labelled_frames, paired_classes, partners, poses_at
 from grae3dmot.formats.table.reader import Table, read_table
 from grae3dmot.formats.table.sheet import BINARY_SUFFIXES
-from grae3dmot.formats.unused import say_unused
+from grae3dmot.formats.unused import say_unheeded, say_unused
 
 log = logging.getLogger(__name__)
 _ABOUT_A_TRACK = re.compile(r"predicted|given_track_id|age_s|hits|unseen_s|yaw_rate|cov_v?\w_v?\w")
@@ -28,7 +28,9 @@ _ABOUT_A_POSE = re.compile(r"(ego_)?(pitch|roll|q[wxyz]|v[yz]|vel(ocity)?_[yz])(
 def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
     """With labels, a scene has the labels' classes, and the frames that they speak for."""
     if source.detections is not None and not labelled:
-        yield from _with_rows(read_table(source.detections, source, "detections"))
+        table = read_table(source.detections, source, "detections")
+        _check_box_frame(source.detections, table.scenes.values(), source)
+        yield from _with_rows(table)
         return
     labels = _read_boxes(_label_file(source), source, "labels")
     scenes = list(labels.scenes.values())
@@ -43,6 +45,7 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
 def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[Boxes], Provenance]:
     """Each scene gains the frames and classes in which only the tracks have rows."""
     table, provenance = _read_boxes(path, source, "tracks"), Provenance.load_beside(path)
+    _check_box_frame(path, [*scenes, *table.scenes.values()], source)
     tracks = on_labelled_frames(table, scenes, source.settings)
     names = paired_classes(table.classes, scenes[0].class_names)
     if unlabelled := sorted(set(names) - set(scenes[0].class_names)):
@@ -60,6 +63,25 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
         keys[name] for name, other in partners(table, scenes).items() if {name, other.name} & seen
     ]
     return [_renumbered(boxes, names, scenes[0].class_names) for boxes in tracks], provenance
+
+
+def read_detected(source: Source, labelled: list[Scene], scored: list[Scene]) -> list[Scene]:
+    """Put the detections into the `labelled` scenes, and lend their poses to `scored` ones."""
+    assert source.detections is not None
+    table, known = read_table(source.detections, source, "detections"), labelled[0].class_names
+    names = paired_classes(table.classes, known)
+    numbers = np.array([known.index(name) if name in known else -1 for name in names], np.int64)
+    found, own = on_labelled_frames(table, labelled, source.settings), partners(table, labelled)
+    for other, scene, boxes in zip(labelled, scored, found, strict=True):
+        other.detections = boxes.with_(classes=numbers[boxes.classes])
+        if scene.poses is None and scene.name in own:
+            scene.poses = poses_at(scene.timestamps_us, own[scene.name])
+    return labelled
+
+
+def _check_box_frame(path: Path, scenes: Iterable[Scene], source: Source) -> None:
+    if source.settings.box_frame and all(scene.poses is None for scene in scenes):
+        say_unheeded(path, "--box-frame", "which has no ego pose")
 
 
 def _read_boxes(path: Path, source: Source, role: Role) -> Table:
@@ -81,7 +103,10 @@ def _label_file(source: Source) -> Path:
 
 
 def _add_detections(table: Table, scenes: list[Scene], source: Source) -> None:
-    found, own = on_labelled_frames(table, scenes, source.settings), partners(table, scenes)
+    """For training, which has params.yaml in place of options."""
+    way_to_skip = "set extract.unlabelled_frames to skip"
+    found = on_labelled_frames(table, scenes, source.settings, way_to_skip)
+    own = partners(table, scenes)
     names = paired_classes(table.classes, scenes[0].class_names)
     if unlabelled := sorted(set(names) - set(scenes[0].class_names)):
         log.warning("%s: no label has class %s; left out", table.cells.path, listing(unlabelled))

@@ -13,6 +13,7 @@ from grae3dmot.core.scene import MAX_TIMESTAMP_S, MIN_STEP_S
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.table.cells import Cells, is_text
 from grae3dmot.formats.table.columns import SECONDS
+from grae3dmot.formats.unused import say_unheeded
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_SWEEP_US = 500_000
@@ -33,14 +34,20 @@ def read_times(cells: Cells, settings: ReadSettings) -> Times:
     if numbers is None:
         cells.need("timestamp")
     elif rate:
+        if settings.time_unit:
+            say_unheeded(cells.path, "--time-unit", "whose times follow from --frame-rate")
         return Times(_microseconds(cells, numbers / rate, "s"), numbers, False, False)
     elif "timestamp" not in cells:
         raise GraeError(f"{cells.path}: has frame numbers and no timestamp; give --frame-rate")
     column = cells["timestamp"]
-    if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
+    has_unit = pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type)
+    are_dates = not has_unit and (pa.types.is_time(column.type) or cells.has(":", "timestamp"))
+    if settings.time_unit and (has_unit or are_dates):
+        say_unheeded(cells.path, "--time-unit", "whose times are dates or durations")
+    if has_unit:
         values = column.cast(pa.int64()).to_numpy().astype(float)
         return Times(_microseconds(cells, values, column.type.unit), numbers, False, False)
-    if pa.types.is_time(column.type) or cells.has(":", "timestamp"):
+    if are_dates:
         return Times(_dates(cells), numbers, False, False)
     values, unit = cells.numbers("timestamp"), cells.units.get("timestamp", settings.time_unit)
     if rate and not unit and (values == values.round()).all() and (values < 1e9).all():

@@ -12,7 +12,8 @@ from grae3dmot.formats.safe_pickle import load_pickle
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import REFINE_ADVICE, Source
 from grae3dmot.formats.unused import say_unused
-from grae3dmot.formats.waymo.objects import CLASSES, Segment, context_name, read_objects
+from grae3dmot.formats.waymo import CLASSES
+from grae3dmot.formats.waymo.objects import Segment, context_name, read_objects
 
 NO_TIME = -1
 _KEYS = {"name", "score", "boxes_lidar", "seq_id", "frame_id", "metadata"}

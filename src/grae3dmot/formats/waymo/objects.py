@@ -17,10 +17,9 @@ from grae3dmot.core.boxes import HARD, IGNORED, Boxes, number
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import atomic
 from grae3dmot.formats.unused import say_unused
+from grae3dmot.formats.waymo import TYPES
 from grae3dmot.formats.waymo.messages import MESSAGES, parse
 
-CLASSES = ["vehicle", "pedestrian", "cyclist", "sign"]  # signs are scored but never tracked
-TYPES = [1, 2, 4, 3]  # Waymo's number for each
 _SEGMENT_FRAMES = 200  # a track may draw on all earlier ones
 _MAX_BYTES = 2**31 - 1
 _LABEL = [("geometry", float, 7), ("type", float), ("difficulty", float)]
@@ -114,14 +113,6 @@ def read_objects(path: Path) -> dict[str, Segment]:
         )
         segments[name] = Segment(name, timestamps, boxes.in_frame_order(), list(names[name]))
     return segments
-
-
-def is_tracks(path: Path) -> bool:
-    """Whether this file holds our tracks: they start with a mark, which release 0.3.0's lack."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(TRACKS_MARK)) == TRACKS_MARK
 
 
 def scored_labels(

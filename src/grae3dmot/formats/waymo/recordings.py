@@ -10,11 +10,10 @@ import numpy as np
 
 from grae3dmot.core.errors import GraeError
 from grae3dmot.formats.safe_pickle import load_pickle
+from grae3dmot.formats.waymo import CLASSES, TYPES
 from grae3dmot.formats.waymo.messages import parse
 from grae3dmot.formats.waymo.objects import (
-    CLASSES,
     LABEL_ROW,
-    TYPES,
     Segment,
     context_name,
     label_row,

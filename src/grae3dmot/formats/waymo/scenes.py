@@ -15,14 +15,9 @@ from grae3dmot.core.spatial.geometry import to_ego, to_world
 from grae3dmot.formats.mistakes import check_range, check_shapes, refuse, telling_boxes
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.formats.unused import say_unused
+from grae3dmot.formats.waymo import CLASSES
 from grae3dmot.formats.waymo.detections import NO_TIME, read_detections
-from grae3dmot.formats.waymo.objects import (
-    CLASSES,
-    TRACKS_MARK,
-    Segment,
-    encode_objects,
-    read_objects,
-)
+from grae3dmot.formats.waymo.objects import TRACKS_MARK, Segment, encode_objects, read_objects
 from grae3dmot.formats.waymo.recordings import find_split, read_recordings
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,8 @@ from typing import Any
 
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.outputs import FileKind, claim
-from grae3dmot.formats.profiles import dataset_of
+from grae3dmot.formats import format_of
+from grae3dmot.formats.waymo import WaymoFormat
 from grae3dmot.formats.waymo.objects import write_submission
 
 
@@ -25,7 +26,7 @@ _SUBMISSION = FileKind("a submission (.tar.gz)", (".gz", ".tgz", ""), _is_submis
 
 def pack(tracks: Path, path: Path, force: bool, **about: Any) -> None:
     """Write the archive. `about` holds the fields of Waymo's `Submission` that name the entry."""
-    if dataset_of(tracks, None) != "waymo":
+    if not isinstance(format_of(tracks, None), WaymoFormat):
         raise GraeError(f"{tracks}: only Waymo's tracks (.bin) need packing")
     with claim(path, _SUBMISSION, reads=[tracks], force=force).writing() as place:
         write_submission(tracks, place, **about)

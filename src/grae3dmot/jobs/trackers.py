@@ -1,0 +1,200 @@
+"""Trackers as the commands run them: from a recipe, in any worker, by the scene or the frame."""
+
+import os
+import socket
+import sys
+import threading
+import uuid
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.details import DetailedBoxes
+from grae3dmot.core.io.fingerprints import (
+    content_of,
+    fingerprint,
+    installation,
+    sha256_of,
+    version_of,
+)
+from grae3dmot.core.scene import MAX_STEP_S, Scene
+from grae3dmot.core.settings import merge
+from grae3dmot.core.shipped import REFINERS, SHIPPED
+from grae3dmot.formats import load_format
+from grae3dmot.formats.settings import ReadSettings
+from grae3dmot.jobs.progress import progress
+from grae3dmot.jobs.tracker_files import code_of, files_of
+from grae3dmot.jobs.workers.interface import Unusable, Workers
+from grae3dmot.tracking.settings import Method
+from grae3dmot.tracking.tracker import Tracker
+
+if TYPE_CHECKING:
+    from grae3dmot.formats.ros.frames import PlacedFrame
+
+_PAUSE_US = round((MAX_STEP_S - 1) * 1e6)
+_built = threading.local()  # a Dask worker may have several threads, and a tracker has state
+_building = threading.Lock()
+_imported: dict[Path, str] = {}  # the digest of each file of an associator that a worker has run
+
+
+@dataclass
+class SceneTracks:
+    """All that a tracker has to say of one scene."""
+
+    boxes: Boxes
+    left_out: dict[str, int]  # detections, by the reason
+    was_trained_on: bool
+
+
+@dataclass(frozen=True)
+class TrackerRecipe:
+    """All that defines a tracker, as plain data. Each field reaches workers and fingerprints."""
+
+    dataset: str
+    model: str | Path
+    rules: dict[str, Any] = field(default_factory=dict)
+    device: str = "cpu"
+    threads: int = 1
+    segment_ops: str = "torch"
+    offline: bool = False
+    details: bool = False  # covariances, ages and yaw rates
+
+    def build(self, warm_up: bool = False) -> Any:
+        """A `Tracker` or an `OfflineTracker` under the data set's rules, which `rules` override.
+
+        Without `warm_up`, a bad file is refused before anything is compiled.
+        """
+        Method().with_rules(self.rules)  # so that no rule is taken for another keyword
+        kind: Any = Tracker
+        if self.offline:  # it is slow to import
+            from grae3dmot.tracking.offline.tracker import OfflineTracker as kind
+        tracker = kind(
+            self.model,
+            device=self.device,
+            threads=self.threads,
+            segment_ops=self.segment_ops,
+            warm_up=warm_up,
+            check_units=False,  # the readers do, and --no-check-units speaks to them
+            **merge(load_format(self.dataset).rules, self.rules),
+        )
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(self.threads)
+        return tracker
+
+    def track(self, tracker: Any, scene: Scene, show_frames: bool = False) -> SceneTracks:
+        """Track one scene with a `tracker` that `build` gave."""
+        frames: Any = partial(progress, what="tracking", unit=" frames") if show_frames else iter
+        boxes = tracker.track_scene(scene, frames, **({"details": True} if self.details else {}))
+        return SceneTracks(boxes, tracker.left_out, scene.key in tracker.trained_on)
+
+
+class FrameTracker:
+    """A `Tracker` for frames whose boxes are in the world, and whose stamps are in known units."""
+
+    def __init__(self, tracker: Tracker) -> None:
+        tracker.reset()
+        self._tracker, self._count, self._elapsed_us, self._last_us = tracker, 0, 0, 0
+
+    def update(self, frame: "PlacedFrame", class_names: list[str]) -> DetailedBoxes:
+        """Track one frame. Its classes and those of the result are indices into `class_names`."""
+        step_us = frame.stamp_us - self._last_us if self._count else 0
+        # A clock that was set back is a pause. So is a long first step, and no mistake of unit.
+        if step_us < 0 or (self._count == 1 and step_us > _PAUSE_US):
+            step_us = _PAUSE_US
+        # The boxes stay on the world's axes, so a sensor's tilt never reaches the tracker.
+        boxes, origin = frame.boxes, np.zeros(7)
+        if frame.ego is not None:
+            origin[:3] = frame.ego[:3, 3]
+        found = self._tracker.update(
+            boxes.geometry - origin,
+            boxes.scores,
+            [class_names[kind] for kind in boxes.classes.tolist()],
+            (self._elapsed_us + step_us) / 1e6,
+            velocities=boxes.velocities,
+            ego_pose=None if frame.ego is None else origin[:4],
+        )
+        self._count, self._last_us = self._count + 1, frame.stamp_us
+        self._elapsed_us += step_us
+        return DetailedBoxes(
+            found.boxes + origin,
+            np.array([class_names.index(name) for name in found.classes], np.int64),
+            found.scores,
+            found.velocities,
+            found.ids,
+            np.zeros(len(found), np.int64),
+            np.zeros(len(found), np.uint8),
+            found.sources,
+            found.covariances,
+            found.ages_s,
+            found.hits,
+            found.unseen_s,
+            found.yaw_rates,
+        )
+
+
+def recipe_fingerprint(recipe: TrackerRecipe) -> str:
+    """Digest the recipe, the files of its model and format, our code and the libraries."""
+    files = {name: content_of(path) for name, path in files_of(str(recipe.model)).items()}
+    files |= {name: content_of(path) for name, path in code_of(recipe.dataset)[0].items()}
+    judges = list(map(content_of, REFINERS)) if recipe.offline else []
+    nameless = replace(recipe, model="") if "weights" in files else recipe
+    libraries = {name: version_of(name) for name in code_of(str(recipe.model))[1]}
+    return fingerprint([nameless, files, judges, libraries, installation()])
+
+
+def _forget_if_edited(recipe: TrackerRecipe) -> None:
+    """Have Python import an associator or format anew, since a cluster's worker outlives edits."""
+    code = code_of(str(recipe.model))[0] | code_of(recipe.dataset)[0]
+    digests = {file: sha256_of(file) for file in code.values()}
+    if not digests.items() <= _imported.items():
+        tops = {Path(name).parts[0].partition(".")[0] for name in code}
+        for name in [name for name in list(sys.modules) if name.partition(".")[0] in tops]:
+            del sys.modules[name]
+        _imported.clear()  # another associator may hold on to a module that is now forgotten
+        _imported.update(digests)
+
+
+class SharedTracker:
+    """A recipe that each worker turns into a tracker. A faulty one is refused at once.
+
+    `name` is what outputs call the model.
+    """
+
+    def __init__(self, recipe: TrackerRecipe, name: str, workers: Workers) -> None:
+        if recipe.model not in SHIPPED and Path(recipe.model).is_file():
+            recipe = replace(recipe, model=str(workers.path(Path(recipe.model))))
+        self.recipe, self.name, self.fingerprint = recipe, name, recipe_fingerprint(recipe)
+        self._run = uuid.uuid4()  # a cluster's workers outlive the command
+        self._command = socket.gethostname(), os.getpid()
+        workers.prepare(self.own if workers.is_here else self._compile)
+
+    def settings(self, reading: ReadSettings) -> str:
+        """Return a fingerprint of all that an output depends on apart from its input."""
+        return fingerprint([reading, self.fingerprint, self.name])
+
+    def own(self) -> Any:
+        """Return the tracker of this worker's thread, which is built at its first task."""
+        if getattr(_built, "run", None) != self._run:
+            if recipe_fingerprint(self.recipe) != self.fingerprint:
+                raise Unusable(
+                    f"model '{self.recipe.model}': a worker on {socket.gethostname()} finds it "
+                    "missing or changed; every machine must see the same file at the same path"
+                )
+            with _building:
+                if self._command != (socket.gethostname(), os.getpid()):
+                    _forget_if_edited(self.recipe)
+                _built.tracker, _built.run = self.recipe.build(), self._run
+        return _built.tracker
+
+    def track(self, scene: Scene, show_frames: bool = False) -> SceneTracks:
+        """Track one scene here, with a bar of its frames if `show_frames`."""
+        return self.recipe.track(self.own(), scene, show_frames)
+
+    def _compile(self) -> None:
+        """Run a tracker once, so that the workers find the kernels in numba's cache."""
+        self.own()
+        self.recipe.build(warm_up=True)
