@@ -31,7 +31,9 @@ nav:
       - guides/diagnosis.md
       - guides/tuning.md
       - guides/experiments.md
+      - guides/files-from-python.md
       - guides/extending.md
+      - guides/add-a-format.md
   - Reference:
       - Commands: reference/commands.md
       - Settings: reference/settings.md
