@@ -202,9 +202,9 @@ def python() -> Iterator[str]:
         fields |= {k: v.__doc__ for k, v in members.items() if isinstance(v, property)}
         yield table("Attribute, Meaning", [(f"`{key}`", text) for key, text in fields.items()])
         for key, member in members.items():
-            if inspect.isfunction(member):
+            if inspect.isfunction(member) or isinstance(member, classmethod):
                 yield f"### {name}.{key}"
-                yield from _call(key, member, member)
+                yield from _call(key, getattr(thing, key), getattr(thing, key))
 
 
 def _call(name: str, function: Any, documented: Any) -> Iterator[str]:
