@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support import CommandFailed
 
 from grae3dmot import GraeError
+from grae3dmot.core.io.outputs import claim
 from grae3dmot.formats import load_format
 from grae3dmot.formats.nuscenes.splits import OFFICIAL, official_scenes
 from grae3dmot.formats.settings import ReadSettings
@@ -166,12 +167,13 @@ def test_a_bom_integer_scores_and_untracked_classes_are_ordinary(track):
     ],
 )
 def test_bad_detections_are_named_and_the_old_output_stays(track, tmp_path, change, message):
-    nuscenes.write_tracks(tmp_path / "t.json", [], Provenance(model="earlier"))
+    with claim(tmp_path / "t.json", nuscenes.output_kind(tmp_path)).writing() as place:
+        nuscenes.write_tracks(place, [], Provenance(model="earlier"))
     earlier = (tmp_path / "t.json").read_text()
     with pytest.raises(CommandFailed, match=f"d.json: .*{message}"):
         track(**change)
     assert (tmp_path / "t.json").read_text() == earlier
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["d.json", "t.json"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".grae", "d.json", "t.json"]
 
 
 def test_the_test_split_is_tracked_but_not_scored(grae, mini, tmp_path, monkeypatch):

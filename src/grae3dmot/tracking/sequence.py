@@ -112,7 +112,7 @@ class TrackedSequence:
             return self.advance(detections, step_s, ego)
         detections["source"] = given.rows
         reports = self.advance(detections, step_s, ego)
-        self.engine.stream["weak"] += given.broken
+        self.engine.stream["weak"][0] += given.broken
         self._say("weak boxes with impossible values are left out")
         return reports
 

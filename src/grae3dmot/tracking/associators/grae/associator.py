@@ -43,11 +43,11 @@ class GraeStream(Associator):
         self._reads_flow, reads_ray = (not read.isdisjoint(DECLARED[f]) for f in (of_flow, of_ray))
         on_map = model.geometry == "map"
         graph = len(card.classes), model.neighbours, model.spatial_radius, on_map
-        self._graph = columns["node"], columns["edge"], *graph
+        self._graph: tuple = columns["node"], columns["edge"], *graph
         self._gate = model.candidates, model.other_class_candidates
-        self._pair = columns["pair"], on_map, self._reads_flow
+        self._pair: tuple = columns["pair"], on_map, self._reads_flow
         tables = (columns[name] for name in ("track", "record", "position_terms", "velocity_terms"))
-        self._track = *tables, len(card.classes), self._reads_flow, reads_ray
+        self._track: tuple = *tables, len(card.classes), self._reads_flow, reads_ray
         self.reset()
 
     def reset(self) -> None:
