@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
-from grae3dmot.jobs.options import heeding, make_source
 
 if TYPE_CHECKING:
     from grae3dmot.evaluation.diagnosis.costs import Diagnosis
@@ -57,7 +56,7 @@ def evaluate(
 
 
 @o.reads
-@heeding
+@o.heeding
 def compare(
     a: Annotated[Path, Argument(help="The tracks to compare against.")],
     b: Annotated[Path, Argument(help="Differences are B minus A.")],
@@ -74,6 +73,7 @@ def compare(
     from grae3dmot.cli.text import comparison_text
     from grae3dmot.core.io.files import to_json
     from grae3dmot.jobs.evaluate import compare
+    from grae3dmot.jobs.options import make_source
 
     result = compare(a, b, dataset, make_source(root, split, labels, **reading), resamples, seed)
     print(to_json(result) if as_json else comparison_text(result))

@@ -11,9 +11,8 @@ import sys
 import typer
 
 from grae3dmot.cli import evaluate, project, stages, tools, track, tune, view
+from grae3dmot.cli.options import heeding
 from grae3dmot.core.errors import GraeError, interruptible
-from grae3dmot.jobs.options import heeding
-from grae3dmot.jobs.progress import bars
 
 
 def _app(description: str) -> typer.Typer:
@@ -70,7 +69,7 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        with interruptible(), bars(True):
+        with interruptible():
             app(prog_name="grae")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -9,7 +9,6 @@ from typing import Annotated, Any, TypeVar
 from typer import Option
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.jobs.options import flag_of
 
 R = TypeVar("R")
 Dataset = Annotated[
@@ -105,9 +104,9 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_options(**given: Any) -> None:
-        for name in ("class_map", "columns"):
+        for name, option in (("class_map", "--class-map"), ("columns", "--column")):
             pairs = [pair for text in given[name] or () for pair in text.split(",")]
-            given[name] = assignments(flag_of(name), pairs)
+            given[name] = assignments(option, pairs)
         command(**given)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
@@ -119,6 +118,18 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {one.name: one.annotation for one in parameters}
     return with_options
+
+
+def heeding(command: Callable[..., None], group: str = "") -> Callable[..., None]:
+    """Give a command the check of its options that `track`, `evaluate` and `diagnose` have."""
+
+    @functools.wraps(command)
+    def checked(**given: Any) -> None:
+        from grae3dmot.jobs import options
+
+        options.heeding(command, group)(**given)
+
+    return checked
 
 
 def assignments(option: str, texts: list[str] | None) -> dict[str, str]:

@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 from grae3dmot.cli import options as o
 from grae3dmot.core.errors import require
-from grae3dmot.jobs.options import heeding
 
 log = logging.getLogger(__name__)
 _SHOWN = {
@@ -50,7 +49,7 @@ def report(params: o.Params = o.PARAMS) -> None:
         print(table(rows) if rows else f"no labels; the tracks are in {OUTPUTS / name / TRACKS}")
 
 
-@heeding
+@o.heeding
 def ablations(
     studies: Annotated[
         list[str] | None,

@@ -7,10 +7,9 @@ from typer import Argument, Option
 
 from grae3dmot.cli import options as o
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.jobs.options import heeding, make_source
 
 
-@heeding
+@o.heeding
 def info(
     preset: Annotated[str | None, Option(help="default, paper or 3dmotformer, untrained.")] = None,
     model: o.Model = None,
@@ -36,7 +35,7 @@ def info(
 
 
 @o.reads
-@heeding
+@o.heeding
 def benchmark(
     detections: Annotated[Path | None, Argument(help="[default: simulated scenes]")] = None,
     dataset: o.Dataset = None,
@@ -51,6 +50,7 @@ def benchmark(
     from grae3dmot.cli.text import table
     from grae3dmot.core.io.files import to_json
     from grae3dmot.formats import format_of
+    from grae3dmot.jobs.options import make_source
     from grae3dmot.jobs.timing import time_tracker
 
     if detections is None:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
-from grae3dmot.jobs.options import as_text
 
 if TYPE_CHECKING:
     from grae3dmot.jobs.track_files import Tally
@@ -103,6 +102,7 @@ def submit(
 ) -> None:
     """Pack tracks for Waymo's leaderboard. nuScenes and KITTI take grae track's output as it is."""
     from grae3dmot.formats.waymo.submission import pack
+    from grae3dmot.jobs.options import as_text
 
     pack(
         tracks,

@@ -9,11 +9,10 @@ from typer import Argument, Option
 
 from grae3dmot.cli import options as o
 from grae3dmot.core.errors import require
-from grae3dmot.jobs.options import heeding, make_source
 
 
 @o.reads
-@heeding
+@o.heeding
 def tune(
     detections: Annotated[Path, Argument(help="A detector's output, or a table of boxes.")],
     output: Annotated[
@@ -47,6 +46,7 @@ def tune(
     from grae3dmot.core.io.files import is_stream, to_json
     from grae3dmot.experiments.tuning.run import tune
     from grae3dmot.formats import format_of
+    from grae3dmot.jobs.options import make_source
 
     verdict = tune(
         format_of(detections, dataset).name,

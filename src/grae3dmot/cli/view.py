@@ -6,11 +6,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
-from grae3dmot.jobs.options import as_text, heeding, make_source
 
 
 @o.reads
-@heeding
+@o.heeding
 def view(
     tracks: Annotated[Path, Argument(help="The output of grae track, or another tracker's.")],
     output: Annotated[
@@ -42,6 +41,7 @@ def view(
 ) -> None:
     """Draw one scene's tracks from above; with labels, their errors too."""
     from grae3dmot.formats import format_of
+    from grae3dmot.jobs.options import as_text, make_source
     from grae3dmot.viewer.view import view_file
 
     view_file(

@@ -1,7 +1,4 @@
-"""The arguments that the jobs share, and the check that none is taken and ignored unsaid.
-
-`grae --help` imports this module, so all that needs numpy is imported where it is used.
-"""
+"""The arguments that the jobs share, and the check that none is taken and ignored unsaid."""
 
 import functools
 import inspect
@@ -9,13 +6,14 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from grae3dmot.core.errors import GraeError, interruptible, listing
-
-if TYPE_CHECKING:
-    from grae3dmot.formats.interface import Format
-    from grae3dmot.formats.source import Source
+from grae3dmot.core.settings import parse
+from grae3dmot.formats.interface import Format
+from grae3dmot.formats.settings import ReadSettings, matched_classes
+from grae3dmot.formats.source import Source
+from grae3dmot.jobs.drives import are_many, formats_of
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
@@ -27,6 +25,7 @@ Unused = Iterator[tuple[set[str], str]]  # options, and why they have no effect
 # Without their effect the results are still those asked for, so a warning is enough.
 _HARMLESS = {"jobs", "scheduler", "device", "threads", "force", "details", "allow_mixed"}
 _HARMLESS |= {"score_scale"}
+_READING = {"root", "split", "labels", "poses", *ReadSettings.model_fields}
 _RANGES = {"jobs": (1, 1024), "threads": (1, 1024), "cases": (0, 100)}
 
 
@@ -49,12 +48,8 @@ def make_source(
     poses: StrPath | None = None,
     detections: StrPath | None = None,
     **reading: Any,
-) -> "Source":
+) -> Source:
     """Gather a job's inputs, and refuse one that is missing. `reading` makes its `ReadSettings`."""
-    from grae3dmot.core.settings import parse
-    from grae3dmot.formats.settings import ReadSettings
-    from grae3dmot.formats.source import Source
-
     stated = parse(ReadSettings, {k: v for k, v in reading.items() if v is not None}, "options")
     paths = [None if one is None else Path(one) for one in (root, detections, labels, poses)]
     for path in paths:
@@ -70,8 +65,6 @@ def heeding(job: Callable[P, R], group: str = "") -> Callable[P, R]:
 
     @functools.wraps(job)
     def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
-        from grae3dmot.formats.settings import matched_classes
-
         named = signature.bind(*arguments, **keywords).arguments
         named |= named.pop("reading", {})
         given = {k: v for k, v in named.items() if v not in (defaults.get(k), None, [], (), {})}
@@ -107,17 +100,11 @@ def check_arguments(command: str, given: Given) -> None:
             log.warning("%s has no effect %s", flag, why)
 
 
-def _reading_options() -> set[str]:
-    from grae3dmot.formats.settings import ReadSettings
-
-    return {"root", "split", "labels", "poses", *ReadSettings.model_fields}
-
-
-def _not_heeded(files: list[tuple[str, "Format"]], given: Given) -> Unused:
+def _not_heeded(files: list[tuple[str, Format]], given: Given) -> Unused:
     """Each file is a role ("detections", "tracks" or "labels") and a format, the main one first."""
     heeded = {name for role, format_ in files for name in format_.heeds.get(role, ())}
     kinds, main = " and ".join(f"{format_.name} {role}" for role, format_ in files), files[0][1]
-    for name in sorted(_reading_options() - heeded):
+    for name in sorted(_READING - heeded):
         yield {name}, f"on {kinds}" + (f": {main.instead[name]}" if name in main.instead else "")
     yield main.overridden(given, [role for role, _ in files])
 
@@ -136,7 +123,7 @@ def unused(command: str, given: Given) -> Unused:
     if command == "benchmark" and "detections" not in given:
         other = {"dataset"} if given.get("dataset") != "nuscenes" else set()
         yield (
-            _reading_options() | other,
+            _READING | other,
             "on the simulated scenes that stand in for a detector's file",
         )
     if command in ("view", "diagnose") and "output" not in given:
@@ -153,40 +140,32 @@ def unused(command: str, given: Given) -> Unused:
     if (
         command in ("evaluate", "diagnose")
         and files
-        and not (files[0][1].is_tabular and _are_many(given["tracks"]))
+        and not (files[0][1].is_tabular and are_many(as_paths(given["tracks"]), None, False))
     ):
         yield {"allow_mixed"}, "on the tracks of one run"
     if command == "track" and files:
         yield from _unused_in_tracking(given, files[0][1], output)
 
 
-def _unused_in_tracking(given: Given, format_: "Format", output: Path) -> Unused:
+def _unused_in_tracking(given: Given, format_: Format, output: Path) -> Unused:
     from grae3dmot.tracking.associators.baselines import BASELINES
 
     model = str(given.get("model", ""))
     if model in BASELINES or (":" in model and "/" not in model and not Path(model).exists()):
         threads = {"threads"} if model in BASELINES else set()  # they are also torch's
         yield {"device"} | threads, f"on {model}, for which grae runs no network"
-    if format_.is_one_scene and not _are_many(given["detections"]):
+    if format_.is_one_scene and not are_many(as_paths(given["detections"]), None, False):
         yield {"jobs"}, "on one file that is one scene"
     if "details" in given and "offline" not in given and format_.streamer(output):
         yield {"details"}, "on a bag of tracks, which holds all that its messages have room for"
 
 
-def _are_many(paths: StrPath | Sequence[StrPath]) -> bool:
-    from grae3dmot.jobs.drives import are_many
-
-    return are_many(as_paths(paths), None, False)
-
-
-def _formats(command: str, given: Given) -> list[tuple[str, "Format"]]:
+def _formats(command: str, given: Given) -> list[tuple[str, Format]]:
     """Find the role and format of all that the command reads; none if it will refuse the files."""
     role = "detections" if command in ("track", "tune", "benchmark") else "tracks"
     paths = given.get(role) or [given[name] for name in "ab" if name in given]
     if command == "submit" or not paths:
         return []
-    from grae3dmot.jobs.drives import formats_of
-
     has_root = given.keys() >= {"root", "split"}
     if not (kinds := formats_of(as_paths(paths), given.get("dataset"), has_root)):
         return []

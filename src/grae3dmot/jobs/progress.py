@@ -9,18 +9,18 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
-_shown = ContextVar("shown", default=False)  # only the command line shows them
+_hidden = ContextVar("hidden", default=False)
 
 
 def progress(
     items: Iterable[T], what: str, unit: str = " scenes", total: int | None = None
 ) -> Iterator[T]:
-    """Yield the items, with a bar on standard error once the work has taken a moment."""
+    """Yield the items, with a bar once the work has taken a moment, if we log to standard error."""
     delay_s, interval_s = (2, 1) if sys.stderr.isatty() else (20, 20)
     start, rest = time.monotonic(), iter(items)
     for done, item in enumerate(rest, 1):
         yield item
-        if time.monotonic() - start > delay_s and _shown.get():
+        if time.monotonic() - start > delay_s and not _hidden.get() and _on_stderr():
             from tqdm import tqdm  # a short run starts faster without it
 
             total = len(items) if isinstance(items, Sized) else total
@@ -32,13 +32,18 @@ def progress(
 
 
 @contextmanager
-def bars(shown: bool) -> Iterator[None]:
-    """Show or hide the bars of the block's work."""
-    before = _shown.set(shown)
+def no_bars() -> Iterator[None]:
+    """Hide the bars of a part of some work that has a bar of its own."""
+    before = _hidden.set(True)
     try:
         yield
     finally:
-        _shown.reset(before)
+        _hidden.reset(before)
+
+
+def _on_stderr() -> list[logging.StreamHandler]:
+    handlers = logging.getLogger("grae3dmot").handlers
+    return [h for h in handlers if isinstance(h, logging.StreamHandler) and h.stream is sys.stderr]
 
 
 @contextmanager
@@ -46,7 +51,6 @@ def _messages_above_the_bar() -> Iterator[None]:
     from tqdm.contrib import DummyTqdmFile
 
     with ExitStack() as undo:
-        for handler in logging.getLogger("grae3dmot").handlers:
-            if isinstance(handler, logging.StreamHandler) and handler.stream is sys.stderr:
-                undo.callback(handler.setStream, handler.setStream(DummyTqdmFile(sys.stderr)))
+        for handler in _on_stderr():
+            undo.callback(handler.setStream, handler.setStream(DummyTqdmFile(sys.stderr)))
         yield

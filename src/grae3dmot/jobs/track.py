@@ -27,7 +27,7 @@ from grae3dmot.formats.settings import ReadSettings, note_matched
 from grae3dmot.formats.source import Source
 from grae3dmot.jobs.drives import Drives, Failures, are_many, find_drives
 from grae3dmot.jobs.options import StrPath, as_paths, heeding, make_source
-from grae3dmot.jobs.progress import bars, progress
+from grae3dmot.jobs.progress import no_bars, progress
 from grae3dmot.jobs.track_files import Job, Tally, track_source, way_to
 from grae3dmot.jobs.trackers import SharedTracker, TrackerRecipe
 from grae3dmot.jobs.workers.interface import Unusable, Workers
@@ -210,7 +210,7 @@ class _Work:
         source = Source(detections=drive.path, settings=self.reading)
         output = _claim(self.job, self.folder, drive.name, drive.path)
         output = replace(output, receipt=Receipt(input_content=content), home=self.folder.path)
-        with bars(False):
+        with no_bars():
             tally = track_source(self.tracker, source, output, Workers())
         if _stamps(drive.path) != drive.stamps:
             raise GraeError(f"{drive.path}: changed during the run, or differs between machines")
