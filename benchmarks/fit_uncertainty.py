@@ -23,7 +23,7 @@ from grae3dmot.core.spatial.geometry import as_complex
 from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
 from grae3dmot.tracking.calibration.covariance import CUES, FITTED, PARTS, cues_of
-from grae3dmot.tracking.calibration.residuals import ray_to
+from grae3dmot.tracking.calibration.detector import ray_to
 
 kitti = load_format("kitti")
 nuscenes = load_format("nuscenes")

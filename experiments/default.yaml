@@ -24,14 +24,23 @@ data:
         detectors: [pointrcnn, casa]
         poses: external/data/kitti/training/poses_orbslam3
         train_split: train
+      - name: argoverse
+        format: table
+        root: external/data/tables/argoverse1/labels
+        detections: external/data/tables/argoverse1/detections
+        detectors: [cbgs]
+        train_split: train
+        terms: non-commercial
+        label_heights: false
       - {name: practice, format: simulated, scenes: 1500, seed: 0}
 train:
-  epochs: 20
+  epochs: 24
   validation_folds: 0
   shares:
-    centerpoint: 28
+    centerpoint: 26
     megvii: 18
-    camera/sparsedrive: 14
-    kitti/pointrcnn: 12
-    kitti/casa: 9
-    practice: 19
+    camera/sparsedrive: 11
+    kitti/pointrcnn: 10
+    kitti/casa: 8
+    argoverse/cbgs: 11
+    practice: 16

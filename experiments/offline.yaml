@@ -24,6 +24,14 @@ data:
         detectors: [pointrcnn, casa]
         poses: external/data/kitti/training/poses_orbslam3
         train_split: train
+      - name: argoverse
+        format: table
+        root: external/data/tables/argoverse1/labels
+        detections: external/data/tables/argoverse1/detections
+        detectors: [cbgs]
+        train_split: train
+        terms: non-commercial
+        label_heights: false
       - {name: practice, format: simulated, scenes: 500, seed: 1}
       - {name: drives, format: simulated, kind: drives, scenes: 500, seed: 1}
 refiner:
@@ -31,10 +39,11 @@ refiner:
 train:
   validation_folds: 0
   shares:
-    centerpoint: 25
+    centerpoint: 23
     megvii: 14
-    camera/sparsedrive: 13
-    kitti/pointrcnn: 14
-    kitti/casa: 10
-    practice: 12
-    drives: 12
+    camera/sparsedrive: 12
+    kitti/pointrcnn: 12
+    kitti/casa: 9
+    argoverse/cbgs: 10
+    practice: 10
+    drives: 10

@@ -19,6 +19,7 @@ WEAK_SCORE = 0.3
 NO_POINTS = 1  # a label without sensor returns
 HARD = 2  # a label of Waymo's LEVEL_2
 IGNORED = 4  # a box that the benchmark counts as neither right nor wrong
+NO_HEIGHT = 8  # a label whose z and height are not to be learned from
 
 
 class Columns:
@@ -55,7 +56,7 @@ class Boxes(Columns):
     velocities: np.ndarray  # (N, 2) m/s; NaN where unknown
     ids: np.ndarray  # (N,) identity; -1 for none
     frames: np.ndarray  # (N,) index of the box's frame
-    flags: np.ndarray  # (N,) NO_POINTS | HARD | IGNORED
+    flags: np.ndarray  # (N,) NO_POINTS | HARD | IGNORED | NO_HEIGHT
     sources: np.ndarray  # (N,) the input row that this box came from; -1 for none
 
     @classmethod

@@ -16,6 +16,8 @@ class DetailedBoxes(Boxes):
     hits: np.ndarray  # (N,) its detections so far
     unseen_s: np.ndarray  # (N,) since its last detection
     yaw_rates: np.ndarray  # (N,) rad/s over the ground, anticlockwise
+    vertical_velocities: np.ndarray  # (N,) m/s upwards
+    class_probabilities: np.ndarray  # (N, C) of the scene's classes, if the object is real
 
 
 def turned_covariances(covariances: np.ndarray, turn: np.ndarray | float) -> np.ndarray:

@@ -14,6 +14,13 @@ _SYNONYMS = {
     "trailer": ("vehicular_trailer",),
 }
 _CANONICAL = {synonym: name for name, group in _SYNONYMS.items() for synonym in group}
+# What a class says beyond its name. A rider and what is ridden share a place, and are two objects.
+ORDINARY, UNKNOWN, RIDER, RIDDEN = range(4)
+_ROLES = {
+    UNKNOWN: "unknown unclassified unlabeled unlabelled none",
+    RIDER: "rider person cyclist bicyclist motorcyclist wheeled_rider",
+    RIDDEN: "bicycle bike motorcycle motorbike scooter wheeled_device wheelchair",
+}
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 
 
@@ -36,4 +43,14 @@ def plain_class(name: object) -> str:
 def canonical_class(name: object) -> str:
     """One name for a class and all its synonyms, to find it among somebody else's classes."""
     plain = plain_class(name)
-    return _CANONICAL.get(plain.replace(" ", "_").replace("-", "_"), plain)
+    return _CANONICAL.get(_joined(plain), plain)
+
+
+def role_of(name: object) -> int:
+    """Whether a class is ORDINARY, UNKNOWN, a RIDER or RIDDEN."""
+    word = _joined(plain_class(name))
+    return next((role for role, names in _ROLES.items() if word in names.split()), ORDINARY)
+
+
+def _joined(name: str) -> str:
+    return name.replace(" ", "_").replace("-", "_")

@@ -54,6 +54,7 @@ class FurtherFiles(DataFiles):
 
     name: Name  # in `train.shares`, a detector of it is NAME/DETECTOR
     extract: ReadSettings | None = None  # None: the parameters' own section
+    label_heights: bool = True  # False if the labels' z and height are made up
 
 
 class FurtherSimulated(Settings):

@@ -10,7 +10,7 @@ import numpy as np
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.scalars import wrap
 from grae3dmot.tracking.calibration.covariance import fill_covariance
-from grae3dmot.tracking.engine.state import REPORT
+from grae3dmot.tracking.engine.state import CLASS_SLOTS, REPORT
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,9 @@ class TrackedBoxes(FrameTracks):
     hits: np.ndarray  # (M,) its detections so far
     unseen_s: np.ndarray  # (M,) since its last detection
     yaw_rates: np.ndarray  # (M,) rad/s over the ground, anticlockwise
+    vertical_velocities: np.ndarray  # (M,) m/s upwards
+    class_probabilities: np.ndarray  # (M, C) if the object is real; each row sums to 1
+    class_names: np.ndarray  # (C,) every class since `reset`, as it was given
 
 
 class Latest(NamedTuple):
@@ -54,33 +57,42 @@ class Latest(NamedTuple):
     def after(self, elapsed_s: float, pose: np.ndarray) -> TrackedBoxes:
         """The tracks `elapsed_s` later: in the frame of a 4×4 `pose`, or else the world's."""
         boxes, classes, scores, velocities, ids, _, sources, *details = presented(
-            self.reports, elapsed_s, pose
+            self.reports, elapsed_s, pose, len(self.class_names)
         )
         names = self.class_names[classes]
-        return TrackedBoxes(ids, boxes, velocities, scores, names, sources, *details)
+        return TrackedBoxes(
+            ids, boxes, velocities, scores, names, sources, *details, self.class_names.copy()
+        )
 
 
 @kernel
-def presented(reports: np.ndarray, elapsed_s: float, pose: np.ndarray) -> tuple[np.ndarray, ...]:
+def presented(
+    reports: np.ndarray, elapsed_s: float, pose: np.ndarray, class_count: int
+) -> tuple[np.ndarray, ...]:
     """`DetailedBoxes` columns without `frames`, `elapsed_s` later; with a pose, in its frame."""
     count = len(reports)
     geometry, velocities = np.empty((count, 7)), np.empty((count, 2))
     ids, classes, hits = np.full(count, 0), np.full(count, 0), np.full(count, 0)
     flags, sources, covariances = np.full(count, 0), np.full(count, -1), np.empty((count, 4, 4))
     scores, ages_s, unseen_s = np.empty(count), np.empty(count), np.empty(count)
-    yaw_rates = np.empty(count)
+    yaw_rates, climbs, shares = np.empty(count), np.empty(count), np.zeros((count, class_count))
     turn = math.atan2(pose[1, 0], pose[0, 0]) if len(pose) else 0.0
     unturn = cmath.rect(1.0, -turn)
     for row, report in enumerate(reports):
         ids[row], classes[row], scores[row] = report.id, report.class_id, report.score
         flags[row], hits[row], yaw_rates[row] = report.flags, report.hits, report.yaw_rate
         ages_s[row], unseen_s[row] = report.age_s + elapsed_s, report.unseen_s + elapsed_s
-        box = geometry[row]
+        climbs[row], votes, box = report.climb, 0.0, geometry[row]
+        for slot in range(CLASS_SLOTS):
+            votes += report.class_votes[slot]
+        for slot in range(CLASS_SLOTS):
+            shares[row, report.class_ids[slot]] += report.class_votes[slot] / votes
         for column in range(7):
             box[column] = report.box[column]
         if elapsed_s:
             box[0] += report.velocity.real * elapsed_s
             box[1] += report.velocity.imag * elapsed_s
+            box[2] += report.climb * elapsed_s
         else:
             sources[row] = report.source
         if len(pose):
@@ -90,7 +102,7 @@ def presented(reports: np.ndarray, elapsed_s: float, pose: np.ndarray) -> tuple[
         velocities[row, 0], velocities[row, 1] = velocity.real, velocity.imag
         fill_covariance(covariances[row], report, unseen_s[row], unturn)
     boxes = geometry, classes, scores, velocities, ids, flags, sources
-    return boxes + (covariances, ages_s, hits, unseen_s, yaw_rates)  # noqa: RUF005
+    return boxes + (covariances, ages_s, hits, unseen_s, yaw_rates, climbs, shares)  # noqa: RUF005
 
 
 @step

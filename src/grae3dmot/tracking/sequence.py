@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from grae3dmot.core.names import role_of
 from grae3dmot.core.scene import MAX_STEP_S, MIN_STEP_S
 from grae3dmot.tracking.associators.interface import Associator, check_tracks, checked_pairs
 from grae3dmot.tracking.calibration.velocities import CLEAR_LOSS_M
 from grae3dmot.tracking.engine.detections import as_detections
 from grae3dmot.tracking.engine.engine import Engine
+from grae3dmot.tracking.engine.state import CLASS
 from grae3dmot.tracking.inputs import Given, check_step, read_seconds
 from grae3dmot.tracking.models import class_kind
 from grae3dmot.tracking.result import Latest, TrackedBoxes
@@ -40,9 +42,9 @@ class TrackedSequence:
         engine.assign(checked_pairs(pairs, frame, engine.tracks))  # assignment
         engine.update()  # lifecycle, kalman, history, voting, confidence
         associator.refine(frame, engine.tracks)
-        check_tracks(engine.tracks, len(self.kinds))
+        check_tracks(engine.tracks, len(self.classes))
         self._count(len(boxes))
-        return engine.output()  # output
+        return engine.output(self.classes)  # output
 
     def reset(self) -> None:
         """Forget all tracks and classes."""
@@ -82,12 +84,16 @@ class TrackedSequence:
         """Number the classes in this order, and say which of the `present` the model lacks."""
         self._numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
         known = list(self.associator.classes)
-        mapped = (self.class_map.get(name, name) for name in self._numbers)
-        self.kinds = np.array([class_kind(name, known) for name in mapped], np.int64)
+        self.classes = np.array([self._class_row(name, known) for name in self._numbers], CLASS)
         self.class_names = np.array(list(self._numbers), object)
         for name in dict.fromkeys(present):
-            if known and self.kinds[self._numbers[name]] < 0:
+            if known and self.classes["kind"][self._numbers[name]] < 0:
                 self._say(f"the model has no class {name!r}; it is tracked by shape and motion")
+
+    def _class_row(self, name: Any, known: list[str]) -> tuple[int, int, float]:
+        mapped = self.class_map.get(name, name)
+        role = role_of(name) or role_of(mapped)
+        return class_kind(mapped, known), role, self.method.output_threshold(name, mapped)
 
     def _undo_stray(self, now: float) -> None:
         """Forget the last frame if it leapt ahead, and this one goes on from the one before."""
@@ -106,7 +112,7 @@ class TrackedSequence:
             self.set_classes([*self._numbers, *names], names)
         numbers = np.fromiter(map(self._numbers.__getitem__, names), np.int64, len(names))
         detections = as_detections(
-            given.geometry, given.scores, given.velocities, numbers, self.kinds, given.pose
+            given.geometry, given.scores, given.velocities, numbers, self.classes, given.pose
         )
         if given.rows is None:
             return self.advance(detections, step_s, ego)

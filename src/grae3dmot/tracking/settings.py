@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.names import canonical_class, plain_class
 from grae3dmot.core.settings import Finite, Natural, Positive, Settings, Share
 
 
@@ -24,7 +25,18 @@ class TrackerSettings(Settings):
     output_misses: Natural = 1000  # a missed track is output for at most this many frames
     min_missed_confidence: Share = 0.5  # a missed track needs this learned confidence to be output
     grace_misses: Natural = 1  # except for this many frames
+    floor_score: Share = 0.45  # the least confidence of a strong detection or a steady track
     min_output_score: Share = 0.45
+    class_min_output_score: dict[str, Share] = {}  # in place of it, by class
+
+    def output_threshold(self, *names: object) -> float:
+        """The least score that is output of a class, by any of its names or else a synonym."""
+        for spell in (plain_class, canonical_class):
+            stated = {spell(name): least for name, least in self.class_min_output_score.items()}
+            for name in map(spell, names):
+                if name in stated:
+                    return stated[name]
+        return self.min_output_score
 
 
 class Method(TrackerSettings):
@@ -33,9 +45,9 @@ class Method(TrackerSettings):
     rank_scores: bool = True  # read a score against the stream's earlier ones
     faint_share: Share = 0.1  # of the stream's best score; a box below it may be dropped early
     reacquire_s: Finite = 2.5  # a track that has been likely outlives `end_confidence` this long
-    use_height: bool = True  # boxes above one another are not in the same place
+    use_height: bool = True  # z takes part in NMS and matching, and has a velocity
     fast_births: bool = True  # a new track's gate covers the top speed of its size
-    steady_heading: bool = True  # vote on which end is the front
+    steady_heading: bool = True  # vote on the front, and set wild yaws and swapped sides right
     steady_ends: bool = True  # a jump in the detected length is not motion
     motion: Literal["kalman", "displacement"] = "kalman"
     distance_weight: Share = 0.0  # of exp(-distance) in the affinity
@@ -61,7 +73,7 @@ class Method(TrackerSettings):
 PLAIN = dict.fromkeys(
     ("merge_classes", "rank_scores", "use_height", "fast_births", "steady_heading", "steady_ends"),
     False,
-) | {"faint_share": 0.0, "reacquire_s": 0.0}
+) | {"faint_share": 0.0, "reacquire_s": 0.0, "floor_score": 0.0}
 
 PAPER_METHOD = {
     **PLAIN,

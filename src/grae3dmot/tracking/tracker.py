@@ -89,6 +89,11 @@ class Tracker:
             stream = self._sequence.engine.stream[0]
             return {why: int(stream[why]) for why in ("weak", "duplicate", "unlikely")}
 
+    @property
+    def strong_score(self) -> float:
+        """The score from which the last frame's detections were output, whatever the model said."""
+        return float(self._sequence.engine.stream["strong_score"][0])
+
     def reset(self) -> None:
         """Forget all tracks, before another sequence."""
         with self._lock:

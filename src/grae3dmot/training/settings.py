@@ -30,6 +30,7 @@ class AugmentSettings(Settings):
     sensor_frame: Share = 0.5  # the ego's moving frame, at 10 Hz; a quarter of it for slower data
     hide_ego: Share = 0.06
     hide_classes: Share = 0.05
+    swap_classes: Share = 0.1  # so that a class is never strong evidence by itself
 
 
 class TrainSettings(Settings):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from grae3dmot.core.boxes import NO_HEIGHT
 from grae3dmot.core.io.files import to_json, write_text
 from grae3dmot.core.io.outputs import claim
 from grae3dmot.core.scene import Meta, Scene
@@ -52,7 +53,15 @@ def training_sources(
             scenes = {"practice": practice_scenes, "drives": drive_scenes}[item.kind]
             yield item.name, scenes(item.seed, item.scenes)
         else:
-            yield from _detected(item, f"{item.name}/", item.extract or parameters.extract)
+            sources = _detected(item, f"{item.name}/", item.extract or parameters.extract)
+            for label, read in sources:
+                yield label, read if item.label_heights else map(_without_heights, read)
+
+
+def _without_heights(scene: Scene) -> Scene:
+    assert scene.labels is not None
+    scene.labels.flags |= NO_HEIGHT
+    return scene
 
 
 def _detected(

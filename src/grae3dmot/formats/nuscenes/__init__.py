@@ -14,6 +14,7 @@ class NuScenesFormat(Format):
     # usual detectors' scores are probabilities that also tell how well a box is placed.
     rules = {
         "min_output_score": 0.0,
+        "floor_score": 0.0,
         "merge_classes": False,
         "trust_scores": True,
         "nms_iou": 0.1,

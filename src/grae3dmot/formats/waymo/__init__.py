@@ -12,7 +12,10 @@ class WaymoFormat(Format):
     """Results in the vehicle's frame, whose poses and labels may come from several places."""
 
     suffixes, only_read, benchmark, terms = (".bin", ".pkl"), (".pkl",), "waymo", None
-    rules = {"min_output_score": 0.0}  # its benchmark sweeps the score threshold
+    rules = {
+        "min_output_score": 0.0,
+        "floor_score": 0.0,
+    }  # its benchmark sweeps the score threshold
     heeds = {
         "detections": SPLIT_OPTIONS | BOX_OPTIONS | {"score_scale", "poses"},
         "tracks": SPLIT_OPTIONS | {"poses"},

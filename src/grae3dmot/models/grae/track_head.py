@@ -14,7 +14,7 @@ class TrackHeadOutput(NamedTuple):
     """What the track head gives each track. Vectors are along and across the track's heading, in
     metres and m/s."""
 
-    confidence_logit: Tensor  # (M, 1) that the track's box is on an object of its class
+    confidence_logit: Tensor  # (M, 1) that the track's box is on an object
     hint: Tensor  # (M, 1) what the deep features would add to that logit
     position_correction: Tensor  # (M, 2)
     velocity_correction: Tensor  # (M, 2)

@@ -8,6 +8,7 @@ from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.scalars import is_known, norm
 from grae3dmot.core.spatial.sweep import sweep_of, window
 from grae3dmot.tracking.associators.interface import Associator, candidates
+from grae3dmot.tracking.engine.height import HEIGHT_COST, height_miss
 from grae3dmot.tracking.engine.kalman import (
     bulk,
     detection_variance,
@@ -74,7 +75,7 @@ class Kalman(Associator):
         "end_confidence": 0.0,
         "high_affinity": 0.0,
         "low_affinity": 0.0,
-        "output_misses": 1,
+        "floor_score": 0.35,
         "min_output_score": 0.35,
     }
 
@@ -96,6 +97,7 @@ def _likelihoods(
     for pair in range(len(track_rows)):
         track, box = tracks[track_rows[pair]], boxes[box_rows[pair]]
         support = math.log(track.last.strength + 1e-6) / 2
+        support -= rules[0].use_height * HEIGHT_COST * height_miss(track, box) ** 2
         support -= _OTHER_CLASS_COST * (box.class_id != track.class_id)
         affinity[pair] = (
             _log_density(track, box, rules[0]) + support - _LOG_NEW_DENSITY

@@ -14,7 +14,7 @@ import numpy as np
 
 from grae3dmot.core.compiled import step
 from grae3dmot.core.scalars import clip, is_known, norm
-from grae3dmot.tracking.calibration.residuals import ray_to
+from grae3dmot.tracking.calibration.detector import ray_to
 from grae3dmot.tracking.engine.kalman import bulk
 from grae3dmot.tracking.engine.state import LENGTH, Row
 
@@ -66,7 +66,7 @@ _WEIGHTS = np.array([[_weights(error, part) for part in PARTS] for error in FITT
 def cues_of(track: Row, stream: Row) -> tuple[float, ...]:
     """A track's CUES. Most are logarithms about a usual value, so their weights are exponents."""
     own, jitter = track.residuals, stream.jitter
-    new, speed = 1.0 if track.hits == 1 else 0.0, norm(track.velocity)
+    new, speed = 1.0 if track.hits == 1 or track.has_leapt else 0.0, norm(track.velocity)
     return (
         1.0,
         jitter.along_ray,

@@ -24,7 +24,7 @@ def note_reach(boxes: np.ndarray, stream: Row) -> None:
 
 @step
 def note_middle(boxes: np.ndarray, stream: Row) -> None:
-    """Without a pose, the sensor is taken to be amid its boxes."""
+    """Note each box's range. Without a pose, the sensor is taken to be amid its boxes."""
     rate = -math.expm1(-stream.step_s / _MIDDLE_S) if stream.spread else 1.0
     middle, spread = 0j, 1.0
     for box in boxes:
@@ -34,3 +34,11 @@ def note_middle(boxes: np.ndarray, stream: Row) -> None:
         for box in boxes:
             spread += squared(box.centre - stream.middle) / len(boxes)
         stream.spread += rate * (spread - stream.spread)
+    for box in boxes:
+        box.range_m = norm(ray_to(box, stream))
+
+
+@step
+def ray_to(box: Row, stream: Row) -> complex:
+    """The vector from the sensor, which without a pose is taken to be amid its boxes."""
+    return box.centre - (stream.ego if is_known(stream.ego) else stream.middle)

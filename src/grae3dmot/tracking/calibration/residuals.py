@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from grae3dmot.core.compiled import step
-from grae3dmot.core.scalars import clip, is_known, norm, wrap
+from grae3dmot.core.scalars import clip, norm, wrap
+from grae3dmot.tracking.calibration.detector import ray_to
 from grae3dmot.tracking.engine.state import LENGTH, Row
 
 _JITTER_S, _LAG_S, _TURN_S = 20.0, 0.7, 0.6  # how long each mean remembers
@@ -62,12 +63,6 @@ def _note_step(own: Row, track: Row, jitter: Row, stream: Row) -> None:
 @step
 def _log_size(value: float, usual: float) -> float:
     return math.log(abs(value) / usual + 0.125)
-
-
-@step
-def ray_to(box: Row, stream: Row) -> complex:
-    """The vector from the sensor, which without a pose is taken to be amid its boxes."""
-    return box.centre - (stream.ego if is_known(stream.ego) else stream.middle)
 
 
 @step

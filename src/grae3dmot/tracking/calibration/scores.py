@@ -17,7 +17,8 @@ import numpy as np
 from grae3dmot.core.compiled import step
 from grae3dmot.tracking.engine.state import PERSISTENCE, RANK, RARITY, VALUE, Row
 
-BIN = np.dtype([("score", float), ("boxes", float), ("steady", float), ("fleeting", float)])
+# `believed` sums the confidences of the tracks that took its boxes.
+BIN = np.dtype([(name, float) for name in ("score", "boxes", "steady", "fleeting", "believed")])
 ENDURANCE_S = 1.5  # the "last moments"
 _BOXES, _STEADY, _FLEETING = range(3)
 MEMORY_S = 120.0  # of the histogram
@@ -72,6 +73,21 @@ def credit(histogram: np.ndarray, track: Row) -> None:
 
 
 @step
+def score_worth(histogram: np.ndarray, precision: float) -> float:
+    """The lowest score at which boxes are believed to be real with this probability.
+
+    It is where the sum, from the best score down, of belief minus `precision` peaks, so a few odd
+    boxes don't move it. It is never above the best score.
+    """
+    score, lead, best = 1.0, 0.0, -np.inf
+    for bin_ in histogram:
+        lead += bin_.believed - precision * bin_.boxes
+        if lead >= best:
+            score, best = bin_.score, lead
+    return score
+
+
+@step
 def _faded(earlier: np.ndarray, fade: float, total: float) -> np.ndarray:
     """A copy with the bins faded, and small neighbours joined.
 
@@ -84,6 +100,7 @@ def _faded(earlier: np.ndarray, fade: float, total: float) -> np.ndarray:
         bin_.boxes *= fade
         bin_.steady *= fade
         bin_.fleeting *= fade
+        bin_.believed *= fade
         passed += bin_.boxes
         kept = histogram[max(count - 1, 0)]
         if count and kept.boxes + bin_.boxes <= max(_BIN_SHARE * passed, total / _FINEST_BINS):
@@ -92,6 +109,7 @@ def _faded(earlier: np.ndarray, fade: float, total: float) -> np.ndarray:
             kept.boxes += bin_.boxes
             kept.steady += bin_.steady
             kept.fleeting += bin_.fleeting
+            kept.believed += bin_.believed
         else:
             count += 1
     return histogram[:count]

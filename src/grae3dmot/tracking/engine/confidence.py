@@ -1,11 +1,20 @@
-"""The confidence that the engine itself has in a track."""
+"""The confidence that the engine itself has in a track, and the floor under any associator's."""
 
 from grae3dmot.core.compiled import step
-from grae3dmot.tracking.engine.state import Row
+from grae3dmot.core.scalars import norm
+from grae3dmot.tracking.engine.state import LARGE_M, LENGTH, Row
 
 _KEPT_PER_MISS = 0.6  # of the plain confidence
 _UNDOUBTED = 0.6  # the least confidence where all scores are equal
 _FEW_BOXES = 16  # too few scores to rank
+
+# These trade plainly seen objects and blinks against false rows, as benchmarks/tables.py counts.
+STRONG_PRECISION, FAIR_PRECISION = 0.55, 0.3  # the share of real boxes at a strong and a fair score
+_DOUBT_SHARE = 0.45  # of the floor, which a held track or one with a fair score needs
+_MISS_SHARE = 0.9  # the same for a held track through a short miss
+_SHORT_MISS_S = 0.55
+_ESTABLISHED_HITS, _ESTABLISHED_PRESENCE = 20, 0.95  # such a track needs none, while in reach
+_LEAST_REACH_M = 30.0  # a shorter reach is the scene's, and not the detector's
 
 
 @step
@@ -37,3 +46,26 @@ def least_confidence(track: Row, stream: Row, rules: Row) -> float:
         return _UNDOUBTED
     # Until there are enough scores to rank, a score is taken at its value.
     return track.last.score * min(1.5 - stream.boxes / _FEW_BOXES, 1.0)
+
+
+@step
+def deserves_floor(track: Row, stream: Row, fair_score: float, rules: Row) -> bool:
+    """Whether a track gets at least `floor_score`, however little the associator believes in it."""
+    share = track.confidence / rules.floor_score
+    if not track.misses:
+        doubted = track.is_held or track.last.score >= fair_score
+        return track.last.score >= stream.strong_score or (doubted and share >= _DOUBT_SHARE)
+    if not track.is_held or (track.unseen_s > _SHORT_MISS_S and track.misses > 1):
+        return False
+    return share >= _MISS_SHARE or (_is_established(track) and not _has_left(track, stream))
+
+
+@step
+def _is_established(track: Row) -> bool:
+    return track.hits >= _ESTABLISHED_HITS and track.last_presence >= _ESTABLISHED_PRESENCE
+
+
+@step
+def _has_left(track: Row, stream: Row) -> bool:
+    reach_m = stream.reach_m[int(track.sizes[LENGTH] > LARGE_M)]
+    return reach_m > _LEAST_REACH_M and norm(track.centre - stream.ego) > reach_m

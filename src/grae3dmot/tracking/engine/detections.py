@@ -2,18 +2,21 @@
 
 import cmath
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.names import ORDINARY
 from grae3dmot.core.scalars import squared, wrap
 from grae3dmot.core.spatial.sweep import sweep_of, window
 from grae3dmot.tracking.calibration.detector import note_middle, note_reach
 from grae3dmot.tracking.calibration.scores import read_scores
 from grae3dmot.tracking.calibration.velocities import check_velocities
 from grae3dmot.tracking.engine.nms import best_first, compacted, without_duplicates
-from grae3dmot.tracking.engine.state import DETECTION, Row, rules_row
+from grae3dmot.tracking.engine.second_looks import settle_leaps, settle_sides
+from grae3dmot.tracking.engine.state import CLASS, DETECTION, Row, rules_row
 from grae3dmot.tracking.settings import Method
 
 NO_POSE = np.zeros((0, 4))
@@ -46,6 +49,9 @@ def selected(
     histogram = read_scores(histogram, boxes, stream, rules)
     boxes = _without_faint(boxes, tracks, stream, rules)
     note_middle(boxes, stream)
+    if rules.steady_heading:
+        settle_sides(boxes, tracks)
+    settle_leaps(boxes, tracks)
     check_velocities(boxes, given, earlier, stream, rules)
     stream.duplicate += duplicates
     stream.weak += len(given) - duplicates - len(boxes)
@@ -80,11 +86,11 @@ def as_detections(
     geometry: np.ndarray,
     scores: np.ndarray,
     velocities: np.ndarray,
+    class_ids: np.ndarray,
     classes: np.ndarray,
-    kinds: np.ndarray,
     pose: np.ndarray,
 ) -> np.ndarray:
-    """Rows of DETECTION. `kinds` is indexed by class, and `velocities` may be empty.
+    """Rows of DETECTION. `classes` are rows of CLASS, and `velocities` may be empty.
 
     With a 4×4 `pose`, the boxes are in the ego's frame.
     """
@@ -102,16 +108,22 @@ def as_detections(
         box.centre, box.z, box.heading = complex(x, y), z, cmath.rect(1.0, box.yaw)
         for axis in range(3):
             box.sizes[axis] = geometry[row, 3 + axis]
-        box.score, box.class_id, box.kind = scores[row], classes[row], kinds[classes[row]]
+        box.score, box.class_id = scores[row], class_ids[row]
+        box.kind, box.role = classes[box.class_id].kind, classes[box.class_id].role
         box.source, box.rival_class = row, -1
     return boxes
 
 
-def detections_of(boxes: Boxes, kinds: np.ndarray) -> np.ndarray:
+def classes_of(kinds: Iterable[int]) -> np.ndarray:
+    """Rows of CLASS for ordinary classes with these indices among the associator's."""
+    return np.array([(kind, ORDINARY, 0.0) for kind in kinds], CLASS)
+
+
+def detections_of(boxes: Boxes, classes: np.ndarray) -> np.ndarray:
     """Rows of DETECTION from boxes in the world frame."""
     columns = boxes.geometry, boxes.scores, boxes.velocities, boxes.classes
-    geometry, scores, velocities, classes = (np.require(c, None, ["C", "W"]) for c in columns)
-    detections = as_detections(geometry, scores, velocities, classes, kinds, NO_POSE)
+    geometry, scores, velocities, class_ids = (np.require(c, None, ["C", "W"]) for c in columns)
+    detections = as_detections(geometry, scores, velocities, class_ids, classes, NO_POSE)
     detections["source"], detections["flags"] = boxes.sources, boxes.flags
     return detections
 
@@ -128,7 +140,7 @@ def _moved(pose: np.ndarray, x: float, y: float, z: float) -> tuple[float, float
 def selected_rows(boxes: Boxes, method: Method) -> np.ndarray:
     """The rows that pass `min_score` and NMS, for boxes in frame order; best first."""
     numbered = boxes.with_(sources=np.arange(len(boxes)))
-    detections = detections_of(numbered, np.arange(boxes.classes.max(initial=0) + 1))
+    detections = detections_of(numbered, classes_of(range(boxes.classes.max(initial=0) + 1)))
     rules, starts = rules_row(method, False), np.flatnonzero(np.diff(boxes.frames)) + 1
     return np.concatenate(
         [_selected(part, rules)["source"] for part in np.split(detections, starts)]

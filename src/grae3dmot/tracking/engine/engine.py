@@ -56,6 +56,7 @@ class Engine:
         state = self.detections, self.tracks, self.histogram, self.stream, self.rules
         self.tracks = typed(updated(*state), TRACK)
 
-    def output(self) -> np.ndarray:
-        """Give rows of REPORT. Training, which reads the tracks themselves, leaves this out."""
-        return typed(reported(self.tracks, self.stream, self.rules), REPORT)
+    def output(self, classes: np.ndarray) -> np.ndarray:
+        """Give rows of REPORT, by the thresholds in rows of CLASS. Training leaves this out."""
+        state = self.tracks, self.histogram, self.stream, self.rules
+        return typed(reported(*state, classes), REPORT)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.names import UNKNOWN
 from grae3dmot.core.scalars import norm, squared
 from grae3dmot.core.spatial.sweep import (
     clear,
@@ -14,13 +15,14 @@ from grae3dmot.core.spatial.sweep import (
     sweep_of,
     window,
 )
+from grae3dmot.tracking.engine.height import height_miss
 from grae3dmot.tracking.engine.kalman import top_speed
-from grae3dmot.tracking.engine.state import HEIGHT, LENGTH, WIDTH, Row
+from grae3dmot.tracking.engine.nms import is_riding
+from grae3dmot.tracking.engine.state import LENGTH, WIDTH, Row
 
 _ALONG_M, _ALONG_PER_LENGTH, _ACROSS_M = 1.5, 0.3, 2.0  # the gate of a track that is known exactly
 _SIGMAS = 3.5  # of the predicted centre, which widen it
 _FURTHEST_M = 40.0  # without `fast_births`
-_RISE_M, _SLOPE = 1.0, 0.1  # a slope, or a sensor that pitches, moves far boxes up and down
 _LIKE_SIZE = 0.6  # the least ratio of the sides of boxes of two classes on one object
 _OTHER_CLASS_M, _OTHER_CLASS_PER_LENGTH, _MOST_OTHER_CLASS_M = 1.0, 0.4, 6.0  # their reach
 
@@ -84,15 +86,13 @@ def gate(track: Row, rules: Row) -> tuple[float, float]:
 @step
 def may_be(track: Row, box: Row, rules: Row) -> bool:
     """Whether a box is of the track's class or, where classes merge, of about its size."""
-    if rules.use_height:
-        slack = _RISE_M + _SLOPE * norm(box.centre - track.last.centre)
-        if abs(box.z - track.last.z) > max(box.sizes[HEIGHT], track.sizes[HEIGHT]) + slack:
-            return False
+    if rules.use_height and height_miss(track, box) > 1:
+        return False
     if box.class_id == track.class_id:
         return True
+    if not rules.merge_classes or is_riding(box, track.last):
+        return False
+    if box.role == UNKNOWN or track.last.role == UNKNOWN:  # a cluster of points has any shape
+        return True
     length, width = box.sizes[LENGTH] / track.sizes[LENGTH], box.sizes[WIDTH] / track.sizes[WIDTH]
-    return (
-        rules.merge_classes
-        and min(length, width) > _LIKE_SIZE
-        and max(length, width) < 1 / _LIKE_SIZE
-    )
+    return min(length, width) > _LIKE_SIZE and max(length, width) < 1 / _LIKE_SIZE

@@ -7,6 +7,7 @@ import numpy as np
 from grae3dmot.core.compiled import step
 from grae3dmot.core.scalars import norm, wrap
 from grae3dmot.tracking.calibration.scores import ENDURANCE_S
+from grae3dmot.tracking.engine.height import rise
 from grae3dmot.tracking.engine.state import Row
 
 _FAST_S, _SLOW_S = 0.7, 3.0  # the memories of averages over time
@@ -47,6 +48,8 @@ def remember_frame(track: Row, step_s: float, rates: tuple[float, float, float])
     fast, slow = own_rates(track, step_s, rates)
     track.recent_score += fast * (track.last.score * seen - track.recent_score)
     track.presence += slow * (seen - track.presence)
+    if seen:
+        track.last_presence = track.presence
     track.endurance += rates[2] * (seen - track.endurance)
 
 
@@ -61,5 +64,5 @@ def remember_match(track: Row, box: Row) -> None:
         track.sizes[axis] += share * (box.sizes[axis] - track.sizes[axis])
     offset = min(norm(track.innovation), MOST_ERROR)
     track.mean_offset += max(1 / hits, ERROR_RATE) * (offset - track.mean_offset)
-    track.z_jump = box.z - last.z - track.z_lag
+    track.z_jump = rise(track, box) - track.z_lag
     track.yaw_jump = wrap(box.yaw - last.yaw - track.yaw_lag, np.pi)  # a flip is no turn

@@ -3,8 +3,10 @@
 import numpy as np
 
 from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.scalars import norm
 from grae3dmot.tracking.calibration.scores import credit
 from grae3dmot.tracking.engine.confidence import plain_confidence
+from grae3dmot.tracking.engine.height import fit_height
 from grae3dmot.tracking.engine.history import (
     fading_rates,
     remember_frame,
@@ -16,6 +18,7 @@ from grae3dmot.tracking.engine.state import TRACK, Row
 from grae3dmot.tracking.engine.voting import start_votes, vote_on_class, vote_on_heading
 
 _LIKELY = 0.4  # from this confidence on, a track may have been output
+_LEAP_M = 10.0  # a first step this far from the prediction needs a third detection to be believed
 
 
 @kernel
@@ -34,7 +37,7 @@ def survivors(
         if not _has_ended(track, rules):
             predict(track, step_s)
             track.age_s += step_s
-            track.was_likely |= track.confidence >= _LIKELY
+            track.was_likely |= track.is_held or track.confidence >= _LIKELY
             track.earlier_row, track.detection = row, -1
             track.affinity = track.position_gain = track.velocity_gain = 0.0
             track.z_jump = track.yaw_jump = 0.0
@@ -92,8 +95,12 @@ def updated(
 @step
 def _take(track: Row, box: Row, stream: Row, rules: Row) -> None:
     earlier_heading = track.last.heading
+    leap = track.hits == 1 and norm(box.centre - track.centre) > _LEAP_M
+    track.has_leapt = leap and rules.fast_births
     correct(track, box, rules)
     remember_match(track, box)
+    if rules.use_height:
+        fit_height(track, box)
     vote_on_class(track, box)
     track.last = box
     if rules.steady_heading:
@@ -110,4 +117,5 @@ def _start(track: Row, box: Row, row: int, stream: Row) -> None:
     track.earlier_row, track.detection = -1, row
     start_history(track, box)
     start_filter(track)
+    fit_height(track, box)
     start_votes(track, box)

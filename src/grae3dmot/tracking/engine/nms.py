@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from grae3dmot.core.compiled import step
+from grae3dmot.core.names import RIDDEN, RIDER, UNKNOWN
 from grae3dmot.core.scalars import squared
 from grae3dmot.core.spatial.overlap import shared_area
 from grae3dmot.core.spatial.sweep import sorted_rows, sweep_of, window
@@ -55,7 +56,7 @@ def without_duplicates(boxes: np.ndarray, rules: Row) -> np.ndarray:
                 long_count += 1
             else:
                 usual_reach = max(usual_reach, reach[row])
-        elif better.class_id != box.class_id and better.rival_class < 0:
+        elif better.class_id != box.class_id and better.rival_class < 0 and box.role != UNKNOWN:
             better.rival_class, better.rival_kind = box.class_id, box.kind
             better.rival_score = box.score
     return compacted(boxes, kept)
@@ -69,7 +70,8 @@ def _repeats(box: Row, better: Row, rules: Row) -> bool:
     if 4 * squared(better.centre - box.centre) > reach**2:
         return False
     if box.class_id != better.class_id:
-        limit = max(limit, _OTHER_CLASS_IOU) if rules.merge_classes else np.inf
+        merges = rules.merge_classes and not is_riding(box, better)
+        limit = max(limit, _OTHER_CLASS_IOU) if merges else np.inf
     area, other = box.sizes[LENGTH] * box.sizes[WIDTH], better.sizes[LENGTH] * better.sizes[WIDTH]
     if min(area, other) <= limit * max(area, other) or not on_one_level(box, better, rules):
         return False
@@ -84,6 +86,12 @@ def _repeats(box: Row, better: Row, rules: Row) -> bool:
     )
     box.overlap = max(box.overlap, shared / (area + other - shared))
     return shared > limit * (area + other - shared)
+
+
+@step
+def is_riding(box: Row, other: Row) -> bool:
+    """Whether one box's class is a rider and the other's something to ride."""
+    return min(box.role, other.role) == RIDER and max(box.role, other.role) == RIDDEN
 
 
 @step

@@ -9,41 +9,68 @@ from grae3dmot.core.scalars import squared
 from grae3dmot.core.spatial.sweep import Sweep, sweep_of, window
 from grae3dmot.tracking.calibration.covariance import estimate_errors
 from grae3dmot.tracking.calibration.residuals import note_residuals, yaw_rate
-from grae3dmot.tracking.engine.confidence import detector_score
+from grae3dmot.tracking.calibration.scores import score_worth
+from grae3dmot.tracking.engine.confidence import (
+    FAIR_PRECISION,
+    STRONG_PRECISION,
+    deserves_floor,
+    detector_score,
+)
 from grae3dmot.tracking.engine.nms import on_one_level
-from grae3dmot.tracking.engine.state import REPORT, Row
+from grae3dmot.tracking.engine.state import CLASS_SLOTS, REPORT, Row
 
 _DUPLICATE_M = 2.0  # the distance over which a likelier track's claim fades
 
 
 @kernel
-def reported(tracks: np.ndarray, streams: np.ndarray, rule_rows: np.ndarray) -> np.ndarray:
+def reported(
+    tracks: np.ndarray,
+    histogram: np.ndarray,
+    streams: np.ndarray,
+    rule_rows: np.ndarray,
+    classes: np.ndarray,
+) -> np.ndarray:
     """Give rows of REPORT for the tracks that are output, and count the others."""
     stream, rules = streams[0], rule_rows[0]
     note_residuals(tracks, stream)
+    for track in tracks:
+        if track.detection >= 0:
+            histogram[track.last.bin].believed += track.confidence
+    faint = rules.faint_share * stream.best_score
+    stream.strong_score = max(score_worth(histogram, STRONG_PRECISION), faint)
+    fair_score = score_worth(histogram, FAIR_PRECISION)
     reports, sweep, count = np.zeros(len(tracks), REPORT), sweep_of(tracks), 0
     for track in tracks:
+        floored = rules.floor_score > 0 and deserves_floor(track, stream, fair_score, rules)
+        track.is_held = floored or track.confidence >= rules.floor_score > 0
         score = detector_score(track, rules)
         score += (1 - rules.detector_share) * (track.confidence - score)
-        likely = not rules.refines or track.confidence >= rules.min_missed_confidence
-        in_time = track.misses <= rules.output_misses
-        if score < rules.min_output_score or not in_time:
+        score = max(score, floored * rules.floor_score)
+        likely = floored or not rules.refines or track.confidence >= rules.min_missed_confidence
+        if score < classes[track.class_id].min_output_score or track.misses > rules.output_misses:
             stream.unlikely += not track.misses
         elif track.misses > rules.grace_misses and not likely:
             pass
-        elif _is_duplicate(track, tracks, sweep, rules):
+        elif not floored and _is_duplicate(track, tracks, sweep, rules):
             stream.duplicate += not track.misses
         else:
-            report = reports[count]
-            report.id, report.class_id, report.score = track.id, track.class_id, score
-            report.source = -1 if track.misses else track.last.source
-            report.flags, report.velocity = track.last.flags, track.velocity
-            report.age_s, report.hits, report.unseen_s = track.age_s, track.hits, track.unseen_s
-            report.yaw_rate = yaw_rate(track)
-            _place(report.box, track, rules)
-            estimate_errors(report, track, stream)
+            _describe(reports[count], track, score, stream, rules)
             count += 1
     return reports[:count]
+
+
+@step
+def _describe(report: Row, track: Row, score: float, stream: Row, rules: Row) -> None:
+    report.id, report.class_id, report.score = track.id, track.class_id, score
+    report.source, report.flags = -1 if track.misses else track.last.source, track.last.flags
+    report.age_s, report.hits, report.unseen_s = track.age_s, track.hits, track.unseen_s
+    report.velocity, report.climb = 0j if track.has_leapt else track.velocity, track.climb
+    report.yaw_rate = yaw_rate(track)
+    for slot in range(CLASS_SLOTS):
+        report.class_ids[slot] = track.class_ids[slot]
+        report.class_votes[slot] = track.class_votes[slot]
+    _place(report.box, track, rules)
+    estimate_errors(report, track, stream)
 
 
 @step
@@ -71,7 +98,8 @@ def _is_duplicate(track: Row, tracks: np.ndarray, sweep: Sweep, rules: Row) -> b
 def _place(box: np.ndarray, track: Row, rules: Row) -> None:
     last, smooth = track.last, rules.smooth_boxes
     centre = track.centre if smooth or track.misses else last.centre
-    box[0], box[1], box[2] = centre.real, centre.imag, last.z + smooth * track.z_lag
+    box[0], box[1] = centre.real, centre.imag
+    box[2] = last.z + smooth * track.z_lag + track.climb * track.unseen_s
     for axis in range(3):
         mean = track.sizes[axis]
         blend = mean + track.size_weight * (last.sizes[axis] - mean)

@@ -19,6 +19,16 @@ LARGE_M = 3.0  # anything longer is a large box
 # The ways to read a score, which `calibration/scores.py` explains.
 VALUE, RANK, RARITY, PERSISTENCE = range(4)
 READINGS = 4
+CLASS_SLOTS = 4  # the classes whose votes a track counts
+
+# A row for each of the caller's classes.
+CLASS = np.dtype(
+    [
+        ("kind", np.int64),  # the index among the associator's classes; -1 if it isn't one
+        ("role", np.int64),  # as `core/names.py` tells them
+        ("min_output_score", float),
+    ]
+)
 
 DETECTION = np.dtype(
     [
@@ -30,12 +40,14 @@ DETECTION = np.dtype(
         ("velocity", complex),  # NaN where unknown
         ("score", float),
         ("class_id", np.int64),  # equal for equal names
-        ("kind", np.int64),  # the index among the associator's classes; -1 if it isn't one
+        ("kind", np.int64),  # these two as in CLASS
+        ("role", np.int64),
         ("flags", np.int64),  # passed on, never acted on
         ("source", np.int64),  # the row of the input
         ("readings", float, READINGS),
         ("strength", float),  # its weight as evidence: the rank, or else the score
         ("overlap", float),  # the most IoU with a better box that NMS kept
+        ("range_m", float),  # from the sensor
         ("bin", np.int64),  # in the histogram of scores
         # The best box of another class that was merged into this one; the class is -1 for none.
         ("rival_class", np.int64),
@@ -66,6 +78,9 @@ RESIDUALS = np.dtype(
     align=True,
 )
 
+# A weighted fit of z to time: the weights' sum, the means, and the sums of squares about them.
+HEIGHTS = np.dtype([(name, float) for name in ("weight", "age_s", "z", "tt", "tz", "zz")])
+
 TRACK = np.dtype(
     [
         ("id", np.int64),
@@ -73,6 +88,7 @@ TRACK = np.dtype(
         ("kind", np.int64),
         ("centre", complex),  # at the present time
         ("velocity", complex),
+        ("climb", float),  # the vertical velocity
         ("position_variance", float),  # the filter's covariance, equal on both axes
         ("cross_variance", float),
         ("velocity_variance", float),
@@ -87,6 +103,9 @@ TRACK = np.dtype(
         ("age_s", float),
         ("confidence", float),
         ("was_likely", np.bool_),
+        ("is_held", np.bool_),  # its confidence has reached `floor_score`, or was lifted to it
+        ("has_leapt", np.bool_),  # its one step so far was so long that it may be two objects
+        ("wild_s", float),  # how long its detections' yaws have been outliers
         # What this frame did to it.
         ("earlier_row", np.int64),  # in the last frame's tracks; -1 if it is new
         ("detection", np.int64),  # the row that it took or started from; -1 if it was missed
@@ -103,12 +122,13 @@ TRACK = np.dtype(
         ("mean_offset", float),  # the length of its innovations
         ("presence", float),  # the share of its recent frames with a detection
         ("endurance", float),  # the same, with the time before its birth counted as missed
+        ("last_presence", float),  # the presence at its last detection
         ("residuals", RESIDUALS),
+        ("heights", HEIGHTS),
         ("facing", float),  # votes that `last.heading` points to the front, minus those against
-        ("votes", float),  # for its class
-        ("rival_class", np.int64),
-        ("rival_kind", np.int64),
-        ("rival_votes", float),
+        ("class_ids", np.int64, CLASS_SLOTS),  # a slot without votes is free
+        ("class_kinds", np.int64, CLASS_SLOTS),
+        ("class_votes", float, CLASS_SLOTS),
     ],
     align=True,
 )
@@ -137,6 +157,7 @@ STREAM = np.dtype(
         ("lowest_score", float),
         ("boxes", float),  # their count, which fades as the histogram does
         ("weakest_persistence", float),  # of the lowest quarter
+        ("strong_score", float),  # from here on, a detection is always output
         # Detections that were left out of the output.
         ("weak", np.int64),
         ("duplicate", np.int64),
@@ -155,6 +176,9 @@ REPORT = np.dtype(
         ("score", float),
         ("box", float, 7),
         ("velocity", complex),
+        ("climb", float),
+        ("class_ids", np.int64, CLASS_SLOTS),
+        ("class_votes", float, CLASS_SLOTS),
         ("age_s", float),
         ("hits", np.int64),
         ("unseen_s", float),
@@ -167,10 +191,10 @@ REPORT = np.dtype(
     align=True,
 )
 
-_TYPES = {bool: np.bool_, int: np.int64, float: float}
+_TYPES, _FIELDS = {bool: np.bool_, int: np.int64, float: float}, Method.model_fields.items()
 RULES = np.dtype(
     [
-        *((n, _TYPES[type(f.default)]) for n, f in Method.model_fields.items() if n != "motion"),
+        *((n, _TYPES[type(f.default)]) for n, f in _FIELDS if type(f.default) in _TYPES),
         ("displacement", np.bool_),  # `motion`, since kernels take no text
         ("refines", np.bool_),  # as the associator says
     ],

@@ -18,6 +18,7 @@ PASS_RULES: dict[str, Any] = {
     "output_misses": 0,
     "duplicate_share": 0.0,
     "detector_share": 0.0,
+    "floor_score": 0.0,
 }
 
 

@@ -49,10 +49,10 @@ def migrated(
 
 
 def untangled(rules: dict[str, Any]) -> dict[str, Any]:
-    """State the rules that `rank_scores` used to switch as well."""
+    """State the rules that `rank_scores` used to switch as well. The floor goes with them."""
     if rules.get("rank_scores", True):
         return rules | {"birth_score": 0.0}
-    return rules | {"faint_share": 0.0, "reacquire_s": 0.0}
+    return rules | {"faint_share": 0.0, "reacquire_s": 0.0, "floor_score": 0.0}
 
 
 def _with_features(

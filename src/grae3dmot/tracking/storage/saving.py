@@ -117,6 +117,8 @@ def _check_values(tables: Mapping[str, np.ndarray], classes: int, kinds: int) ->
         raise GraeError("corrupt: its stream is not one row")
     bounds = {
         "class_id": (0, classes),
+        "class_ids": (0, classes),
+        "class_kinds": (-1, max(kinds, 1)),
         "rival_class": (-1, classes),
         "kind": (-1, kinds),
         "rival_kind": (-1, max(kinds, 1)),  # 0 while there is no rival

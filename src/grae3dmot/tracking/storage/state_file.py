@@ -11,7 +11,7 @@ import numpy as np
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import load_arrays, load_header, save_arrays
 from grae3dmot.core.io.outputs import FileKind, claim
-from grae3dmot.tracking.engine.state import RANK, VALUE
+from grae3dmot.tracking.engine.state import CLASS_SLOTS, RANK, VALUE
 from grae3dmot.tracking.storage.migration import untangled
 
 FORMAT_VERSION = 2
@@ -88,6 +88,16 @@ def _from_format_1(state: SavedState) -> SavedState:
     arrays["stream.weakest_persistence"] = old["stream.weakest_worth"]
     arrays["tracks.recent_score"] = old["tracks.fast"][:, VALUE]
     arrays["tracks.mean_strength"] = old["tracks.mean"][:, RANK if rules["rank_scores"] else VALUE]
+    for table, slots in (("tracks", ("class_id", "rival_class")), ("reports", ("class_id",))):
+        arrays[f"{table}.class_ids"] = _slots(old[f"{table}.{name}"].clip(0) for name in slots)
+    arrays["tracks.class_kinds"] = _slots([old["tracks.kind"], old["tracks.rival_kind"]])
+    arrays["tracks.class_votes"] = _slots([old["tracks.votes"], old["tracks.rival_votes"]])
+    arrays["reports.class_votes"] = _slots([np.ones_like(old["reports.score"])])
     if state.header["model"].startswith("the weights"):
         arrays |= {OWN + new: old[name] for name, new in _GRAE.items()}
     return SavedState(state.header | {"rules": untangled(rules)}, arrays)
+
+
+def _slots(columns: Iterable[np.ndarray]) -> np.ndarray:
+    filled = np.column_stack(list(columns))
+    return np.pad(filled, [(0, 0), (0, CLASS_SLOTS - filled.shape[1])])

@@ -75,6 +75,8 @@ def make_clip(
         _to_sensor_frame(clip, rng)
     clip.knows_ego &= not (in_sensor_frame or drawn(settings.hide_ego))
     clip.knows_classes = not drawn(settings.hide_classes)
+    if not trusted and drawn(settings.swap_classes):
+        clip.class_shift = int(rng.integers(1, 1000))
     clip.labels.velocities = as_xy(label_velocities(clip.labels, clip.times_s))
     return clip
 

@@ -24,6 +24,7 @@ class Clip:
     half_view: float  # labels are complete within this angle of the ego's heading
     knows_ego: bool
     knows_classes: bool = True
+    class_shift: int = 0  # the network takes each class for the one that many before it
     rules: dict[str, float] = field(default_factory=dict)  # changes to those of the rollout
 
     @classmethod

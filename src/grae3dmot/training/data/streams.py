@@ -11,7 +11,7 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.spatial.geometry import as_complex
-from grae3dmot.tracking.engine.detections import detections_of
+from grae3dmot.tracking.engine.detections import classes_of, detections_of
 from grae3dmot.training.data.augment import make_clip
 from grae3dmot.training.data.cache import Entry, load_scene
 from grae3dmot.training.data.clip import Clip
@@ -107,7 +107,8 @@ def _frames_of(clip: Clip, class_count: int) -> Iterator[LabelledFrame]:
         return np.split(rows, np.searchsorted(boxes.frames, np.arange(1, len(clip.times_s))))
 
     kinds = np.arange(class_count) if clip.knows_classes else np.full(class_count, -1)
-    detections = detections_of(clip.detections.with_(sources=clip.objects), kinds)
+    classes = classes_of(np.roll(kinds, clip.class_shift))
+    detections = detections_of(clip.detections.with_(sources=clip.objects), classes)
     parts = zip(
         by_frame(detections, clip.detections),
         by_frame(labels_of(clip.labels), clip.labels),

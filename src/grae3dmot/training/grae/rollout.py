@@ -93,8 +93,8 @@ class GraeRollout(Rollout[_Clip, GraeStep]):
             engine, frame, labelled = clip.engine, clip.frame, clip.labelled
             own_outputs = (output[own["tracks"]] for output in outputs)
             apply_track_head(engine.tracks, frame.stream, frame.rules, *own_outputs)
-            weights = self._weights(engine)
-            wanted.append(track_targets(engine.tracks, labelled.labels, labelled.view, weights))
+            about = labelled.view, self._weights(engine), frame.rules["merge_classes"][0]
+            wanted.append(track_targets(engine.tracks, labelled.labels, *about))
         step.track_targets = self._joined(wanted)
 
     def _joined(self, targets: list[np.ndarray]) -> Tensor:

@@ -4,7 +4,7 @@ import cmath
 
 import numpy as np
 
-from grae3dmot.core.boxes import IGNORED
+from grae3dmot.core.boxes import IGNORED, NO_HEIGHT
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.scalars import is_known, norm, squared, wrap
 from grae3dmot.core.spatial.matching import best_matching
@@ -20,12 +20,17 @@ _COLUMNS = 18
 
 @kernel
 def track_targets(
-    tracks: np.ndarray, labels: np.ndarray, view: np.ndarray, class_weights: np.ndarray
+    tracks: np.ndarray,
+    labels: np.ndarray,
+    view: np.ndarray,
+    class_weights: np.ndarray,
+    any_class: bool,
 ) -> np.ndarray:
-    """A track is RIGHT if an evaluator would give it a label of its class. COUNTED weighs that
-    verdict, and FOLLOWED its errors against the object that its last detection was on.
+    """A track is RIGHT if an evaluator would give it a label: of `any_class`, or else of its own.
 
-    A right track whose detection has no label takes on its label's identity."""
+    COUNTED weighs that verdict, and FOLLOWED its errors against the object that its last detection
+    was on. A right track whose detection has no label takes on its label's identity.
+    """
     targets, most = np.zeros((len(tracks), _COLUMNS), np.float32), 4 * len(tracks)
     track_rows, label_rows, gains = np.full(most, 0), np.full(most, 0), np.full(most, 0.0)
     count = 0
@@ -43,9 +48,10 @@ def track_targets(
                 if own:
                     targets[row, FOLLOWED] = weight * (0.2 + track.confidence)
                     _errors(targets[row], track, label)
-                if distance <= HIT_DISTANCE_M and label.class_id == track.class_id and count < most:
+                same = label.class_id == track.class_id
+                if distance <= HIT_DISTANCE_M and (same or any_class) and count < most:
                     track_rows[count], label_rows[count] = row, place
-                    gains[count] = 2.0 - distance / 2 + own + track.confidence
+                    gains[count] = 2.0 - distance / 2 + own + track.confidence + same * any_class
                     count += 1
     for pair in best_matching(track_rows[:count], label_rows[:count], gains[:count]):
         row, label = track_rows[pair], labels[label_rows[pair]]
@@ -67,10 +73,11 @@ def _errors(out: np.ndarray, track: Row, label: Row) -> None:
     lag = label.z - last.z, wrap(label.yaw - last.yaw, np.pi)
     # In metres: a turn counts by how far it moves the box's ends.
     seen = 1.0 * (track.detection >= 0)
-    lever = seen, seen * min(track.sizes[LENGTH] / 2, 2.0)
+    has_height = not label.flags & NO_HEIGHT
+    lever = seen * has_height, seen * min(track.sizes[LENGTH] / 2, 2.0)
     vectors = position.real, position.imag, velocity.real, velocity.imag
     for column, value in enumerate(vectors + lag + lever):
         out[4 + column] = value
-    for axis in range(3):
+    for axis in range(2 + has_height):
         out[12 + axis] = label.sizes[axis] / track.sizes[axis] - 1
         out[15 + axis] = last.sizes[axis] / track.sizes[axis] - 1

@@ -19,6 +19,7 @@ from grae3dmot.tracking.associators.grae.tables import graph_tables, pair_tables
 from grae3dmot.tracking.associators.interface import Associator
 from grae3dmot.tracking.engine.confidence import least_confidence
 from grae3dmot.tracking.engine.gating import gated_pairs
+from grae3dmot.tracking.engine.height import HEIGHT_COST, height_miss
 from grae3dmot.tracking.engine.kalman import starts_backwards
 from grae3dmot.tracking.engine.state import Frame, Pairs, typed
 from grae3dmot.tracking.storage.named_columns import checked, joined, split
@@ -79,7 +80,14 @@ class GraeStream(Associator):
         self.features, *self._choices = _remembered(
             self.features, tracks, frame.rules, *self._rows, m
         )
-        state = self.history, self._predicted, tracks, self._crowding, self.traffic
+        state = (
+            self.history,
+            self._predicted,
+            tracks,
+            frame.detections,
+            self._crowding,
+            self.traffic,
+        )
         history = after_update(*state, frame.stream, frame.rules, self._reads_flow)
         self.history = typed(history, HISTORY)
 
@@ -135,7 +143,8 @@ def _affinities(
     affinity, weight = np.full(len(track_rows), 0.0), rules[0].distance_weight
     for pair in range(len(track_rows)):
         track, box = tracks[track_rows[pair]], boxes[box_rows[pair]]
-        affinity[pair] = sigmoid(float(logits[pair, 0]))
+        apart = rules[0].use_height * HEIGHT_COST * height_miss(track, box) ** 2
+        affinity[pair] = sigmoid(float(logits[pair, 0]) - apart)
         if weight:
             affinity[pair] += weight * (math.exp(-norm(box.centre - track.centre)) - affinity[pair])
         if rules[0].fast_births and starts_backwards(track, box):

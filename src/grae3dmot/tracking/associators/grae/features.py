@@ -17,7 +17,9 @@ import numpy as np
 from grae3dmot.core.compiled import F, step
 from grae3dmot.core.scalars import arcsinh, clip, half_logit, is_known, norm, squared, wrap
 from grae3dmot.tracking.associators.grae.surroundings import Surroundings
+from grae3dmot.tracking.engine.height import rise
 from grae3dmot.tracking.engine.state import (
+    CLASS_SLOTS,
     HEIGHT,
     LARGE_M,
     LENGTH,
@@ -44,7 +46,7 @@ def declares(names: str) -> Callable[[F], F]:
 
 @declares("""has_ego log_step stream_offset stream_velocity_error drift stream_is_new stream_youth
 weakest_worth turnover equal_scores best_stream_score lowest_stream_score trusted_scores
-merged_classes""")
+merged_classes top_speed ego_speed""")
 def of_stream(
     f: Row, stream: Row, traffic: Row, rules: Row, offset: float, velocity_error: float
 ) -> None:
@@ -64,6 +66,7 @@ def of_stream(
     f.lowest_stream_score = min(stream.lowest_score, 1.0) * 2 - 1
     f.trusted_scores = rules.trust_scores
     f.merged_classes = rules.merge_classes
+    f.top_speed, f.ego_speed = min(traffic.top_mps, 45.0) / 15, min(traffic.ego_mps, 45.0) / 15
 
 
 @declares("score score_logit rank standing worth rival_strength box_overlap shade echoes")
@@ -146,7 +149,8 @@ def of_map_difference(f: Row, box: Row, origin: Row, centre: complex) -> None:
 slow_rank mean_rank fast_standing slow_standing mean_standing best_standing slow_worth mean_worth
 mean_score_logit last_score_logit presence endurance mean_offset mean_turn mean_resize
 mean_velocity_error mean_overlap mean_shade anchor_spread anchor_gap anchor_share log_hits seen_once
-log_age log_misses log_unseen map_dtime log_variance velocity_along velocity_across class_doubt""")
+log_age log_misses log_unseen map_dtime log_variance velocity_along velocity_across class_doubt
+has_leapt""")
 def of_track(f: Row, track: Row, past: Row) -> None:
     """A track's own past."""
     f.confidence = track.confidence * 2 - 1
@@ -178,13 +182,17 @@ def of_track(f: Row, track: Row, past: Row) -> None:
     f.log_variance = math.log(clip(track.position_variance, 0.01, 400.0)) / 3
     velocity = track.velocity * track.last.heading.conjugate()
     f.velocity_along, f.velocity_across = _squashed(velocity, 1.0)
-    f.class_doubt = 4 * track.rival_votes / (track.votes + track.rival_votes)
+    own, votes = 0.0, 1e-30
+    for slot in range(CLASS_SLOTS):
+        own += track.class_votes[slot] * (track.class_ids[slot] == track.class_id)
+        votes += track.class_votes[slot]
+    f.class_doubt, f.has_leapt = 4 * (1 - own / votes), track.has_leapt
 
 
 @declares("""miss_along miss_across moved_along moved_across moved_speed miss_in_spreads
 moved_sideways anchor_miss rise length_change width_change height_change turn_cos axis_cos axis_sin
 same_class rank_change has_velocity velocity_miss_along velocity_miss_across behind_tracks_nearest
-behind_detections_nearest""")
+behind_detections_nearest rise_miss""")
 def of_pair(
     f: Row, track: Row, past: Row, box: Row, track_least_m: float, box_least_m: float
 ) -> None:
@@ -198,7 +206,7 @@ def of_pair(
     f.miss_in_spreads = arcsinh(distance / math.sqrt(track.position_variance + 0.05))
     f.moved_sideways = arcsinh((moved * turn.conjugate()).imag * 2)
     f.anchor_miss = arcsinh(min(norm(box.centre - past.anchor), 20.0) * 2) - 1
-    f.rise = arcsinh((box.z - last.z) * 4)
+    f.rise, f.rise_miss = arcsinh((box.z - last.z) * 4), arcsinh(rise(track, box) * 4)
     length, width, height = _log_ratios(
         box.sizes, track.sizes[LENGTH], track.sizes[WIDTH], track.sizes[HEIGHT]
     )

@@ -55,6 +55,9 @@ HISTORY = np.dtype(
 TRAFFIC = np.dtype(
     [
         ("drift_mps", float),  # how fast likely tracks go other than forwards: the frame's speed
+        ("top_mps", float),  # the highest speed of a steady track lately
+        ("ego", complex),  # in the last frame
+        ("ego_mps", float),
         ("births", float),  # these two fade as the histogram of scores does
         ("steady_s", float),  # the time that steady tracks have been seen for, summed
     ]
@@ -62,6 +65,7 @@ TRAFFIC = np.dtype(
 
 _RECENT_RATE = 0.15  # the newest detection's least share in the mean logit, overlap and crowding
 _ANCHOR_S = 8.0  # how long the anchor remembers
+_TOP_SPEED_S = 20.0  # and the top speed
 _USUAL_RANGE_M = 25.0
 _STEADY_HITS = 3  # after the first, from which on a track counts as steady
 _CROWD_M, _MOST_CROWD_M = 0.6, 4.0  # a box is crowded within this plus half its length
@@ -77,7 +81,7 @@ def before_association(
     history: np.ndarray,
     traffic: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Give the live tracks' h_j and HISTORY, and the detections' CROWDING. Fades `traffic`."""
+    """Give the live tracks' h_j and HISTORY, and the detections' CROWDING. Updates `traffic`."""
     kept = np.zeros((len(tracks), features.shape[1]), np.float32)
     kept_history = np.empty(len(tracks), HISTORY)
     for row, track in enumerate(tracks):
@@ -87,6 +91,13 @@ def before_association(
     fade = math.exp(-streams[0].step_s / MEMORY_S)
     traffic[0].births *= fade
     traffic[0].steady_s *= fade
+    if streams[0].step_s and is_known(streams[0].ego - traffic[0].ego):
+        traffic[0].ego_mps = norm(streams[0].ego - traffic[0].ego) / streams[0].step_s
+    traffic[0].ego = streams[0].ego
+    traffic[0].top_mps *= math.exp(-streams[0].step_s / _TOP_SPEED_S)
+    for track in tracks:
+        if track.hits > _STEADY_HITS and track.confidence > 0.5:
+            traffic[0].top_mps = max(traffic[0].top_mps, norm(track.velocity))
     return kept, kept_history, _crowding(boxes, rules[0])
 
 
@@ -110,6 +121,7 @@ def after_update(
     earlier: np.ndarray,
     predicted: np.ndarray,
     tracks: np.ndarray,
+    boxes: np.ndarray,
     crowding: np.ndarray,
     traffics: np.ndarray,
     streams: np.ndarray,
@@ -132,7 +144,7 @@ def after_update(
             _start(past, track.last)
             continue
         if seen:
-            _remember_match(past, predicted[row], track.last)
+            _remember_match(past, predicted[row], boxes[track.detection])
         fast, slow = own_rates(track, stream.step_s, rates)
         for reading in range(READINGS):
             now = track.last.readings[reading] * seen
