@@ -132,7 +132,7 @@ def test_detected_velocity_is_used_from_the_first_frame(model):
     for time in (0, 0.5, 1):
         tracks = tracker.update([car(14 * time)], [0.9], ["car"], time, velocities=[[14, 0]])
         assert tracks.ids.tolist() == [0]
-        assert tracks.velocities[0, 0] > 7
+        assert tracks.velocities[0, 0] == pytest.approx(14, abs=1)
 
 
 @models

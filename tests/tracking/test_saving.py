@@ -106,6 +106,18 @@ def test_another_trackers_state_is_refused(saved, options, message):
         Tracker(**options).restore(saved)
 
 
+@pytest.mark.parametrize("model", ["default", "open", "kalman"])
+def test_a_state_of_a_shipped_model_of_format_1_goes_on_with_its_ids(model):
+    (tracker := Tracker(model)).restore(
+        REPOSITORY / f"tests/tracking/format_1_states/{model}.state"
+    )
+    assert set(tracker.predict(frame(5)["timestamp"]).ids) >= {1, 2, 3, 4}
+    for out in run(tracker, 6, 9):
+        detected = out["sources"] >= 0
+        assert len(detected) >= detected.sum() == 4
+        np.testing.assert_allclose(out["boxes"][detected, 1], 6 * out["ids"][detected], atol=0.5)
+
+
 def test_a_column_that_is_newer_than_a_state_starts_at_zero(saved):
     state = SavedState.load(saved)
     arrays = {name: array for name, array in state.arrays.items() if name != "tracks.id"}

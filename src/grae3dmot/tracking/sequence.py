@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from grae3dmot.core.errors import interruptible
 from grae3dmot.core.names import role_of
 from grae3dmot.core.scene import MAX_STEP_S, MIN_STEP_S
 from grae3dmot.tracking.associators.interface import Associator, check_tracks, checked_pairs
@@ -77,7 +78,8 @@ class TrackedSequence:
         except BaseException:
             before.restore(self)
             self._refused_s = now
-            raise
+            with interruptible():
+                raise
         return result
 
     def set_classes(self, names: Iterable[Any], present: Iterable[Any]) -> None:

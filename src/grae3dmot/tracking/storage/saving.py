@@ -9,6 +9,7 @@ from pydantic import Field
 
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.settings import Natural, Settings, parse
+from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.tracking.associators.interface import Associator
 from grae3dmot.tracking.engine.engine import TABLES
 from grae3dmot.tracking.result import Latest
@@ -18,6 +19,8 @@ from grae3dmot.tracking.storage.state_file import OWN, SavedState
 from grae3dmot.tracking.storage.weights import Weights
 
 _UNKNOWABLE = {"detections.velocity", "tracks.last.velocity", "stream.ego", "stream.lowest_score"}
+# Shipped weights of earlier releases, whose states go on with today's weights of the same name.
+_RETRAINED = {"the weights f365bb17a5228338": "default", "the weights 6619ac274632d391": "open"}
 # What makes a class name of each type from its text.
 _TYPES: dict[str, Any] = {
     "bool": lambda text: text == "True",
@@ -93,13 +96,12 @@ def restore(sequence: TrackedSequence, model: str, state: SavedState, place: str
 
 
 def _tables(sequence: TrackedSequence) -> dict[str, np.ndarray]:
-    return {name: getattr(sequence.engine, name) for name in TABLES} | {
-        "reports": sequence.latest.reports
-    }
+    tables = {name: getattr(sequence.engine, name) for name in TABLES}
+    return tables | {"reports": sequence.latest.reports}
 
 
 def _check_same_tracker(header: _Header, sequence: TrackedSequence, model: str) -> None:
-    if header.model != model:
+    if header.model != model and _successor(header.model) != model:
         raise GraeError(f"was saved with another model: {header.model}, and not {model}")
     rules = sequence.method.model_dump()
     if other := [
@@ -109,6 +111,11 @@ def _check_same_tracker(header: _Header, sequence: TrackedSequence, model: str) 
     class_map = {_name(kind, text): ours for kind, text, ours in header.class_map}
     if class_map != {name: str(ours) for name, ours in sequence.class_map.items()}:
         raise GraeError(f"was saved with another class_map: {class_map}")
+
+
+def _successor(model: str) -> str | None:
+    path = SHIPPED.get(_RETRAINED.get(model, ""))
+    return model_name(Weights.load(path)) if path else None
 
 
 def _check_values(tables: Mapping[str, np.ndarray], classes: int, kinds: int) -> None:

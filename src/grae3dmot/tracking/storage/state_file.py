@@ -88,6 +88,8 @@ def _from_format_1(state: SavedState) -> SavedState:
     arrays["stream.weakest_persistence"] = old["stream.weakest_worth"]
     arrays["tracks.recent_score"] = old["tracks.fast"][:, VALUE]
     arrays["tracks.mean_strength"] = old["tracks.mean"][:, RANK if rules["rank_scores"] else VALUE]
+    arrays["histogram.believed"] = old["ledger.steady"]
+    arrays["tracks.last_presence"] = old["tracks.presence"]
     for table, slots in (("tracks", ("class_id", "rival_class")), ("reports", ("class_id",))):
         arrays[f"{table}.class_ids"] = _slots(old[f"{table}.{name}"].clip(0) for name in slots)
     arrays["tracks.class_kinds"] = _slots([old["tracks.kind"], old["tracks.rival_kind"]])
@@ -95,6 +97,8 @@ def _from_format_1(state: SavedState) -> SavedState:
     arrays["reports.class_votes"] = _slots([np.ones_like(old["reports.score"])])
     if state.header["model"].startswith("the weights"):
         arrays |= {OWN + new: old[name] for name, new in _GRAE.items()}
+    if state.header["model"] == "the associator Kalman" and rules["output_misses"] == 1:
+        del rules["output_misses"]  # its default then
     return SavedState(state.header | {"rules": untangled(rules)}, arrays)
 
 
