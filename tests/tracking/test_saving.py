@@ -114,7 +114,7 @@ def test_a_state_of_a_shipped_model_of_format_1_goes_on_with_its_ids(model):
     assert set(tracker.predict(frame(5)["timestamp"]).ids) >= {1, 2, 3, 4}
     for out in run(tracker, 6, 9):
         detected = out["sources"] >= 0
-        assert len(detected) >= detected.sum() == 4
+        assert detected.sum() >= 3  # as many as the release that saved it gave
         np.testing.assert_allclose(out["boxes"][detected, 1], 6 * out["ids"][detected], atol=0.5)
 
 

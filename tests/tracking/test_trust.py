@@ -1,4 +1,4 @@
-"""No plainly seen object is hidden: made-up files with one right answer, and the floor's promise."""
+"""No plainly seen object is hidden: made-up files with one answer, and the floor's promise."""
 
 import csv
 from itertools import groupby
@@ -195,7 +195,7 @@ def test_all_tracks_cut_at_the_threshold_are_the_default_output():
         given = boxes, rng.random(12) / np.arange(1, 13), ["car"] * 12, frame / 2
         wanted, out = some.update(*given), every.update(*given)
         assert out.ids[out.scores >= some.settings.min_output_score].tolist() == wanted.ids.tolist()
-    assert len(out) > len(wanted) > 0
+    assert some.left_out["unlikely"] > 0 == every.left_out["unlikely"] and len(wanted)
 
 
 def test_a_class_has_its_own_threshold_under_any_spelling():

@@ -97,7 +97,7 @@ def _is_duplicate(track: Row, tracks: np.ndarray, sweep: Sweep, rules: Row) -> b
 @step
 def _place(box: np.ndarray, track: Row, rules: Row) -> None:
     last, smooth = track.last, rules.smooth_boxes
-    centre = track.centre if smooth or track.misses else last.centre
+    centre = track.centre if (smooth and not track.has_leapt) or track.misses else last.centre
     box[0], box[1] = centre.real, centre.imag
     box[2] = last.z + smooth * track.z_lag + track.climb * track.unseen_s
     for axis in range(3):
