@@ -55,6 +55,7 @@ track:
   baselines: [greedy, kalman] # greedy, kalman, or your own associator as package.module:Class
   max_track_age: 0 # λ, in frames; 0 leaves it to max_track_age_s
   min_output_score: 0.0
+  class_min_output_score: {} # in place of it, as in {pedestrian: 0.3}
 
 evaluate:
   official: false # true runs the benchmark's own package

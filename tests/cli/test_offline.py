@@ -51,7 +51,8 @@ def test_a_table_of_tracks_is_refined_and_keeps_its_ids_in_a_column(grae, folder
         grae("track", "theirs.csv", "-o", "t.csv")
     grae("track", "theirs.csv", "-o", "t.csv", "--offline")
     ours = rows_of(folder / "t.csv")
-    stale = {name for name in theirs[0] if name.startswith(("cov_", "age", "hits", "un", "yaw_"))}
+    details = "cov_", "age", "hits", "un", "yaw_", "vz", "class_probability_"
+    stale = {name for name in theirs[0] if name.startswith(details)}
     assert set(ours[0]) == set(theirs[0]) - stale | {"given_track_id"}
 
     def detected(rows, column):

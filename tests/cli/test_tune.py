@@ -4,6 +4,7 @@ import csv
 import json
 import math
 from dataclasses import replace
+from itertools import product
 
 import pytest
 from support import REPOSITORY, CommandFailed, scene_of
@@ -12,7 +13,7 @@ from grae3dmot import Tracker
 from grae3dmot.evaluation.compare import Difference
 from grae3dmot.experiments.runs import RunStore
 from grae3dmot.experiments.tuning.sequences import LabelledSequence, halves
-from grae3dmot.experiments.tuning.space import RANGES
+from grae3dmot.experiments.tuning.space import RANGES, with_tuned
 from grae3dmot.experiments.tuning.trials import Bench
 from grae3dmot.experiments.tuning.verdict import Verdict
 from grae3dmot.simulation.mini import simulated_scenes
@@ -137,6 +138,44 @@ def test_tuned_rules_are_written_only_if_they_win_beyond_noise(tmp_path, low, hi
     (tmp_path / "s.yaml").write_text(verdict.as_yaml())
     assert said in verdict.conclusion()
     assert read_rules(tmp_path / "s.yaml") == {"nms_iou": written}
+
+
+@pytest.mark.parametrize(
+    ("floor", "fixed", "wanted"),
+    [
+        (0.45, [], (0.7, 0.6, 0.7)),
+        (0.45, ["floor_score"], (0.45, 0.45, 0.45)),
+        (0, [], (0, 0.6, 0.7)),
+    ],
+)
+def test_no_tuned_threshold_lies_above_the_floor(floor, fixed, wanted):
+    tuned = {"min_output_score": 0.6, "class_min_output_score": {"car": 0.7}}
+    rules = with_tuned(TrackerSettings(floor_score=floor).model_dump(), tuned, fixed)
+    car = rules["class_min_output_score"]["car"]
+    assert (rules["floor_score"], rules["min_output_score"], car) == wanted
+
+
+@pytest.mark.parametrize("everywhere", [True, False])
+def test_a_class_gets_its_own_threshold_only_if_that_helps_on_held_out_sequences(
+    grae, folder, everywhere
+):
+    """People score below the threshold. They are real everywhere, or only in the search."""
+    scenes = [replace(scene_of(frames=1), name=name, drive=name) for name in "abcdef"]
+    searched = [s.detected.name for s in halves([LabelledSequence(s, s) for s in scenes], 0)[0]]
+    header = "sequence,timestamp,class,x,y,z,length,width,height,yaw"
+    boxes, labels = [f"{header},score"], [f"{header},track_id"]
+    for drive, frame, k in product("abcdef", range(4), range(37)):
+        name, score = [("car", 0.9), ("pedestrian", 0.3)][k % 2] if k else ("bus", 0.3)
+        row = f"{drive},{frame / 2},{name},{8 * k},5,1,4,2,1.5,0"
+        boxes.append(f"{row},{score}")
+        if name != "pedestrian" or everywhere or drive in searched:
+            labels.append(f"{row},{k}")
+    (folder / "boxes.csv").write_text("\n".join(boxes))
+    (folder / "labels.csv").write_text("\n".join(labels))
+    found = json.loads(grae(*TUNE, "--model", "greedy", "--trials", 1, "-o", "tuned.yaml"))
+    assert found["better"] == everywhere
+    wanted = {"pedestrian": 0.25} if everywhere else {}  # there are too few buses to tell
+    assert read_rules("tuned.yaml")["class_min_output_score"] == wanted
 
 
 def test_a_drive_stays_in_one_half():

@@ -71,6 +71,17 @@ def test_a_settings_file_lies_between_the_defaults_and_the_users_own_values(grae
     assert (loaded.rules_of("kalman"), loaded.rules_of("greedy")) == ({"nms_iou": 0.5}, {})
 
 
+def test_thresholds_by_class_lie_over_a_files_and_zero_ends_those(tmp_path):
+    (file := tmp_path / "s.yaml").write_text("class_min_output_score: {car: 0.6, bus: 0.2}\n")
+    values = {"data": read_yaml(REPOSITORY / "params.yaml")["data"]}
+    for own, wanted in [
+        ({"class_min_output_score": {"bus": 0.3}}, {"car": 0.6, "bus": 0.3}),
+        ({"min_output_score": 0}, {}),
+    ]:
+        loaded = params.resolve(values | {"track": own | {"settings": str(file)}}, "p", "nuscenes")
+        assert loaded.rules_of("model")["class_min_output_score"] == wanted
+
+
 def test_use_keeps_uncommitted_settings_unless_forced_and_then_none(grae, clone):
     mini = REPOSITORY / "experiments/mini.yaml"
     grae("use", mini)

@@ -20,7 +20,7 @@ def written(folder, text, name="tracks.csv", **settings):
     source = Source(detections=folder / "boxes.csv", settings=ReadSettings(**settings))
     (scene,) = table.read_scenes(source, False)
     boxes: Boxes = scene.detections.with_(ids=np.array([0]), velocities=np.zeros((1, 2)))
-    details = map(np.array, ([COVARIANCE], [1.5], [4], [0.0], [np.pi / 10]))
+    details = map(np.array, ([COVARIANCE], [1.5], [4], [0.0], [np.pi / 10], [0.5], [[1.0]]))
     tracks = DetailedBoxes(*vars(boxes).values(), *details)
     table.write_tracks(folder / name, [(scene, tracks)], Provenance())
     return folder / name
@@ -48,6 +48,12 @@ def first_row(path):
             {"axes": "camera", "length_unit": "cm"},
             {"cov_x_x": 3e4, "cov_x_z": -1e4, "cov_z_vx": -2e3, "yaw_rate": -np.pi / 10},
         ),
+        (f"{HEADER}\n0,Car,0.9,10,2,1,4,2,1.5,0", {}, {"vz": 0.5, "class_probability_Car": 1}),
+        (
+            f"{HEADER}\n0,PKW,0.9,200,100,1000,400,200,150,0",
+            {"axes": "camera", "length_unit": "cm", "class_map": {"pkw": "car"}},
+            {"vy": -50, "vz": 0, "class_probability_PKW": 1},
+        ),
     ],
 )
 def test_details_are_in_the_tables_own_frame_axes_and_units(tmp_path, text, settings, wanted):
@@ -60,6 +66,18 @@ def test_details_are_in_the_tables_own_frame_axes_and_units(tmp_path, text, sett
 def test_a_users_column_of_the_same_name_is_kept(tmp_path):
     row = first_row(written(tmp_path, f"{HEADER},hits\n0,car,0.9,10,2,1,4,2,1.5,0,250"))
     assert (row["hits"], row["track_hits"]) == ("250", "4")
+
+
+def test_every_sequence_has_a_probability_for_each_of_the_files_classes(tmp_path, grae):
+    boxes = ("a", "Truck", 0.6), ("a", "car", 0.2), ("b", "bus", 0.9)
+    rows = (f"{drive},0,{name},{score},10,2,1,5,2,2,0" for drive, name, score in boxes)
+    (tmp_path / "in.csv").write_text("\n".join([f"sequence,{HEADER}", *rows]))
+    grae("track", tmp_path / "in.csv", "-o", tmp_path / "t.csv", "--details", "--model", "kalman")
+    shares = [
+        [float(row[f"class_probability_{name}"]) for name in ("bus", "car", "Truck")]
+        for row in csv.DictReader((tmp_path / "t.csv").read_text().splitlines())
+    ]
+    assert shares == [[0, 0.25, 0.75], [1, 0, 0]]
 
 
 @pytest.mark.parametrize("name", ["tracks.csv", "tracks.parquet"])

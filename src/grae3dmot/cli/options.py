@@ -143,6 +143,19 @@ def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
     return pairs
 
 
+def rule_changes(texts: list[str] | None) -> dict[str, Any]:
+    """Parse the texts of --set, where RULE.CLASS=VALUE sets a rule for one class."""
+    from grae3dmot.core.settings import merge
+
+    changes: dict[str, Any] = {}
+    for key, value in assignments("--set", texts).items():
+        rule, dot, name = key.partition(".")
+        if rule == "class_min_output_score" and not name:
+            raise GraeError(f"--set {key}: name the class, as in {rule}.pedestrian=0.3")
+        changes = merge(changes, {rule: {name: value} if dot else value})
+    return changes
+
+
 def run(job: Callable[..., R], options: dict[str, Any], show: Callable[[R, int], None]) -> None:
     """Call a job with a command's options. `show` gets its result, and how many files failed."""
     from grae3dmot.jobs.drives import FilesFailed

@@ -40,7 +40,7 @@ def track(
         Option("--offline", help="Use later frames too, for the best tracks. Also refines tracks."),
     ] = False,
     details: Annotated[
-        bool, Option("--details", help="Add covariances, ages, hits and yaw rates to a table.")
+        bool, Option("--details", help="Add covariances, ages, vz, class probabilities and more.")
     ] = False,
     settings: o.SettingsFile = None,
     rules: o.Rules = None,
@@ -57,7 +57,7 @@ def track(
     def show(tally: "Tally", failed: int) -> None:
         log.info("%s", tally_text(tally, "--all-tracks", failed))
 
-    o.run(job, locals() | {"rules": o.assignments("--set", rules)}, show)
+    o.run(job, locals() | {"rules": o.rule_changes(rules)}, show)
 
 
 def tally_text(tally: "Tally", keeps_unlikely: str, failed: int = 0) -> str:

@@ -54,7 +54,7 @@ def tune(
         output,
         model=model,
         settings=settings,
-        fixed=o.assignments("--set", rules),
+        fixed=o.rule_changes(rules),
         trials=trials,
         seed=seed,
         workers=workers,

@@ -53,6 +53,7 @@ class Meta(TypedDict, total=False):
     terms: Terms | None  # of the scene's data, where its owner states them
     detector: dict[str, Any] | str  # nuScenes' `meta`, or the name of a simulated detector
     conventions: dict[str, Any]  # a table's names, units and axes
+    class_spellings: list[str]  # how that table writes each class
     result_text: str  # KITTI's result file
     # A bag
     bag: str

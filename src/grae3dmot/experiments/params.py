@@ -19,7 +19,7 @@ from grae3dmot.formats import load_format
 from grae3dmot.models.settings import ModelSettings
 from grae3dmot.tracking.associators.baselines import BASELINES
 from grae3dmot.tracking.models import SHIPPED, find_weights
-from grae3dmot.tracking.settings import TrackerSettings
+from grae3dmot.tracking.settings import TrackerSettings, laid_over
 from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.training.data.cache import CacheSettings
@@ -151,7 +151,8 @@ def resolve(values: Mapping[str, Any], place: str, name: str | None = None) -> P
     given = check(own, place)
     base = defaults(given, name)
     if name is not None and MODEL in given.track.files:
-        base["track"] |= read_rules(given.track.files[MODEL])
+        filed = laid_over(base["track"], read_rules(given.track.files[MODEL]))
+        base["track"] = laid_over(filed, own["track"])
     return parse(Parameters, merge(base, own), place)
 
 

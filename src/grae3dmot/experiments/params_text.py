@@ -52,6 +52,7 @@ track:
   baselines:  # greedy, kalman, or your own associator as package.module:Class
   max_track_age:  # λ, in frames; 0 leaves it to max_track_age_s
   min_output_score:
+  class_min_output_score:  # in place of it, as in {pedestrian: 0.3}
 
 evaluate:
   official:  # true runs the benchmark's own package

@@ -5,7 +5,8 @@ from typing import Any
 
 from grae3dmot.core.settings import merge
 
-_WHOLE = ("class_map", "columns", "shares")  # their keys are the user's own words
+# Their keys are the user's own words.
+_WHOLE = ("class_map", "columns", "shares", "class_min_output_score")
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -65,8 +65,9 @@ def track(
     """
     paths, path, changes = as_paths(detections), Path(output), dict(rules or {})
     if all_tracks:
-        if "min_output_score" in changes:
-            raise GraeError("give --all-tracks or --set min_output_score, not both")
+        for rule in ("min_output_score", "class_min_output_score"):
+            if rule in changes:
+                raise GraeError(f"give --all-tracks or --set {rule}, not both")
         changes["min_output_score"] = 0.0
 
     def job(format_: Format) -> Job:

@@ -32,7 +32,8 @@ from grae3dmot.jobs.progress import progress
 from grae3dmot.jobs.trackers import FrameTracker, SceneTracks, SharedTracker, TrackerRecipe
 from grae3dmot.jobs.workers import started
 from grae3dmot.jobs.workers.interface import Task, Unusable, WorkerLost, Workers
-from grae3dmot.tracking.settings_file import read_rules
+from grae3dmot.tracking.settings import laid_over
+from grae3dmot.tracking.settings_file import read_rules, say_absent_classes
 from grae3dmot.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -92,17 +93,20 @@ def write_tracks(
     format_ = load_format(recipe.dataset)
     provenance = Provenance(model=model, offline=recipe.offline or UNSET)
     tally = Tally(output.path, no_room=format_.no_room, offline=recipe.offline)
+    classes: set[str] = set()
 
     def results() -> Iterator[tuple[Scene, Boxes]]:
         for scene, tracks in progress(tracked, "tracking"):
             if tracks.was_trained_on:
                 provenance.trained_on.append(scene.key)
+            classes.update(scene.class_names[k] for k in np.unique(scene.detections.classes))
             written = format_.written_rows(scene, tracks.boxes)
             tally.add(scene, tracks.boxes, tracks.left_out, written)
             yield scene, tracks.boxes
 
     with output.writing() as path:
         format_.write_tracks(path, results(), provenance)
+    say_absent_classes(recipe.rules, classes)
     if provenance.trained_on and is_stream(output.path):
         log.warning("the weights were trained on %d of these scenes", len(provenance.trained_on))
     return tally
@@ -122,7 +126,7 @@ class Job:
     def running(self) -> Iterator[tuple[SharedTracker, Workers]]:
         """Start the workers and prepare their tracker, for as long as the block lasts."""
         recipe = self.recipe
-        rules = (read_rules(self.settings) if self.settings else {}) | recipe.rules
+        rules = laid_over(read_rules(self.settings) if self.settings else {}, recipe.rules)
         name = as_text(Path(recipe.model).name)
         with model_source(str(recipe.model)) as model, started(self.jobs, self.scheduler) as team:
             yield SharedTracker(replace(recipe, model=model, rules=rules), name, team), team
@@ -159,9 +163,11 @@ def track_stream(
 ) -> Tally:
     """Run a format's `streamer`. Its reader checks the units, so build `tracker` not to."""
     tally, ids, stepper = Tally(output.path), set(), FrameTracker(tracker)
+    classes: set[str] = set()
 
     def update(frame: Any, class_names: list[str]) -> Boxes:
         tracks = stepper.update(frame, class_names)
+        classes.update(class_names)
         ids.update(tracks.ids.tolist())
         tally.frames += 1
         tally.rows += len(tracks)
@@ -173,6 +179,7 @@ def track_stream(
     with output.writing() as path:
         stream(source, path, update, partial(progress, what="tracking", unit=" messages"))
         Provenance().save_beside(path)  # an earlier, offline output has one
+    say_absent_classes(tracker.settings.model_dump(), classes)
     tally.tracks = len(ids)
     tally.left_out.update(tracker.left_out)
     return tally

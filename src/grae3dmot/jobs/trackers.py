@@ -119,6 +119,8 @@ class FrameTracker:
         )
         self._count, self._last_us = self._count + 1, frame.stamp_us
         self._elapsed_us += step_us
+        shares = np.zeros((len(found), len(class_names)))
+        shares[:, list(map(class_names.index, found.class_names))] = found.class_probabilities
         return DetailedBoxes(
             found.boxes + origin,
             np.array([class_names.index(name) for name in found.classes], np.int64),
@@ -133,6 +135,8 @@ class FrameTracker:
             found.hits,
             found.unseen_s,
             found.yaw_rates,
+            found.vertical_velocities,
+            shares,
         )
 
 

@@ -1,11 +1,15 @@
 """The rules of tracking. The defaults are those of the `default` preset."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator
 
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.names import canonical_class, plain_class
-from grae3dmot.core.settings import Finite, Natural, Positive, Settings, Share
+from grae3dmot.core.settings import Finite, Natural, Positive, Settings, Share, merge, parse
+
+ClassName = Annotated[str, BeforeValidator(str)]  # a class may be a number
 
 
 class TrackerSettings(Settings):
@@ -27,7 +31,7 @@ class TrackerSettings(Settings):
     grace_misses: Natural = 1  # except for this many frames
     floor_score: Share = 0.45  # the least confidence of a strong detection or a steady track
     min_output_score: Share = 0.45
-    class_min_output_score: dict[str, Share] = {}  # in place of it, by class
+    class_min_output_score: dict[ClassName, Share] = {}  # in place of it, by class
 
     def output_threshold(self, *names: object) -> float:
         """The least score that is output of a class, by any of its names or else a synonym."""
@@ -66,7 +70,15 @@ class Method(TrackerSettings):
             raise GraeError(
                 f"tracking rules: {listing(given)} comes with the weights; set it in train.rollout"
             )
-        return self.changed(rules, "tracking rules")
+        return parse(type(self), laid_over(self.model_dump(), rules), "tracking rules")
+
+
+def laid_over(rules: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge `changes` into `rules`. A `min_output_score` of 0 also ends the thresholds by class."""
+    least = {"min_output_score": changes.get("min_output_score")}
+    if TrackerSettings().changed(least, "tracking rules").min_output_score == 0:
+        rules = {**rules, "class_min_output_score": {}}
+    return merge(rules, changes)
 
 
 # The engine with none of our additions.

@@ -7,7 +7,6 @@ from typing import Any
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.settings import merge
 from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.models.settings import SegmentOps
 from grae3dmot.tracking.associators.baselines import BASELINES, Kalman
@@ -15,7 +14,7 @@ from grae3dmot.tracking.inputs import check_horizon, read_frame, read_pose
 from grae3dmot.tracking.models import Model, associator_of, load_model
 from grae3dmot.tracking.result import TrackedBoxes
 from grae3dmot.tracking.sequence import TrackedSequence
-from grae3dmot.tracking.settings import Method
+from grae3dmot.tracking.settings import Method, laid_over
 from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.storage.saving import model_name, restore, state_of
 from grae3dmot.tracking.storage.state_file import SavedState
@@ -54,7 +53,7 @@ class Tracker:
         **rules: Any,
     ) -> None:
         if settings is not None:
-            rules = merge(read_rules(settings), rules)
+            rules = laid_over(read_rules(settings), rules)
         self.trained_on: frozenset[str] = frozenset()
         loaded = load_model(model)
         is_ours = isinstance(loaded, Weights) or type(loaded) in BASELINES.values()
@@ -81,6 +80,11 @@ class Tracker:
     def learns_confidence(self) -> bool:
         """Whether the model judges each track, where `kalman` goes by the detector's scores."""
         return self._sequence.associator.refines
+
+    @property
+    def class_roles(self) -> list[int]:
+        """For each class since `reset`, what `core/names.py` makes of its name."""
+        return self._sequence.classes["role"].tolist()
 
     @property
     def left_out(self) -> dict[str, int]:

@@ -10,7 +10,7 @@ import optuna
 
 from grae3dmot.evaluation.cells import cell
 from grae3dmot.experiments.tuning.record import SearchLog
-from grae3dmot.experiments.tuning.space import Rules, Space, near
+from grae3dmot.experiments.tuning.space import Rules, Space, near, with_tuned
 from grae3dmot.experiments.tuning.trials import Bench, Figures
 from grae3dmot.jobs.workers.interface import Workers
 from grae3dmot.jobs.workers.notices import EVERY_TIME
@@ -42,6 +42,7 @@ def search(
     bench: Bench,
     defaults: Rules,
     space: Space,
+    fixed: Rules,
     record: SearchLog,
     workers: Workers,
     count: int,
@@ -51,7 +52,8 @@ def search(
     study, trials = _study(defaults, space, seed), list[Trial]()
     for first in range(1, count + 1, _BATCH):
         asked = {n: study.ask(space) for n in range(first, min(first + _BATCH, count + 1))}
-        rules = {n: defaults | ({} if n == 1 else _tidied(asked[n].params)) for n in asked}
+        tuned = {n: {} if n == 1 else _tidied(asked[n].params) for n in asked}
+        rules = {n: with_tuned(defaults, tuned[n], fixed) for n in asked}
         known = {n: figures for n in asked if (figures := record.figures(n, rules[n]))}
         tracks = bench.track([rules[n] for n in asked if n not in known], workers)
         scored = workers.map(bench.figures, tracks)

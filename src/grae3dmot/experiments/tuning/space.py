@@ -8,6 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.distributions import FloatDistribution as Real
 from optuna.distributions import IntDistribution as Whole
 
+from grae3dmot.core.settings import merge
 from grae3dmot.formats import load_format
 from grae3dmot.tracking.tracker import Tracker
 
@@ -37,7 +38,7 @@ _FLIP_CHANCE = 0.2
 def space_for(tracker: Tracker, dataset: str, fixed: Collection[str]) -> Space:
     """Return RANGES without the `fixed` rules and those of no use with this tracker."""
     skipped = set(fixed)
-    if load_format(dataset).rules.get("min_output_score") == 0:  # its score sweeps the threshold
+    if sweeps_threshold(dataset):
         skipped |= {"min_output_score"}
     if tracker.learns_confidence:  # which then decides how long a missed track is output
         skipped |= {"output_misses"}
@@ -46,6 +47,29 @@ def space_for(tracker: Tracker, dataset: str, fixed: Collection[str]) -> Space:
     if tracker.settings.max_track_age:
         skipped |= {"max_track_age_s"}
     return {name: values for name, values in RANGES.items() if name not in skipped}
+
+
+def sweeps_threshold(dataset: str) -> bool:
+    """Whether the data set's score tries every output threshold itself."""
+    return load_format(dataset).rules.get("min_output_score") == 0
+
+
+def with_tuned(rules: Rules, tuned: Rules, fixed: Collection[str]) -> Rules:
+    """Lay `tuned` over `rules` so that no tuned threshold lies above a floor that is in use.
+
+    The floor rises with them, unless it is `fixed`; then they stop at it.
+    """
+    changed, floor = merge(rules, tuned), rules["floor_score"]
+    if not floor:
+        return changed
+    by_class = tuned.get("class_min_output_score", {})
+    if "floor_score" not in fixed:
+        highest = max(floor, tuned.get("min_output_score", 0), *by_class.values())
+        return changed | {"floor_score": highest}
+    if "min_output_score" in tuned:
+        changed["min_output_score"] = min(tuned["min_output_score"], floor)
+    capped = {name: min(least, floor) for name, least in by_class.items()}
+    return merge(changed, {"class_min_output_score": capped})
 
 
 def near(rules: Rules, space: Space, rng: np.random.Generator | None = None) -> Rules:

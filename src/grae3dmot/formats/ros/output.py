@@ -162,5 +162,6 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
     }
     columns |= box_columns(tracks) | {"predicted": tracks.sources < 0}
     if isinstance(tracks, DetailedBoxes):
-        columns |= Conventions({}, defaultdict(lambda: 1.0), False, False).details(tracks)
+        ours = Conventions({}, defaultdict(lambda: 1.0), False, False)
+        columns |= ours.details(tracks, scene.class_names)
     return pa.table(columns)

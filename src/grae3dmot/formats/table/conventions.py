@@ -117,21 +117,25 @@ class Conventions:
         values |= {"vx": -left, "vz": forward} if self.camera else {"vx": forward, "vy": left}
         return {name: column / self.scales.get(name, 1) for name, column in values.items()}
 
-    def details(self, tracks: DetailedBoxes) -> dict[str, np.ndarray]:
-        """Each covariance is in the units of the two columns that it names."""
+    def details(self, tracks: DetailedBoxes, class_names: list[str]) -> dict[str, np.ndarray]:
+        """Give the columns of --details. A covariance has the units of the two that it names."""
         # Each of their ground axes: its place among ours, and its sign.
         axes = {"x": (1, -1), "z": (0, 1)} if self.camera else {"x": (0, 1), "y": (1, 1)}
         axes |= {f"v{name}": (place + 2, sign) for name, (place, sign) in axes.items()}
         factor = {name: sign / self.scales[name] for name, (_, sign) in axes.items()}
-        return {
+        vertical, up = ("vy", -1) if self.camera else ("vz", 1)
+        columns = {
             "age_s": tracks.ages_s,
             "hits": tracks.hits,
             "unseen_s": tracks.unseen_s,
-            "yaw_rate": tracks.yaw_rates * (-1 if self.camera else 1) / self.scales["yaw"],
+            "yaw_rate": tracks.yaw_rates * up / self.scales["yaw"],
+            vertical: tracks.vertical_velocities * up / self.scales[vertical],
         } | {
             f"cov_{a}_{b}": tracks.covariances[:, axes[a][0], axes[b][0]] * factor[a] * factor[b]
             for a, b in combinations_with_replacement(axes, 2)
         }
+        shares = zip(class_names, tracks.class_probabilities.T, strict=True)
+        return columns | {f"class_probability_{name}": share for name, share in shares}
 
     def scaled(self, cells: Cells, *names: str) -> np.ndarray:
         """Return these columns as (rows, names) metres or radians, on the table's own axes."""

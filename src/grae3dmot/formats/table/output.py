@@ -73,7 +73,9 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
             name: _trimmed(rows[names[name]].take(first_rows)) for name in wanted if name in names
         }
 
-    details = conventions.details(tracks) if isinstance(tracks, DetailedBoxes) else {}
+    details = {}
+    if isinstance(tracks, DetailedBoxes):
+        details = conventions.details(tracks, scene.meta["class_spellings"])
     ours = {
         **of_frame("sequence", *TIME),
         "track_id": tracks.ids,

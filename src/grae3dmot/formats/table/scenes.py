@@ -21,7 +21,9 @@ from grae3dmot.formats.table.sheet import BINARY_SUFFIXES
 from grae3dmot.formats.unused import say_unheeded, say_unused
 
 log = logging.getLogger(__name__)
-_ABOUT_A_TRACK = re.compile(r"predicted|given_track_id|age_s|hits|unseen_s|yaw_rate|cov_v?\w_v?\w")
+_ABOUT_A_TRACK = re.compile(
+    r"predicted|given_track_id|age_s|hits|unseen_s|yaw_rate|v[yz]|cov_v?\w_v?\w|class_probability_.+"
+)
 _ABOUT_A_POSE = re.compile(r"(ego_)?(pitch|roll|q[wxyz]|v[yz]|vel(ocity)?_[yz])(_|$)")
 
 
@@ -30,7 +32,7 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
     if source.detections is not None and not labelled:
         table = read_table(source.detections, source, "detections")
         _check_box_frame(source.detections, table.scenes.values(), source)
-        yield from _with_rows(table)
+        yield from _with_rows(table, source)
         return
     labels = _read_boxes(_label_file(source), source, "labels")
     scenes = list(labels.scenes.values())
@@ -125,7 +127,7 @@ def _renumbered(boxes: Boxes, names: list[str], wanted: list[str]) -> Boxes:
     return boxes[boxes.classes >= 0]
 
 
-def _with_rows(table: Table) -> Iterator[Scene]:
+def _with_rows(table: Table, source: Source) -> Iterator[Scene]:
     """Each scene with its own rows and the file's conventions, which its tracks are written in."""
     cells, given = table.cells, table.cells.table
     for name in (*TIME, *EGO):
@@ -140,6 +142,9 @@ def _with_rows(table: Table) -> Iterator[Scene]:
     copied = [name for name in cells.others if _ABOUT_A_POSE.match(key(name))]
     say_unused(cells.path, copied, "copied to the output, but not used for tracking")
     given = given.combine_chunks()
+    spellings: dict[str, list[str]] = {name: [] for name in table.classes}
+    for spelling in cells.texts("class")[1]:
+        spellings.get(source.settings.class_name(spelling), []).append(spelling)
     for name, scene in table.scenes.items():
         rows, sink = table.rows[name], pa.BufferOutputStream()
         scene.detections.sources = np.searchsorted(rows, scene.detections.sources)
@@ -148,4 +153,7 @@ def _with_rows(table: Table) -> Iterator[Scene]:
             writer.write_table(given.take(rows))
         scene.extras["rows"] = np.frombuffer(sink.getvalue(), np.uint8)
         scene.meta["conventions"] = asdict(table.conventions)
+        scene.meta["class_spellings"] = [
+            own[0] if len(own) == 1 else ours for ours, own in spellings.items()
+        ]
         yield scene
