@@ -12,6 +12,7 @@ import numpy as np
 
 from grae3dmot.core.compiled import kernel
 from grae3dmot.core.scalars import squared
+from grae3dmot.tracking.engine.nms import is_riding, on_one_level
 from grae3dmot.tracking.engine.state import LARGE_M, LENGTH, WIDTH
 from grae3dmot.tracking.offline.lives import TrackRows, TrackSummaries
 from grae3dmot.tracking.offline.passes import BACKWARD, FORWARD, Observations
@@ -30,8 +31,9 @@ _REACH_M = 6.0  # of neighbours
 _BOX = np.dtype(
     [
         *((name, complex) for name in ("centre", "heading")),
-        *((name, np.int64) for name in ("frame", "class_id")),
-        *((name, np.float32) for name in ("length", "width", "confidence", "rank", "score")),
+        *((name, np.int64) for name in ("frame", "class_id", "role")),
+        *((name, np.float32) for name in ("z", "confidence", "rank", "score")),
+        ("sizes", np.float32, 3),
     ],
     align=True,
 )
@@ -171,19 +173,23 @@ def _life(
 
 
 def neighbour_features(
-    tracks: TrackSummaries, rows: TrackRows, seen: Observations
+    tracks: TrackSummaries, rows: TrackRows, seen: Observations, recording: Recording
 ) -> dict[str, np.ndarray]:
-    """Describe the other tracks that claim each row's place. An undetected one counts less."""
+    """Describe the other tracks that claim each row's place. An undetected one counts less.
+
+    What is above or below a row makes no claim, and nor does its rider or what it rides.
+    """
     order = np.lexsort((rows.centres.real, rows.frames))
     owners, rows = Spans(tracks.lengths).tracks[order], rows[order]
     boxes, found = np.zeros(len(rows), _BOX), np.zeros((len(rows), 2), _NEIGHBOURS)
     boxes["centre"], boxes["frame"] = rows.centres, rows.frames
     boxes["heading"], boxes["class_id"] = seen.headings[rows.observations], tracks.classes[owners]
-    boxes["length"], boxes["width"] = tracks.sizes[owners, LENGTH], tracks.sizes[owners, WIDTH]
+    boxes["z"], boxes["sizes"] = seen.z[rows.observations], tracks.sizes[owners]
+    boxes["role"] = recording.roles[boxes["class_id"]]
     boxes["confidence"] = tracks.confidences[owners] * np.where(rows.detected, 1, 0.4)
     boxes["rank"] = tracks.ranks[owners] * np.where(rows.detected, 1, 0.6)
     boxes["score"] = tracks.scores[owners] * np.where(rows.detected, 1, 0.6)
-    _find_neighbours(boxes, order, found)
+    _find_neighbours(boxes, order, recording.rules, found)
     classes = {"own_class": found[:, 0], "other_class": found[:, 1]}
     names = "worth", "lead", "score"
     shared = {f"{whose}_{name}": of[name] for name in names for whose, of in classes.items()}
@@ -191,7 +197,9 @@ def neighbour_features(
 
 
 @kernel
-def _find_neighbours(boxes: np.ndarray, rows: np.ndarray, found: np.ndarray) -> None:
+def _find_neighbours(
+    boxes: np.ndarray, rows: np.ndarray, rules: np.ndarray, found: np.ndarray
+) -> None:
     """Fill `found` at `rows`, for the own class and others. `boxes` lie by frame and then x."""
     for place, box in enumerate(boxes):
         for direction, end in ((1, len(boxes)), (-1, -1)):
@@ -200,11 +208,14 @@ def _find_neighbours(boxes: np.ndarray, rows: np.ndarray, found: np.ndarray) -> 
                 offset = other.centre - box.centre
                 if other.frame != box.frame or abs(offset.real) > _REACH_M:
                     break
-                if squared(offset) > _REACH_M**2:
+                apart = is_riding(box, other) or not on_one_level(box, other, rules[0])
+                if apart or squared(offset) > _REACH_M**2:
                     continue
                 local = offset * box.heading.conjugate()
-                shared = max(1 - 1.5 * abs(local.real) / (box.length + other.length), 0.0)
-                shared *= max(1 - 1.5 * abs(local.imag) / (box.width + other.width), 0.0)
+                length = box.sizes[LENGTH] + other.sizes[LENGTH]
+                width = box.sizes[WIDTH] + other.sizes[WIDTH]
+                shared = max(1 - 1.5 * abs(local.real) / length, 0.0)
+                shared *= max(1 - 1.5 * abs(local.imag) / width, 0.0)
                 score = 3 * min(3 * shared, 1.0) * other.score / (other.score + box.score + 1e-9)
                 out = found[rows[place], int(other.class_id != box.class_id)]
                 out.worth = max(out.worth, 4 * shared * other.confidence)

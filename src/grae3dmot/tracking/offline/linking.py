@@ -8,10 +8,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.names import UNKNOWN
 from grae3dmot.core.scalars import norm
 from grae3dmot.core.spatial.assignment import runs
 from grae3dmot.core.spatial.matching import best_matching
 from grae3dmot.core.spatial.sweep import Shortlist, Sweep, offer, window
+from grae3dmot.tracking.engine.nms import is_riding
+from grae3dmot.tracking.engine.state import HEIGHT
 from grae3dmot.tracking.offline.passes import BACKWARD, FORWARD, Observations
 from grae3dmot.tracking.offline.recording import Features, Recording, half_logit, squashed, unit
 from grae3dmot.tracking.offline.spans import Spans
@@ -27,6 +30,7 @@ _LONGEST_OVERLAP_S = 1.5  # by which a tracklet may start before the one that it
 _HOPEFUL = 0.1  # a tracklet that never had this confidence is linked only as a pass has linked it
 _CANDIDATES = 3  # starts for each end, besides those that a pass has chosen
 _GATE_M, _GATE_SHARE = 4.0, 0.3  # a candidate misses by less than this, and this share of its way
+_LEVEL_M, _SLOPE = 0.3, 0.1  # the same in z, beyond half of both heights, as in the online gate
 _GAP_COST_MPS = 0.5  # what a second of gap counts as, in metres of miss
 _LEAST_PROBABILITY = 0.5
 _GAP_TIE_BREAK = 0.01  # of probability per second, so that the shorter of two links is made
@@ -35,7 +39,12 @@ _LARGEST_MATCHING = 5000  # links that compete with each other; only dense clutt
 _SLACK = 1e-4  # metres or seconds that widen a search, against rounding
 # One end of a tracklet, with the motion that the pass which came through the tracklet saw there.
 _END = np.dtype(
-    [("time_s", float), ("last_s", float), ("centre", complex), ("velocity", complex)], align=True
+    [
+        *((name, float) for name in ("time_s", "last_s", "z", "climb", "height")),
+        *((name, complex) for name in ("centre", "velocity")),
+        ("role", np.int64),
+    ],
+    align=True,
 )
 
 
@@ -47,11 +56,9 @@ class Links:
         self._tracklets, self._ends, self._starts = tracklets, seen[spans.last], seen[spans.first]
         times_s = recording.times_s[np.array([self._starts.frames, self._ends.frames])]
         hopeful = np.flatnonzero(spans.max(seen.confidences) > _HOPEFUL)
-        ends, starts = self._ends[hopeful], self._starts[hopeful]
-        near = _best_starts(
-            _ends_of(ends, FORWARD, times_s[1, hopeful], times_s[1, hopeful]),
-            _ends_of(starts, BACKWARD, times_s[0, hopeful], times_s[1, hopeful]),
-        )
+        ends = _ends_of(self._ends, FORWARD, times_s[1], recording)
+        starts = _ends_of(self._starts, BACKWARD, times_s[1], recording)
+        near = _best_starts(ends[hopeful], starts[hopeful])
         pairs = [(np.repeat(hopeful, _CANDIDATES), np.append(hopeful, -1)[near.ravel()])]
         order = np.argsort(seen.frames, kind="stable")
         owners = np.append(spans.tracks[order], -1)
@@ -59,6 +66,7 @@ class Links:
         a, b = map(np.concatenate, zip(*pairs, strict=True))
         allowed = (b >= 0) & (times_s[:, a] < times_s[:, b]).all(0)
         allowed &= times_s[0, b] - times_s[1, a] >= -_LONGEST_OVERLAP_S
+        allowed &= _may_all_follow(ends[a], starts[b])
         if not recording.merge_classes:
             allowed &= self._ends.classes[a, FORWARD] == self._starts.classes[b, FORWARD]
         self.earlier, self.later = np.divmod(np.unique((a * len(spans) + b)[allowed]), len(spans))
@@ -94,6 +102,8 @@ class Links:
             unturn = np.where(hits[a] >= hits[b], end.headings, start.headings).conj()
             resize = np.arcsinh(abs(sizes[a] - sizes[b]) * 10).T
             ray = self._recording.rays(end.centres, end.frames)
+            classes = np.array([end.classes[:, FORWARD], start.classes[:, BACKWARD]])
+            unknown = (self._recording.roles[classes] == UNKNOWN).any(0)
             yield {
                 **self._recording.features,
                 **_step_features(end, start, self._gaps_s[some], hits[a] >= hits[b], unturn),
@@ -103,6 +113,7 @@ class Links:
                 **dict(
                     zip(("length_change", "width_change", "height_change"), resize, strict=True)
                 ),
+                "same_class": (classes[0] == classes[1]) | unknown,
                 "log_length": (sizes[a, 0] + sizes[b, 0]) / 2,
                 "range": np.minimum(abs(ray), 80) / 20,
                 "one_vote": self.votes[some] >= 1,
@@ -165,8 +176,7 @@ def _step_features(
         **squashed("velocity_change", (arriving - leaving) * unturn, 0.5),
         "turn_cos": turn.real,
         "axis_sin": np.arcsinh(abs(turn.imag) * 5),
-        "rise": np.arcsinh(abs(start.z - end.z) * 4),
-        "same_class": end.classes[:, FORWARD] == start.classes[:, BACKWARD],
+        "rise": np.arcsinh(_rise_miss(start.z - end.z, gaps_s, end.climbs, start.climbs) * 4),
         **_both("end_worth", half_logit(end.confidences), half_logit(start.confidences)),
         **_both("end_rank", end.ranks * 2, start.ranks * 2),
     }
@@ -177,9 +187,12 @@ def _both(name: str, earlier: np.ndarray, later: np.ndarray) -> Features:
     return {f"lower_{name}": low, f"higher_{name}": high}
 
 
-def _ends_of(seen: Observations, way: int, times_s: np.ndarray, last_s: np.ndarray) -> np.ndarray:
+def _ends_of(seen: Observations, way: int, last_s: np.ndarray, recording: Recording) -> np.ndarray:
     ends = np.empty(len(seen), _END)
-    ends["time_s"], ends["last_s"] = times_s, last_s
+    ends["time_s"], ends["last_s"] = recording.times_s[seen.frames], last_s
+    ends["z"], ends["climb"] = seen.z, seen.climbs
+    ends["height"] = np.where(recording.rules["use_height"], seen.sizes[:, HEIGHT], np.inf)
+    ends["role"] = recording.roles[seen.classes[:, way]]
     ends["centre"], ends["velocity"] = seen.tracked_centres[:, way], seen.tracked_velocities[:, way]
     return ends
 
@@ -248,5 +261,28 @@ def _offer(end: Any, start: Any, row: int, shortlist: Shortlist) -> None:
     miss = min(norm(moved - gap_s * end.velocity), norm(moved - gap_s * start.velocity))
     miss = min(miss, norm(moved))
     in_time = start.time_s >= end.time_s - _LONGEST_OVERLAP_S and gap_s <= LONGEST_GAP_S
-    if in_time and start.last_s > end.last_s and miss < _GATE_M + _GATE_SHARE * norm(moved):
+    in_gate = miss < _GATE_M + _GATE_SHARE * norm(moved)
+    if in_time and start.last_s > end.last_s and in_gate and _may_follow(end, start):
         offer(shortlist, row, miss + _GAP_COST_MPS * abs(gap_s))
+
+
+@kernel
+def _may_all_follow(ends: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    allowed = np.full(len(ends), False)
+    for row in range(len(ends)):
+        allowed[row] = _may_follow(ends[row], starts[row])
+    return allowed
+
+
+@step
+def _may_follow(end: Any, start: Any) -> bool:
+    """Whether a start is at the height that an end leads to, and neither rides the other."""
+    miss = _rise_miss(start.z - end.z, start.time_s - end.time_s, end.climb, start.climb)
+    reach = (end.height + start.height) / 2 + _LEVEL_M + _SLOPE * norm(start.centre - end.centre)
+    return miss < reach and not is_riding(end, start)
+
+
+@step
+def _rise_miss(rise: Any, gap_s: Any, leaving: Any, arriving: Any) -> Any:
+    """The metres of a rise that neither staying level nor both sides' climb explains."""
+    return np.minimum(np.abs(rise), np.abs(rise - gap_s * (leaving + arriving) / 2))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from grae3dmot.core.boxes import Columns
+from grae3dmot.core.names import UNKNOWN
 from grae3dmot.tracking.engine.state import LENGTH
 from grae3dmot.tracking.offline.recording import Recording
 from grae3dmot.tracking.offline.smoother import (
@@ -82,7 +83,7 @@ def lives_of(tracklets: Tracklets, recording: Recording) -> tuple[TrackSummaries
     )
     stencils = differences(lives, now)
     path = smoothed(penalties, stencils)
-    classes, class_shares = _classes(tracklets)
+    classes, class_shares = _classes(tracklets, recording.roles)
     tracks = TrackSummaries(
         lengths=lives.lengths,
         classes=classes,
@@ -101,8 +102,11 @@ def lives_of(tracklets: Tracklets, recording: Recording) -> tuple[TrackSummaries
     )
 
 
-def _classes(tracklets: Tracklets) -> tuple[np.ndarray, np.ndarray]:
-    """The class that the passes give a track the most, and its share of their votes."""
+def _classes(tracklets: Tracklets, roles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The class that the passes give a track the most, and its share of their votes.
+
+    Votes for `unknown` count only where there are no others.
+    """
     seen, spans = tracklets
     count = seen.classes.max() + 1
     keys, inverse = np.unique(spans.tracks[:, None] * count + seen.classes, return_inverse=True)
@@ -110,5 +114,7 @@ def _classes(tracklets: Tracklets) -> tuple[np.ndarray, np.ndarray]:
         inverse.ravel(), np.repeat((seen.confidences + 0.01) / (1.1 - seen.ranks), 2)
     )
     options = Spans(np.bincount(keys // count))
+    known = roles[keys % count] != UNKNOWN
+    votes *= known == options.max(known)[options.tracks]
     best = np.lexsort((-votes, options.tracks))[options.first]
     return keys[best] % count, votes[best] / options.sum(votes)

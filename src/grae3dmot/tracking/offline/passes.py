@@ -1,13 +1,14 @@
 """What the online tracker makes of each detection, going forwards and backwards in time."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes, Columns
+from grae3dmot.core.boxes import Columns
+from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.spatial.geometry import as_complex
+from grae3dmot.core.spatial.geometry import as_complex, wrap
 from grae3dmot.tracking.tracker import Tracker
 from grae3dmot.tracking.whole_scene import Progress
 
@@ -15,11 +16,13 @@ FORWARD, BACKWARD = range(2)
 # A pass outputs one row for each detection that it keeps, with the track's confidence as its score.
 PASS_RULES: dict[str, Any] = {
     "min_output_score": 0.0,
+    "class_min_output_score": {},
     "output_misses": 0,
     "duplicate_share": 0.0,
     "detector_share": 0.0,
     "floor_score": 0.0,
 }
+_OVERRULED_RAD = np.pi / 4  # a pass that turns a box further has not smoothed it, but set it right
 
 
 @dataclass
@@ -30,6 +33,9 @@ class Observations(Columns):
     frames: np.ndarray
     centres: np.ndarray
     z: np.ndarray
+    # The pass that has known the object longer gives the vertical velocity, and sets swapped sides
+    # and wild yaws right.
+    climbs: np.ndarray
     sizes: np.ndarray  # (N, 3)
     headings: np.ndarray
     velocities: np.ndarray  # NaN where unknown
@@ -56,17 +62,25 @@ def observations_of(scene: Scene, tracker: Tracker, progress: Progress = iter) -
     # Trackers give their predictions a score of zero, and a prediction is no inputs.
     predicted = (boxes.ids >= 0) & (boxes.scores == 0) & boxes.scores.any()
     scene = replace(scene, detections=boxes[~predicted], extras={})
-    backward = tracker.track_scene(_reversed(scene), progress)
+    backward, forward = (
+        cast(DetailedBoxes, tracker.track_scene(way, progress, details=True))
+        for way in (_reversed(scene), scene)
+    )
     backward.velocities *= -1
-    passes = tracker.track_scene(scene, progress), backward
+    backward.vertical_velocities *= -1
+    backward.geometry[:, 6] -= np.pi
+    passes = forward, backward
     rows = np.union1d(*(tracks.sources for tracks in passes))
-    both = Boxes.concatenate(passes)
+    both = DetailedBoxes.concatenate(passes)
     taken = np.full((len(boxes), 2), -1)
     direction = np.repeat([FORWARD, BACKWARD], list(map(len, passes)))
     taken[both.sources, direction] = np.arange(len(both))
     boxes, taken = boxes[rows], taken[rows]
     kept = taken >= 0
     taken = np.where(kept, taken, taken[:, ::-1])
+    older = both[taken[np.arange(len(taken)), both.hits[taken].argmax(1)]]
+    overruled = abs(wrap(older.geometry[:, 6] - boxes.geometry[:, 6], np.pi)) > _OVERRULED_RAD
+    boxes.geometry[overruled, 3:] = older.geometry[overruled, 3:]
     ordered = np.sort(boxes.scores)
     lower = (ordered.searchsorted(boxes.scores) + ordered.searchsorted(boxes.scores, "right")) / 2
     velocities = as_complex(boxes.velocities)
@@ -75,6 +89,7 @@ def observations_of(scene: Scene, tracker: Tracker, progress: Progress = iter) -
         frames=boxes.frames,
         centres=as_complex(boxes.geometry),
         z=boxes.geometry[:, 2],
+        climbs=older.vertical_velocities,
         sizes=boxes.geometry[:, 3:6],
         headings=np.exp(1j * boxes.geometry[:, 6]),
         velocities=velocities if (abs(velocities) > 0).any() else velocities * np.nan,

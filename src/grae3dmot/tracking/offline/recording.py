@@ -4,9 +4,9 @@ import numpy as np
 
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, yaw_of
-from grae3dmot.tracking.engine.state import LARGE_M, LENGTH
+from grae3dmot.tracking.engine.state import LARGE_M, LENGTH, rules_row
 from grae3dmot.tracking.offline.passes import Observations
-from grae3dmot.tracking.settings import Method
+from grae3dmot.tracking.tracker import Tracker
 
 Features = dict[str, np.ndarray | float]
 
@@ -14,8 +14,10 @@ Features = dict[str, np.ndarray | float]
 class Recording:
     """`features` are those of the whole recording, which every network may read."""
 
-    def __init__(self, scene: Scene, seen: Observations, method: Method, learned: bool) -> None:
-        """`learned` says that the passes' confidences come from a network."""
+    def __init__(self, scene: Scene, seen: Observations, tracker: Tracker) -> None:
+        """`tracker` has just made the passes."""
+        method, learned = tracker.settings, tracker.learns_confidence
+        self.rules, self.roles = rules_row(method, learned), np.array(tracker.class_roles)
         self.times_s, self.has_ego = scene.times_s, scene.poses is not None
         self.step_s = float(np.median(np.diff(self.times_s))) if len(scene) > 1 else 0.1
         self.merge_classes = method.merge_classes
@@ -26,7 +28,7 @@ class Recording:
 
         local = self._in_ego_frame(seen.centres, seen.frames)
         large = seen.sizes[:, LENGTH] > LARGE_M
-        self._reach_m = np.array([abs(local[large == k]).max(initial=0) for k in (False, True)])
+        self.reach_m = np.array([abs(local[large == k]).max(initial=0) for k in (False, True)])
         self._corners = (
             complex(local.real.min(), local.imag.min()),
             complex(local.real.max(), local.imag.max()),
@@ -65,7 +67,7 @@ class Recording:
         low, high = self._corners[0] - local, local - self._corners[1]
         beyond = np.maximum.reduce([low.real, low.imag, high.real, high.imag])
         if self.has_ego:
-            return np.maximum(beyond, abs(local) - self._reach_m[large.astype(int)])
+            return np.maximum(beyond, abs(local) - self.reach_m[large.astype(int)])
         return beyond
 
     def _in_ego_frame(self, centres: np.ndarray, frames: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from grae3dmot.core.terms import Terms
 from grae3dmot.tracking.offline.features import neighbour_features, row_features
 from grae3dmot.tracking.offline.linking import Links
 from grae3dmot.tracking.offline.lives import TrackRows, TrackSummaries, lives_of
+from grae3dmot.tracking.offline.output import JudgedRows, least_score_worth
 from grae3dmot.tracking.offline.passes import Observations
 from grae3dmot.tracking.offline.recording import Features, Recording
 from grae3dmot.tracking.offline.smoothing import SmootherInputs, smoothed_boxes, smoother_inputs
@@ -37,7 +38,9 @@ _HEADER = {
     "terms": "terms",
 }
 _BATCH_ROWS = 4000  # bounds the memory of features, however long the recording is
-HOPELESS = 0.1  # of the least score; a track to which the passes never gave this is left out
+# A track is left out unjudged if the passes never gave it this share of the least output score,
+# and if they believe in less than this share of the boxes that score like its best.
+_HOPELESS = 0.1
 _PRESENT = 0.45  # a row beyond the detections must be expected within about a metre
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
@@ -78,31 +81,27 @@ class Refiner:
     confidence: Layers  # to the logit that a row is on an object
     presence: Layers  # to that of its closeness, 1 − distance / 2 m, if its track is real
 
-    def refine(self, seen: Observations, recording: Recording, least_score: float) -> Boxes:
-        """Give the final rows, track by track. The `sources` are rows of the scene's detections."""
+    def refine(self, seen: Observations, recording: Recording, least_score: float) -> JudgedRows:
+        """Place and score every row of the tracks that may reach `least_score` or be strong."""
         tracklets = linked_tracklets(seen, recording, self.links, self.link_features)
-        parts, count = [Boxes.of()], 0
-        for batch in batches_of(tracklets, recording, HOPELESS * least_score):
+        parts, present, count = [Boxes.of()], [np.zeros(0, bool)], 0
+        for batch in batches_of(tracklets, recording, least_score):
             spans, rows, x = batch.spans, batch.rows, as_matrix(batch.features, self.row_features)
             outputs = perceptron(self.smoothing, x)
             geometry, velocities = smoothed_boxes(batch.inputs, outputs, spans)
-            scores = probabilities(self.confidence, x)
-            present = rows.detected | (probabilities(self.presence, x) >= _PRESENT)
-            kept = (scores >= least_score) & present
-            kept |= spans.between(kept) & (scores >= least_score / 2)  # so that no track flickers
+            present.append(rows.detected | (probabilities(self.presence, x) >= _PRESENT))
             boxes = Boxes.of(
                 geometry,
                 classes=batch.tracks.classes[spans.tracks],
-                scores=scores,
+                scores=probabilities(self.confidence, x),
                 velocities=as_xy(velocities),
                 ids=count + spans.tracks,
                 frames=rows.frames,
                 sources=np.where(rows.detected, batch.seen.rows, -1),
             )
-            parts.append(boxes[kept])
+            parts.append(boxes)
             count += len(spans)
-        boxes = Boxes.concatenate(parts)
-        return boxes.with_(ids=np.cumsum(np.diff(boxes.ids, prepend=-1) != 0) - 1)
+        return JudgedRows(Boxes.concatenate(parts), np.concatenate(present))
 
     def save(self, path: Path) -> None:
         """Write a safetensors file, which `OfflineTracker` takes as its `judge`."""
@@ -149,15 +148,15 @@ def linked_tracklets(
 
 
 def batches_of(
-    tracklets: Tracklets, recording: Recording, least_confidence: float
+    tracklets: Tracklets, recording: Recording, least_score: float
 ) -> Iterator[TrackBatch]:
-    """Yield the tracks to which the passes ever gave `least_confidence`, some at a time."""
+    """Yield the tracks that are not hopeless at an output threshold, some at a time."""
     seen, spans = tracklets
-    if not (kept := spans.max(seen.confidences) >= least_confidence).any():
-        return
+    kept = spans.max(seen.confidences) >= _HOPELESS * least_score
+    kept |= spans.max(seen.scores) >= least_score_worth(seen.scores, seen.confidences, _HOPELESS)
     tracklets = Tracklets(seen[kept[spans.tracks]], Spans(spans.lengths[kept]))
     all_tracks, all_rows = lives_of(tracklets, recording)
-    neighbours = neighbour_features(all_tracks, all_rows, tracklets.seen)
+    neighbours = neighbour_features(all_tracks, all_rows, tracklets.seen, recording)
     for some_tracks, some_rows in Spans(all_tracks.lengths).batches(_BATCH_ROWS):
         tracks, rows = all_tracks[some_tracks], all_rows[some_rows]
         seen = tracklets.seen[rows.observations]

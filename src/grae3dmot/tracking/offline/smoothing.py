@@ -29,7 +29,8 @@ from grae3dmot.tracking.offline.smoother import (
 from grae3dmot.tracking.offline.spans import Spans
 
 # Each path is asked to be at the detection, to stand still, to keep its velocity, and to follow a
-# hint: the centre takes the passes' velocity, and the yaw the direction of travel.
+# hint: the centre takes the passes' velocity, and the yaw the direction of travel. For z, to
+# stand still is to keep the passes' vertical velocity.
 _CENTRE_ORDERS = np.array([POSITION, VELOCITY, ACCELERATION, VELOCITY])
 _ATTITUDE_ORDERS = np.array([POSITION, VELOCITY, ACCELERATION, POSITION])
 # The network's outputs: logarithms of weights, except for the gains.
@@ -94,7 +95,7 @@ def smoother_inputs(
         centre_targets=np.column_stack([seen.centres - origins, zero, zero, hint]),
         corrections=np.column_stack(corrections),
         attitude_targets=np.column_stack(
-            [seen.z + 1j * detected_yaw, zero, zero, seen.z + 1j * course]
+            [seen.z + 1j * detected_yaw, seen.climbs, zero, seen.z + 1j * course]
         ),
         scales=np.column_stack([hit, zero + 1, zero + 1, hit]),
         log_sizes=np.log(seen.sizes),

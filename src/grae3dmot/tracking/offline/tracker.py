@@ -4,6 +4,7 @@
 2. What both passes agree on makes tracklets (`tracklets.py`), which a network links (`linking.py`).
 3. Each track gets a row for every frame of its life (`lives.py`), with features (`features.py`).
 4. A network weighs the rows for a smoother (`smoothing.py`), and two score them (`refiner.py`).
+5. The likely rows are output, and those that the floor lifts (`output.py`).
 """
 
 from collections.abc import Iterable, Mapping
@@ -22,11 +23,12 @@ from grae3dmot.tracking.offline.frames import (
     on_looked_frames,
     scene_of,
 )
+from grae3dmot.tracking.offline.output import output_rows
 from grae3dmot.tracking.offline.passes import PASS_RULES, observations_of
 from grae3dmot.tracking.offline.recording import Recording
 from grae3dmot.tracking.offline.refiner import Refiner
 from grae3dmot.tracking.result import FrameTracks
-from grae3dmot.tracking.settings import Method
+from grae3dmot.tracking.settings import Method, laid_over
 from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.tracking.tracker import Tracker
@@ -48,8 +50,9 @@ class OfflineTracker:
         # `settings` are the passes' rules, with the user's own in place of PASS_RULES.
         rules = loaded.card.tracker.model_dump() if isinstance(loaded, Weights) else loaded.rules
         filed = {} if options.get("settings") is None else read_rules(options["settings"])
-        asked = {**Method().model_dump(), **rules, **filed, **options}
+        asked = laid_over(laid_over({**Method().model_dump(), **rules}, filed), options)
         self.settings = self._online.settings.with_rules({name: asked[name] for name in PASS_RULES})
+        self._class_map = dict(options.get("class_map") or {})
         self._check_units = options.get("check_units", True)
         restricted = isinstance(loaded, Weights) and loaded.card.terms == "non-commercial"
         self._refiner = Refiner.load(Path(judge or REFINERS[0 if restricted else 1]))
@@ -70,8 +73,11 @@ class OfflineTracker:
         seen = observations_of(looked, self._online, progress)
         tracks = Boxes.of()
         if len(seen):
-            recording = Recording(looked, seen, self.settings, self._online.learns_confidence)
-            tracks = self._refiner.refine(seen, recording, self.settings.min_output_score)
+            recording = Recording(looked, seen, self._online)
+            names = ((name, self._class_map.get(name, name)) for name in scene.class_names)
+            thresholds = np.array([self.settings.output_threshold(*both) for both in names])
+            judged = self._refiner.refine(seen, recording, thresholds.min())
+            tracks = output_rows(judged, seen, recording, self.settings, thresholds)
         detected = np.flatnonzero(tracks.sources >= 0)
         tracks.flags[detected] = given.flags[tracks.sources[detected]]
         tracks.sources[detected] = given.sources[tracks.sources[detected]]

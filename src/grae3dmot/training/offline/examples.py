@@ -69,8 +69,7 @@ class Examples:
                 _hide_for_a_while(clip, rng)
             scene = _scene(clip, class_names)
             if len(clip.labels) and len(seen := observations_of(scene, tracker)):
-                recording = Recording(scene, seen, tracker.settings, tracker.learns_confidence)
-                yield Example(clip, seen, recording)
+                yield Example(clip, seen, Recording(scene, seen, tracker))
 
 
 def _jitter(boxes: Boxes, rng: np.random.Generator) -> None:

@@ -14,7 +14,6 @@ from grae3dmot.tracking.offline.linking import Links
 from grae3dmot.tracking.offline.lives import TrackRows, TrackSummaries
 from grae3dmot.tracking.offline.passes import Observations
 from grae3dmot.tracking.offline.refiner import (
-    HOPELESS,
     Layers,
     Refiner,
     as_matrix,
@@ -47,6 +46,7 @@ class ClipRows:
     """One clip's rows, track by track."""
 
     clip: Clip
+    merge_classes: bool
     spans: Spans
     x: np.ndarray
     boxes: Boxes  # not yet placed; the scores are the passes' confidence
@@ -101,8 +101,7 @@ def clip_rows(
         clip, recording = example.clip, example.recording
         tracklets = linked_tracklets(example.seen, recording, links, link_names)
         least_score = 0.1 if clip.rules.get("trust_scores") else 0.4
-        if not (batches := list(batches_of(tracklets, recording, HOPELESS * least_score))):
-            continue
+        batches = list(batches_of(tracklets, recording, least_score))
         names = list(batches[0].features)
         x = [as_matrix(b.features, names).astype(np.float16, order="C") for b in batches]
         tracks = TrackSummaries.concatenate([batch.tracks for batch in batches])
@@ -119,7 +118,9 @@ def clip_rows(
         )
         inputs = SmootherInputs.concatenate([batch.inputs for batch in batches])
         truth = Truth.concatenate([truth_of(clip, batch) for batch in batches])
-        clips.append(ClipRows(clip, spans, np.concatenate(x), boxes, inputs, truth))
+        clips.append(
+            ClipRows(clip, recording.merge_classes, spans, np.concatenate(x), boxes, inputs, truth)
+        )
     return names, clips
 
 
@@ -159,7 +160,7 @@ def fit_scores(
         )
         scores = clip.boxes.scores * np.where(detected, 1, 0.3)
         boxes = clip.boxes.with_(geometry=geometry, scores=scores, ids=spans.tracks)
-        closeness, counted = match_targets(clip.clip, boxes)
+        closeness, counted = match_targets(clip.clip, boxes, clip.merge_classes)
         real = (spans.mean(closeness > 0, detected * counted) > 0.3)[spans.tracks]
         telling = (0.25 + spans.max(scores)[spans.tracks]) * np.where(detected, 1, 0.4)
         weights = counted * telling, counted * real * (2 - detected)

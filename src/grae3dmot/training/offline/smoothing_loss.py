@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from grae3dmot.core.spatial.geometry import as_complex, as_xy
+from grae3dmot.tracking.engine.state import HEIGHT
 from grae3dmot.tracking.offline.smoother import (
     VELOCITY,
     NormalEquations,
@@ -80,10 +81,12 @@ def smoothing_loss(
         return (bend * (size / bend).log1p()) @ of(weights / counted.sum())
 
     attitude_errors = attitudes - of(truth.attitudes)
+    size_errors = (sizes - of(truth.log_sizes)).abs()
+    size_errors = size_errors * of(truth.has_height[:, None] | (np.arange(3) != HEIGHT))
     return (
         mean(centres - of(truth.centres), counted, 2.0)
         + 0.5 * mean(velocities - of(np.nan_to_num(truth.velocities)), moving, 2.0)
-        + 0.5 * mean(attitude_errors.real, counted, 0.5)
+        + 0.5 * mean(attitude_errors.real, counted * truth.has_height, 0.5)
         + mean(attitude_errors.imag, counted, 0.3)
-        + mean((sizes - of(truth.log_sizes)).abs().sum(1), counted, 0.5)
+        + mean(size_errors.sum(1), counted, 0.5)
     )

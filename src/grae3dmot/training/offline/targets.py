@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grae3dmot.core.boxes import IGNORED, Boxes, Columns
+from grae3dmot.core.boxes import IGNORED, NO_HEIGHT, Boxes, Columns
 from grae3dmot.core.spatial.geometry import as_complex, wrap
 from grae3dmot.core.spatial.matching import best_matching
 from grae3dmot.core.spatial.search import pairs_within
@@ -26,6 +26,7 @@ class Truth(Columns):
     velocities: np.ndarray  # NaN where unknown
     attitudes: np.ndarray
     log_sizes: np.ndarray
+    has_height: np.ndarray  # whether its z and height may be learned from
 
 
 def link_targets(clip: Clip, tracklets: Tracklets, links: Links) -> tuple[np.ndarray, np.ndarray]:
@@ -66,25 +67,28 @@ def truth_of(clip: Clip, batch: TrackBatch) -> Truth:
         velocities=as_complex(labels.velocities),
         attitudes=labels.geometry[:, 2] + 1j * (yaw + wrap(labels.geometry[:, 6] - yaw, np.pi)),
         log_sizes=np.log(labels.geometry[:, 3:6]),
+        has_height=~labels.flagged(NO_HEIGHT),
     )
 
 
-def match_targets(clip: Clip, tracks: Boxes) -> tuple[np.ndarray, np.ndarray]:
+def match_targets(clip: Clip, tracks: Boxes, any_class: bool) -> tuple[np.ndarray, np.ndarray]:
     """Give each row's closeness to the label that an evaluator would match it to, from 1 down to 0
     for none, and whether the evaluator would count the row.
 
-    Of two tracks on one object, the one that follows it longer is right.
+    The label may be of `any_class`, or else only of the row's own. Of two tracks on one object, the
+    one that follows it longer is right.
     """
     labels = clip.labels
     count = max(labels.classes.max(), tracks.classes.max()) + 1
-    cells = [boxes.frames * count + boxes.classes for boxes in (tracks, labels)]
+    cells = [boxes.frames * count + boxes.classes * (not any_class) for boxes in (tracks, labels)]
     i, j, distance = pairs_within(tracks.xy, cells[0], labels.xy, cells[1], HIT_DISTANCE_M)
     closeness = 1 - distance / HIT_DISTANCE_M
     links = np.unique(tracks.ids[i] * len(labels) + labels.ids[j], return_inverse=True)[1]
     together = np.bincount(links, (closeness + 0.2) * tracks.scores[i])[links]
     most = np.zeros(labels.ids.max() + 1)
     np.maximum.at(most, labels.ids[j], together)
-    chosen = best_matching(i, j, closeness + 0.2 + 2 * together / (most[labels.ids[j]] + 1e-9))
+    gains = closeness + 0.2 + 2 * together / (most[labels.ids[j]] + 1e-9)
+    chosen = best_matching(i, j, gains + any_class * (tracks.classes[i] == labels.classes[j]))
     i, j = i[chosen], j[chosen]
 
     ego = clip.ego[tracks.frames]
