@@ -38,7 +38,8 @@ def rotation_from_quaternion(wxyz: np.ndarray) -> np.ndarray:
 
 def yaw_of(rotation: np.ndarray) -> np.ndarray:
     """The heading of the x axis, for rotations or poses."""
-    return np.arctan2(rotation[..., 1, 0], rotation[..., 0, 0])
+    # On strided views, numpy picks its code by memory address, and the last bit varies by run.
+    return np.arctan2(rotation[..., 1, 0].copy(), rotation[..., 0, 0].copy())
 
 
 def quaternion_from_yaw(yaw: np.ndarray) -> np.ndarray:
