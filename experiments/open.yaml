@@ -26,7 +26,7 @@ train:
     benchmark_rules: 0.15
     warp_scores: 0.45
     blur: 0.05
-    echoes: 0.25
+    echoes: 0.15
     one_class: 0.2
     gaps: 0.1
     cut_range: 0.5

@@ -106,7 +106,9 @@ def _speckle(rng: Rng, view: View, detector: Detector) -> Boxes:
     boxes.frames = shifted.clip(0, last)
     boxes.geometry[:, 6] = wrap(rng.normal(boxes.geometry[:, 6], 0.3))
     boxes.velocities = 0.3 * rng.standard_t(3, (len(rows), 2)).clip(-20, 20)
-    evidence = detector.speckle_evidence + rng.exponential(0.85 * detector.deceit, len(rows))
+    evidence = detector.speckle_evidence + rng.exponential(
+        detector.speckle_deceit * detector.deceit, len(rows)
+    )
     boxes.scores = expit(rng.normal(evidence, detector.speckle_spread))
     return with_jitter(rng, detector, boxes[abs(view.rays(boxes)) < view.range_m])
 

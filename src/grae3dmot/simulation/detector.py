@@ -66,6 +66,7 @@ class Detector:
     # Speckle: false boxes that do not last.
     speckle: float = 0.0  # boxes a frame
     speckle_evidence: float = -2.45  # of the plainest
+    speckle_deceit: float = 0.85  # scales `deceit`
     speckle_spread: float = 0.0
     speckle_repeats: float = 0.0  # the mean count of further boxes in one place, within 5 frames
 

@@ -103,12 +103,13 @@ def _detector(rng: Rng, sensor: str, rate_hz: float) -> tuple[Detector, float]:
         object_spread=0.6,
         drift=0.5,
         drift_s=rng.uniform(0.7, 2.5),
-        flicker=by_sensor((0.15, 0.5), (0.25, 0.65), (0.25, 0.75)),
+        flicker=by_sensor((0.15, 0.45), (0.2, 0.55), (0.2, 0.6)),
         flicker_s=0.12,
         boldness=rng.uniform(
             -0.5 if sensor == "dense lidar" else -0.2, 0.9 if rate_hz >= 10 else 0.2
         ),
         floor=logit(rng.choice([0.05, 0.1, rng.uniform(0.12, 0.4)], p=[0.1, 0.5, 0.4])),
+        faint_misses=sometimes(rng, 0.5, 0.02, 0.25),
         dropouts=sometimes(rng, 0.15, 0, 0.12),
         noise=rng.lognormal(0.2 * is_camera, 0.25),
         memory_s=rng.uniform(2, 12),
@@ -126,6 +127,7 @@ def _detector(rng: Rng, sensor: str, rate_hz: float) -> tuple[Detector, float]:
         impostors=by_sensor((0, 0.08), (0.1, 0.4), (0, 0.12)),
         disorder_rad=0.2,
         speckle=decoys * rng.uniform(0.1, 0.9),
+        speckle_deceit=rng.uniform(0.45, 0.8),
         duplicates=rng.choice(4, p=[0.25, 0.3, 0.25, 0.2]),
         duplicate_reach=rng.uniform(0.7, 1.3),
         duplicate_loss=(duplicate_loss, duplicate_loss * rng.uniform(1.4, 3.5)),
