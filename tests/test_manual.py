@@ -52,3 +52,8 @@ def test_the_offline_example_gives_one_track_at_the_cars_speed():
     exec(blocks("guides/offline.md", "python")[0], names := {})
     assert names["tracks"].ids.tolist() == [0]
     assert names["tracks"].velocities[0] == pytest.approx([10, 0], abs=1)
+
+
+def test_every_setting_has_a_meaning(pages):
+    rows = pages[DOCS / "reference/settings.md"].splitlines()
+    assert [row for row in rows if re.search(r"\| +(\([^|]*\) )?\|$", row)] == []

@@ -15,23 +15,30 @@ ClassName = Annotated[str, BeforeValidator(str)]  # a class may be a number
 class TrackerSettings(Settings):
     """What a user may change with any weights."""
 
-    min_score: Share = 0.0
-    nms_iou: Share = 0.3
+    min_score: Share = 0.0  # weaker detections are dropped
+    nms_iou: Share = 0.3  # a box that overlaps a better one by more is dropped; 1 turns NMS off
     merge_classes: bool = True  # boxes of different classes on one object make one track
     trust_scores: bool = False  # the scores are probabilities like the training detectors'
-    check_velocities: bool = True  # detected ones are left out while they predict motion badly
-    max_track_age: Natural = 0  # λ, frames unmatched; 0 leaves it to max_track_age_s
-    max_track_age_s: Positive = 6.0
-    end_confidence: Share = 0.02  # a missed track below this ends
-    duplicate_share: Share = 0.2  # of a close track's confidence, below which one is its duplicate
-    detector_share: Share = 0.0  # of the output score; the rest is the confidence
-    smooth_boxes: bool = True
+    check_velocities: bool = True  # leave out detected velocities while they predict motion badly
+    # λ, the frames that a missed track lives; 0 leaves it to `max_track_age_s`
+    max_track_age: Natural = 0
+    max_track_age_s: Positive = 6.0  # the seconds that a missed track lives
+    end_confidence: Share = 0.02  # a missed track below this ends early
+    # a track below this share of a close one's confidence is withheld; 0 outputs all
+    duplicate_share: Share = 0.2
+    # the detector's share in the output score; the rest is the confidence
+    detector_share: Share = 0.0
+    smooth_boxes: bool = True  # false outputs the detections' own boxes
     output_misses: Natural = 1000  # a missed track is output for at most this many frames
     min_missed_confidence: Share = 0.5  # a missed track needs this learned confidence to be output
-    grace_misses: Natural = 1  # except for this many frames
-    floor_score: Share = 0.45  # the least confidence of a strong detection or a steady track
-    min_output_score: Share = 0.45
-    class_min_output_score: dict[ClassName, Share] = {}  # in place of it, by class
+    # the frames for which a missed track is output without that confidence
+    grace_misses: Natural = 1
+    # the least output score of a strong detection or a held track; 0 for no floor
+    floor_score: Share = 0.45
+    # a score is strong where this share of its boxes seems real; less outputs more of them
+    strong_precision: Share = 0.5
+    min_output_score: Share = 0.45  # a track that scores less is not output
+    class_min_output_score: dict[ClassName, Share] = {}  # in place of `min_output_score`, by class
 
     def output_threshold(self, *names: object) -> float:
         """The least score that is output of a class, by any of its names or else a synonym."""
@@ -46,21 +53,23 @@ class TrackerSettings(Settings):
 class Method(TrackerSettings):
     """All that steers the engine: the rules, and the choices that weights were trained with."""
 
-    rank_scores: bool = True  # read a score against the stream's earlier ones
+    rank_scores: bool = True  # a score weighs by its rank among the stream's earlier ones
     faint_share: Share = 0.1  # of the stream's best score; a box below it may be dropped early
     reacquire_s: Finite = 2.5  # a track that has been likely outlives `end_confidence` this long
     use_height: bool = True  # z takes part in NMS and matching, and has a velocity
     fast_births: bool = True  # a new track's gate covers the top speed of its size
     steady_heading: bool = True  # vote on the front, and set wild yaws and swapped sides right
     steady_ends: bool = True  # a jump in the detected length is not motion
-    motion: Literal["kalman", "displacement"] = "kalman"
-    distance_weight: Share = 0.0  # of exp(-distance) in the affinity
+    motion: Literal["kalman", "displacement"] = "kalman"  # `displacement` is the paper's rule
+    distance_weight: Share = 0.0  # the share of exp(-distance) in the affinity
     high_score: Share = 0.0  # detections above it are assigned first
-    high_affinity: Share = 0.1
-    low_affinity: Share = 0.1
-    feature_rate: Share = 0.5  # h moves this share of the affinity towards m_i
+    high_affinity: Share = 0.1  # the least affinity of a match with such a detection
+    low_affinity: Share = 0.1  # the least affinity of a match with any other
+    # a track's feature moves this share of the affinity towards its detection's
+    feature_rate: Share = 0.5
     birth_score: Share = 0.0  # an unmatched detection above it starts a track; 0 lets all
-    hint_weight: Share = 0.5  # of the deep features' share in the confidence, which overfits first
+    # the weight in the confidence of the deep features, which overfit first
+    hint_weight: Share = 0.5
     missed_score_factor: Share = 0.1  # on the detector's score of a missed track
 
     def with_rules(self, rules: Mapping[str, Any]) -> Self:

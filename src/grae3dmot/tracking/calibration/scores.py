@@ -73,7 +73,7 @@ def credit(histogram: np.ndarray, track: Row) -> None:
 
 
 @step
-def score_worth(histogram: np.ndarray, precision: float) -> float:
+def score_at(histogram: np.ndarray, precision: float) -> float:
     """The lowest score at which boxes are believed to be real with this probability.
 
     It is where the sum, from the best score down, of belief minus `precision` peaks, so a few odd

@@ -9,10 +9,12 @@ _UNDOUBTED = 0.6  # the least confidence where all scores are equal
 _FEW_BOXES = 16  # too few scores to rank
 
 # These trade plainly seen objects and blinks against false rows, as benchmarks/tables.py counts.
-STRONG_PRECISION, FAIR_PRECISION = 0.55, 0.3  # the share of real boxes at a strong and a fair score
-_DOUBT_SHARE = 0.45  # of the floor, which a held track or one with a fair score needs
-_MISS_SHARE = 0.9  # the same for a held track through a short miss
-_SHORT_MISS_S = 0.55
+FAIR_SHARE = 0.8  # of `strong_precision`: the share of real boxes at a fair score
+# The shares of the floor that a track needs to be lifted to it. Weak boxes on people and bicycles
+# are doubted most often, and hiding them is the worst mistake.
+_FAIR_SMALL, _FAIR_LARGE = 0.13, 0.7  # with a fair score
+_HELD, _HELD_MISSED = 0.33, 0.75  # if it was held in the last frame
+_SHORT_MISS_S, _COAST_S = 1.1, 0.55  # the longest miss for that, and for an established track
 _ESTABLISHED_HITS, _ESTABLISHED_PRESENCE = 20, 0.95  # such a track needs none, while in reach
 _LEAST_REACH_M = 30.0  # a shorter reach is the scene's, and not the detector's
 
@@ -52,12 +54,15 @@ def least_confidence(track: Row, stream: Row, rules: Row) -> float:
 def deserves_floor(track: Row, stream: Row, fair_score: float, rules: Row) -> bool:
     """Whether a track gets at least `floor_score`, however little the associator believes in it."""
     share = track.confidence / rules.floor_score
-    if not track.misses:
-        doubted = track.is_held or track.last.score >= fair_score
-        return track.last.score >= stream.strong_score or (doubted and share >= _DOUBT_SHARE)
-    if not track.is_held or (track.unseen_s > _SHORT_MISS_S and track.misses > 1):
-        return False
-    return share >= _MISS_SHARE or (_is_established(track) and not _has_left(track, stream))
+    if track.misses:
+        brief = track.misses == 1 or track.unseen_s <= _COAST_S
+        coasts = brief and _is_established(track) and not _has_left(track, stream)
+        hopeful = share >= _HELD_MISSED and track.unseen_s <= _SHORT_MISS_S
+        return track.is_held and (coasts or hopeful)
+    if track.last.score >= stream.strong_score or (track.is_held and share >= _HELD):
+        return True
+    least = _FAIR_LARGE if track.sizes[LENGTH] > LARGE_M else _FAIR_SMALL
+    return track.last.score >= fair_score and share >= least
 
 
 @step

@@ -9,10 +9,9 @@ from grae3dmot.core.scalars import squared
 from grae3dmot.core.spatial.sweep import Sweep, sweep_of, window
 from grae3dmot.tracking.calibration.covariance import estimate_errors
 from grae3dmot.tracking.calibration.residuals import note_residuals, yaw_rate
-from grae3dmot.tracking.calibration.scores import score_worth
+from grae3dmot.tracking.calibration.scores import score_at
 from grae3dmot.tracking.engine.confidence import (
-    FAIR_PRECISION,
-    STRONG_PRECISION,
+    FAIR_SHARE,
     deserves_floor,
     detector_score,
 )
@@ -37,8 +36,8 @@ def reported(
         if track.detection >= 0:
             histogram[track.last.bin].believed += track.confidence
     faint = rules.faint_share * stream.best_score
-    stream.strong_score = max(score_worth(histogram, STRONG_PRECISION), faint)
-    fair_score = score_worth(histogram, FAIR_PRECISION)
+    stream.strong_score = max(score_at(histogram, rules.strong_precision), faint)
+    fair_score = score_at(histogram, FAIR_SHARE * rules.strong_precision)
     reports, sweep, count = np.zeros(len(tracks), REPORT), sweep_of(tracks), 0
     for track in tracks:
         floored = rules.floor_score > 0 and deserves_floor(track, stream, fair_score, rules)

@@ -7,8 +7,8 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.compiled import kernel
 from grae3dmot.core.spatial.geometry import as_complex
-from grae3dmot.tracking.calibration.scores import BIN, score_worth
-from grae3dmot.tracking.engine.confidence import FAIR_PRECISION, STRONG_PRECISION, deserves_floor
+from grae3dmot.tracking.calibration.scores import BIN, score_at
+from grae3dmot.tracking.engine.confidence import FAIR_SHARE, deserves_floor
 from grae3dmot.tracking.engine.state import STREAM, TRACK, rules_row
 from grae3dmot.tracking.offline.passes import Observations
 from grae3dmot.tracking.offline.recording import Recording
@@ -56,12 +56,13 @@ def _strong_rows(boxes: Boxes, held: np.ndarray, seen: Observations, rules: Meth
     rows = np.flatnonzero(boxes.sources >= 0)
     own = seen.rows.searchsorted(boxes.sources[rows])
     believed, stream = np.bincount(own, boxes.scores[rows], len(seen)), np.zeros(1, STREAM)
-    strong = least_score_worth(seen.scores, believed, STRONG_PRECISION)
-    fair = least_score_worth(seen.scores, believed, FAIR_PRECISION)
+    strong = least_score_at(seen.scores, believed, rules.strong_precision)
+    fair = least_score_at(seen.scores, believed, FAIR_SHARE * rules.strong_precision)
     stream["strong_score"] = max(strong, rules.faint_share * seen.scores.max())
     asked = ~held[rows] & (seen.scores[own] >= fair)
     rows, tracks = rows[asked], np.zeros(asked.sum(), TRACK)
     tracks["confidence"], tracks["last"]["score"] = boxes.scores[rows], seen.scores[own[asked]]
+    tracks["sizes"] = boxes.geometry[rows, 3:6]
     return rows[_deserve_floor(tracks, stream, fair, rules_row(rules, True))]
 
 
@@ -103,15 +104,15 @@ def _deserve_floor(
     return floored
 
 
-def least_score_worth(scores: np.ndarray, confidences: np.ndarray, precision: float) -> float:
-    """Find the online tracker's `score_worth` for detections with (N,) scores and confidences."""
+def least_score_at(scores: np.ndarray, confidences: np.ndarray, precision: float) -> float:
+    """Find the online tracker's `score_at` for detections with (N,) scores and confidences."""
     falling, bins, counts = np.unique(-scores, return_inverse=True, return_counts=True)
     histogram = np.zeros(len(falling), BIN)
     histogram["score"], histogram["boxes"] = -falling, counts
     histogram["believed"] = np.bincount(bins, confidences)
-    return _score_worth(histogram, precision)
+    return _score_at(histogram, precision)
 
 
 @kernel
-def _score_worth(histogram: np.ndarray, precision: float) -> float:
-    return score_worth(histogram, precision)
+def _score_at(histogram: np.ndarray, precision: float) -> float:
+    return score_at(histogram, precision)

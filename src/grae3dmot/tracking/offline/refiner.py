@@ -15,7 +15,7 @@ from grae3dmot.core.terms import Terms
 from grae3dmot.tracking.offline.features import neighbour_features, row_features
 from grae3dmot.tracking.offline.linking import Links
 from grae3dmot.tracking.offline.lives import TrackRows, TrackSummaries, lives_of
-from grae3dmot.tracking.offline.output import JudgedRows, least_score_worth
+from grae3dmot.tracking.offline.output import JudgedRows, least_score_at
 from grae3dmot.tracking.offline.passes import Observations
 from grae3dmot.tracking.offline.recording import Features, Recording
 from grae3dmot.tracking.offline.smoothing import SmootherInputs, smoothed_boxes, smoother_inputs
@@ -153,7 +153,7 @@ def batches_of(
     """Yield the tracks that are not hopeless at an output threshold, some at a time."""
     seen, spans = tracklets
     kept = spans.max(seen.confidences) >= _HOPELESS * least_score
-    kept |= spans.max(seen.scores) >= least_score_worth(seen.scores, seen.confidences, _HOPELESS)
+    kept |= spans.max(seen.scores) >= least_score_at(seen.scores, seen.confidences, _HOPELESS)
     tracklets = Tracklets(seen[kept[spans.tracks]], Spans(spans.lengths[kept]))
     all_tracks, all_rows = lives_of(tracklets, recording)
     neighbours = neighbour_features(all_tracks, all_rows, tracklets.seen, recording)
