@@ -21,7 +21,8 @@ class NuScenesFormat(Format):
         "end_confidence": 0.0,
         "min_missed_confidence": 0.2,
         "grace_misses": 6,
-        "detector_share": 0.65,
+        "detector_share": 0.5,
+        "duplicate_share": 0.1,
     }
     heeds = {
         "detections": SPLIT_OPTIONS | BOX_OPTIONS | {"score_scale"},
