@@ -105,6 +105,8 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_process_does(grae, start, 
     assert Path("there.csv").read_bytes() == Path("here.csv").read_bytes()
 
     edited = "track", "drives", "-o", "edited", "--model", "edited:Edited", *cluster
+    for name in [name for name in sys.modules if name.startswith("edited")]:
+        monkeypatch.delitem(sys.modules, name)  # another test's, from another folder
     write_associator(code, "1")
     grae(*edited)
     write_associator(code, "1 / 0")

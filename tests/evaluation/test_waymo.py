@@ -9,7 +9,7 @@ from support import car, needs_waymo
 from grae3dmot import evaluation
 from grae3dmot.core.boxes import HARD, IGNORED, Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.formats.waymo.objects import CLASSES
+from grae3dmot.formats.waymo import CLASSES
 
 VEHICLE = "OBJECT_TYPE_TYPE_VEHICLE_LEVEL_"
 

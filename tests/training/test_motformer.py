@@ -74,12 +74,13 @@ def test_clips_side_by_side_get_the_logits_that_tracking_gives_each(rollout, fra
     logits = []
     rollout.network.register_forward_hook(lambda _, __, out: logits.append(out.logits[:, 0]))
     runtime, rules = TorchRuntime(rollout.network, "cpu"), rollout.card.tracker
-    trackers = [(Engine(rules, False), Motformer(rollout.card, runtime)) for _ in range(2)]
+    trackers = {}
     for clips in frames:
         logits.clear()
-        for (engine, associator), labelled in zip(trackers, clips, strict=True):
+        for place, labelled in enumerate(clips):
             if labelled.new_rules is not None:
-                engine.reset()
+                trackers[place] = Engine(rules, False), Motformer(rollout.card, runtime)
+            engine, associator = trackers[place]
             engine.predict(labelled.step_s, labelled.ego)
             frame = engine.select(labelled.boxes)
             engine.assign(associator.associate(frame, engine.tracks))

@@ -60,9 +60,8 @@ class Latest(NamedTuple):
             self.reports, elapsed_s, pose, len(self.class_names)
         )
         names = self.class_names[classes]
-        return TrackedBoxes(
-            ids, boxes, velocities, scores, names, sources, *details, self.class_names.copy()
-        )
+        details.append(self.class_names.copy())
+        return TrackedBoxes(ids, boxes, velocities, scores, names, sources, *details)
 
 
 @kernel
