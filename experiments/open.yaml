@@ -31,4 +31,6 @@ train:
     gaps: 0.1
     cut_range: 0.5
     only_real: 0.04
-  rollout: {min_output_score: 0.4}
+  # These weights doubt real detectors' middling boxes more than `default` does. The three rules
+  # change the output alone, and no training step.
+  rollout: {min_output_score: 0.5, floor_score: 0.5, strong_precision: 0.32}

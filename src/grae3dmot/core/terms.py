@@ -10,7 +10,7 @@ Terms = Literal["free", "unknown", "non-commercial"]
 LICENCES: dict[Terms, str] = {
     "free": "MIT, like the code; training data of your own may add terms of its own",
     "unknown": "that of its training data and starting weights, which the file does not state",
-    "non-commercial": "that of its training data; CC BY-NC-SA 4.0 for nuScenes, KITTI and Argoverse",
+    "non-commercial": "that of its data; CC BY-NC-SA 4.0 for nuScenes, KITTI and Argoverse",
 }
 
 # Keys of the simulator's scenes, and of tables with nuScenes' or Waymo's names for sequences.

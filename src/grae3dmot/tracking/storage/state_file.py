@@ -76,6 +76,11 @@ _GRAE = {
     "tracks.last.shade": "history.crowding.by_better",
     "tracks.last.echoes": "history.crowding.by_worse",
 }
+# Rules whose default has changed since. A state that had the old one goes on with the new.
+_OLD_DEFAULTS = [
+    ("the associator Kalman", "output_misses", 1),
+    ("the weights 6619ac274632d391", "min_output_score", 0.4),  # `open`
+]
 
 
 def _from_format_1(state: SavedState) -> SavedState:
@@ -97,8 +102,7 @@ def _from_format_1(state: SavedState) -> SavedState:
     arrays["reports.class_votes"] = _slots([np.ones_like(old["reports.score"])])
     if state.header["model"].startswith("the weights"):
         arrays |= {OWN + new: old[name] for name, new in _GRAE.items()}
-    if state.header["model"] == "the associator Kalman" and rules["output_misses"] == 1:
-        del rules["output_misses"]  # its default then
+    rules = {k: v for k, v in rules.items() if (state.header["model"], k, v) not in _OLD_DEFAULTS}
     return SavedState(state.header | {"rules": untangled(rules)}, arrays)
 
 
