@@ -1,4 +1,4 @@
-"""Fits the weights in tracking/uncertainty.py, on training splits only, and prints them.
+"""Fits the weights in tracking/calibration/covariance.py on training splits, and prints them.
 
 python benchmarks/fit_uncertainty.py DATA
 

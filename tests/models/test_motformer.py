@@ -9,7 +9,7 @@ from support import car, feed, run_python, scene_of
 from grae3dmot import GraeError, Tracker
 from grae3dmot.formats.nuscenes.tables import CLASSES
 from grae3dmot.models.motformer.inputs import features_for
-from grae3dmot.models.motformer.network import Network
+from grae3dmot.models.motformer.network import MotformerNetwork
 from grae3dmot.models.onnx_runtime import OnnxRuntime
 from grae3dmot.models.torch_runtime import TorchRuntime
 from grae3dmot.tracking.associators.motformer.associator import Motformer
@@ -30,7 +30,7 @@ def card_of(velocities=True):
 def weights():
     """The decoders differ and no norm is left at its start, so that every term matters."""
     torch.manual_seed(0)
-    network = Network(PRESET.model, features_for(True), len(CLASSES))
+    network = MotformerNetwork(PRESET.model, features_for(True), len(CLASSES))
     with torch.no_grad():
         for parameter in network.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
@@ -68,7 +68,7 @@ def test_the_parameter_counts_are_the_published_ones(grae, weights):
 
 
 def test_the_decoders_start_equal_but_share_nothing():
-    first, _, last = Network(PRESET.model, features_for(True), 7).decoders
+    first, _, last = MotformerNetwork(PRESET.model, features_for(True), 7).decoders
     for a, b in zip(first.parameters(), last.parameters(), strict=True):
         assert torch.equal(a, b) and a.data_ptr() != b.data_ptr()
 
@@ -158,7 +158,7 @@ def test_a_card_must_fit_its_family():
 
 
 def test_adopted_weights_keep_each_class_by_name(weights):
-    start, network = weights.network(), Network(PRESET.model, features_for(True), 2)
+    start, network = weights.network(), MotformerNetwork(PRESET.model, features_for(True), 2)
     network.adopt(start, [5, -1])
     old, new = start.embed_detection.weight, network.embed_detection.weight
     assert torch.equal(new[:, :11], old[:, [*range(10), 15]]) and not new[:, 11].any()

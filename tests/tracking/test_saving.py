@@ -12,7 +12,7 @@ from grae3dmot import Associator, GraeError, Pairs, Tracker, candidates
 from grae3dmot.core.io.files import save_arrays
 from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.models.motformer.inputs import features_for
-from grae3dmot.models.motformer.network import Network
+from grae3dmot.models.motformer.network import MotformerNetwork
 from grae3dmot.tracking.storage.state_file import SavedState
 from grae3dmot.tracking.storage.weights import Card, Weights
 from grae3dmot.training.presets import PRESETS
@@ -42,7 +42,7 @@ def motformer():
     card = Card(
         model=preset.model, features=features, tracker=preset.train.rollout, classes=["car"]
     )
-    return Weights.of(Network(preset.model, features, 1), card)
+    return Weights.of(MotformerNetwork(preset.model, features, 1), card)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from validation import NUSCENES
 from grae3dmot import Tracker, evaluation
 from grae3dmot.formats.nuscenes.tables import CLASSES
 from grae3dmot.models.motformer.inputs import features_for, regresses_velocity
-from grae3dmot.models.motformer.network import Network
+from grae3dmot.models.motformer.network import MotformerNetwork
 from grae3dmot.models.torch_runtime import TorchRuntime
 from grae3dmot.tracking.associators.motformer.associator import Motformer
 from grae3dmot.tracking.engine.engine import Engine
@@ -43,7 +43,7 @@ def rollout():
     torch.manual_seed(0)
     features = features_for(True)
     card = Card(model=MODEL, features=features, tracker=PRESET.train.rollout, classes=CLASSES)
-    return MotformerRollout(Network(MODEL, features, len(CLASSES)).eval(), card)
+    return MotformerRollout(MotformerNetwork(MODEL, features, len(CLASSES)).eval(), card)
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,9 @@ def test_a_short_training_lowers_the_losses_and_tracks(tmp_path, velocities):
     weights = Weights.load(path)
     assert regresses_velocity(weights.card.features) == velocities
     torch.manual_seed(settings.seed)
-    untrained = Weights.of(Network(MODEL, weights.card.features, len(CLASSES)), weights.card)
+    untrained = Weights.of(
+        MotformerNetwork(MODEL, weights.card.features, len(CLASSES)), weights.card
+    )
     scenes = [scene_with(velocities, seed) for seed in (8, 9)]
     before, after = (
         evaluation.score("nuscenes", scenes, list(map(Tracker(w).track_scene, scenes))).overall

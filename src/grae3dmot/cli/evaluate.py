@@ -64,8 +64,8 @@ def compare(
     root: o.Root = None,
     split: o.Split = None,
     labels: o.Labels = None,
-    resamples: Annotated[int, Option(min=100, max=100_000)] = 1000,
-    seed: Annotated[int, Option(min=0)] = 0,
+    resamples: Annotated[int, Option(min=100, max=100_000, help="Of the bootstrap.")] = 1000,
+    seed: Annotated[int, Option(min=0, help="Of the bootstrap.")] = 0,
     as_json: o.AsJson = False,
     **reading: Any,
 ) -> None:

@@ -64,7 +64,7 @@ def benchmark(
 
 def simulate(
     folder: Annotated[Path, Argument(help="Where the files go.")],
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same data.")] = 0,
     example: Annotated[
         bool, Option("--example", help="Write boxes.csv and labels.csv instead.")
     ] = False,

@@ -45,7 +45,7 @@ def track(
     settings: o.SettingsFile = None,
     rules: o.Rules = None,
     device: Annotated[str, Option(help="cpu, cuda or auto.")] = "cpu",
-    threads: Annotated[int, Option(min=1)] = 1,
+    threads: Annotated[int, Option(min=1, help="For the network on a CPU.")] = 1,
     jobs: o.Jobs = 1,
     scheduler: o.Scheduler = None,
     force: o.Force = False,
@@ -95,9 +95,9 @@ def submit(
     account: Annotated[str, Option(help="The e-mail address of your Waymo account.")],
     method: Annotated[str, Option(help="A unique name for the entry.")],
     author: Annotated[list[str] | None, Option(help="May be repeated.")] = None,
-    affiliation: str = "",
-    description: str = "",
-    link: str = "",
+    affiliation: Annotated[str, Option(help="The authors' institution.")] = "",
+    description: Annotated[str, Option(help="The method, in a few words.")] = "",
+    link: Annotated[str, Option(help="To a paper or the code.")] = "",
     force: o.Force = False,
 ) -> None:
     """Pack tracks for Waymo's leaderboard. nuScenes and KITTI take grae track's output as it is."""

@@ -35,6 +35,7 @@ class Tracker:
     check_units: whether to refuse boxes that look like degrees, centimetres or other axes.
     settings: a YAML file of tracking rules, such as `grae tune` writes.
     warm_up: whether to compile and load everything now, and not in the first `update`.
+    segment_ops: "torch_scatter" runs the network on torch with that package.
     Other keywords change single rules, also the file's; `min_output_score=0` outputs unlikely
     tracks too.
     """

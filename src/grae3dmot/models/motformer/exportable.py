@@ -4,14 +4,14 @@ from torch import Tensor
 
 from grae3dmot.models.exportable import Exportable, Shape
 from grae3dmot.models.motformer.inputs import features_for
-from grae3dmot.models.motformer.network import Network, Outputs
+from grae3dmot.models.motformer.network import MotformerNetwork, Outputs
 from grae3dmot.models.settings import Features, ModelSettings
 
 
 class ExportableMotformer(Exportable):
     """The whole network as a single stage, before the assignment."""
 
-    network_type = Network
+    network_type = MotformerNetwork
     indices = {
         "detection_links": ("detections",),
         "track_links": ("track_features",),

@@ -21,7 +21,7 @@ class Outputs(NamedTuple):
     encoded_tracks: Tensor  # (M, C) t, which a missed track keeps
 
 
-class Network(BaseNetwork):
+class MotformerNetwork(BaseNetwork):
     """A graph transformer that encodes the tracks, and decodes the detections against them."""
 
     def __init__(

@@ -1,6 +1,5 @@
 """The file of a tracker's state: safetensors, with a header and a checksum of everything."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import load_arrays, load_header, save_arrays
+from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.core.io.outputs import FileKind, claim
 from grae3dmot.tracking.engine.state import CLASS_SLOTS, RANK, VALUE
 from grae3dmot.tracking.storage.migration import untangled
@@ -29,10 +29,8 @@ class SavedState(NamedTuple):
         """A digest of the header, and of each array's name, type, shape and values."""
         names = sorted(self.arrays)
         layout = [(name, self.arrays[name].dtype.name, self.arrays[name].shape) for name in names]
-        digest = hashlib.sha256(json.dumps([self.header, layout], sort_keys=True).encode())
-        for name in names:
-            digest.update(self.arrays[name].tobytes())
-        return digest.hexdigest()
+        start = json.dumps([self.header, layout], sort_keys=True).encode()
+        return sha256([start, *(self.arrays[name].tobytes() for name in names)])
 
     def save(self, path: Path, force: bool, reads: Iterable[Path] = ()) -> None:
         """Write the file. It never replaces one that the tracker `reads`."""

@@ -1,6 +1,5 @@
 """Weights files: safetensors with a network's tensors, its export, and a card that describes it."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,6 +9,7 @@ from pydantic import model_validator
 
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.files import load_arrays, save_arrays
+from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.core.settings import Settings, parse
 from grae3dmot.core.terms import Terms
 from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
@@ -109,4 +109,4 @@ class Weights:
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> str:
-    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
+    return sha256(arrays[name].tobytes() for name in sorted(arrays))

@@ -35,11 +35,11 @@ class GraeStep:
 
 
 @dataclass
-class _Clip(RunningClip):
+class _GraeClip(RunningClip):
     stream: GraeStream
 
 
-class GraeRollout(Rollout[_Clip, GraeStep]):
+class GraeRollout(Rollout[_GraeClip, GraeStep]):
     """Scores the pairs, assigns them, and then runs the track head if there is one."""
 
     def __init__(
@@ -48,15 +48,15 @@ class GraeRollout(Rollout[_Clip, GraeStep]):
         super().__init__(network, card)
         self.class_weights, self.by_object = class_weights, by_object
 
-    def start(self, rules: Method) -> _Clip:
+    def start(self, rules: Method) -> _GraeClip:
         """Make an engine that leaves the confidence to the track head, if there is one."""
-        return _Clip(Engine(rules, self.card.model.track_head), GraeStream(self.card))
+        return _GraeClip(Engine(rules, self.card.model.track_head), GraeStream(self.card))
 
-    def graph(self, clip: _Clip) -> Graph:
+    def graph(self, clip: _GraeClip) -> Graph:
         """Gather the clip's `PairInputs`."""
         return clip.stream.pair_inputs(clip.frame, clip.engine.tracks)._asdict()
 
-    def update(self, outputs: Associated, clips: list[tuple[_Clip, Graph, Bounds]]) -> GraeStep:
+    def update(self, outputs: Associated, clips: list[tuple[_GraeClip, Graph, Bounds]]) -> GraeStep:
         """Assign by the last round's logits. A pair's target is taken before the assignment."""
         logits, m = as_arrays([outputs.logits[-1], outputs.detection_features])
         wanted = []
@@ -73,7 +73,7 @@ class GraeRollout(Rollout[_Clip, GraeStep]):
             self._run_track_head(step, clips)
         return step
 
-    def _run_track_head(self, step: GraeStep, clips: list[tuple[_Clip, Graph, Bounds]]) -> None:
+    def _run_track_head(self, step: GraeStep, clips: list[tuple[_GraeClip, Graph, Bounds]]) -> None:
         graphs = []
         for clip, graph, _ in clips:
             tracks = clip.stream.track_inputs(clip.frame, clip.engine.tracks)

@@ -27,12 +27,12 @@ class MotformerStep:
 
 
 @dataclass
-class _Clip(RunningClip):
+class _MotformerClip(RunningClip):
     stream: MotformerStream
     features: Tensor  # a row for each of the engine's tracks
 
 
-class MotformerRollout(Rollout[_Clip, MotformerStep]):
+class MotformerRollout(Rollout[_MotformerClip, MotformerStep]):
     """Keeps each track's features as a tensor, with its history until `detach`."""
 
     def detach(self) -> None:
@@ -40,17 +40,19 @@ class MotformerRollout(Rollout[_Clip, MotformerStep]):
         for clip in self.clips.values():
             clip.features = clip.features.detach()
 
-    def start(self, rules: Method) -> _Clip:
+    def start(self, rules: Method) -> _MotformerClip:
         """Make an engine that takes its confidence from the detector's scores."""
         none = torch.zeros(0, self.card.model.width, device=self.network.device)
-        return _Clip(Engine(rules, False), MotformerStream(self.card), none)
+        return _MotformerClip(Engine(rules, False), MotformerStream(self.card), none)
 
-    def graph(self, clip: _Clip) -> Graph:
+    def graph(self, clip: _MotformerClip) -> Graph:
         """Gather the clip's `Inputs`, with track features that carry gradients."""
         inputs = clip.stream.inputs(clip.frame, clip.engine.tracks)
         return inputs._asdict() | {"track_features": clip.features[inputs.track_features]}
 
-    def update(self, outputs: Outputs, clips: list[tuple[_Clip, Graph, Bounds]]) -> MotformerStep:
+    def update(
+        self, outputs: Outputs, clips: list[tuple[_MotformerClip, Graph, Bounds]]
+    ) -> MotformerStep:
         """Match greedily. A pair's target is taken before the matching."""
         logits, regressed = as_arrays([outputs.logits, outputs.velocities])
         positive, velocities, wanted = [], [], []
