@@ -41,8 +41,8 @@ CHANGES: dict[str, Callable[[Boxes], Boxes]] = {
 
 
 def matches(scene: Scene, tracks: Boxes, reach_m: float) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of tracks and of labels of their class, one to one."""
-    cells = [b.frames * len(scene.class_names) + b.classes for b in (tracks, scene.labels)]
+    """Rows of tracks and of labels of any class, one to one."""
+    cells = tracks.frames, scene.labels.frames
     i, j, distance = pairs_within(tracks.xy, cells[0], scene.labels.xy, cells[1], reach_m)
     chosen = best_matching(i, j, reach_m + 1 - distance + 2 * tracks.scores[i])
     return i[chosen], j[chosen]
@@ -73,11 +73,18 @@ def calibration(scenes: list[Scene], tracked: list[Boxes]) -> str:
     return "  ".join(f"{scores[b].mean():.2f}: {right[b].mean():.2f}" for b in bands if b.any())
 
 
-def scores(tracker: Tracker | OfflineTracker, source: Source) -> dict[str, float]:
+def scores(
+    tracker: Tracker | OfflineTracker,
+    source: Source,
+    change: Callable[[Boxes], Boxes] = lambda boxes: boxes,
+) -> dict[str, float]:
     """What `grae track` and then `grae evaluate --detections` give, without the slow AMOTA."""
     with tempfile.TemporaryDirectory() as scratch:
         path, scenes = Path(scratch, "tracks.csv"), table.read_scenes(source, False)
-        table.write_tracks(path, ((s, tracker.track_scene(s)) for s in scenes), Provenance())
+        results = (
+            (s, tracker.track_scene(replace(s, detections=change(s.detections)))) for s in scenes
+        )
+        table.write_tracks(path, results, Provenance())
         tracked = read_file("table", path, source)
     corpus = corpus_of(benchmark_of("table"), tracked.scenes, tracked.tracks, True)
     strong = trust.strong_score([trust.marked_detections(corpus)])
@@ -91,9 +98,10 @@ def details(tracker: Tracker | OfflineTracker, source: Source) -> None:
     print("  " + headings(scenes, tracked))
     print("  mean score: share right  " + calibration(scenes, tracked))
     for name, change in CHANGES.items():
-        changed = [replace(scene, detections=change(scene.detections)) for scene in scenes]
-        hota = row_scores(scenes, list(map(tracker.track_scene, changed)))["hota"]
-        print(f"  HOTA with {name}: {hota:.1f}", flush=True)
+        found = scores(tracker, source, change)
+        print(
+            f"  with {name}: HOTA {found['hota']:.1f}, withheld {found['withheld']:.1f}", flush=True
+        )
 
 
 def main() -> None:

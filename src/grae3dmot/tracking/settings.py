@@ -54,7 +54,7 @@ class Method(TrackerSettings):
     """All that steers the engine: the rules, and the choices that weights were trained with."""
 
     rank_scores: bool = True  # a score weighs by its rank among the stream's earlier ones
-    faint_share: Share = 0.1  # of the stream's best score; a box below it may be dropped early
+    faint_share: Share = 0.1  # of the stream's best score; a hopeless box below it may be dropped
     reacquire_s: Finite = 2.5  # a track that has been likely outlives `end_confidence` this long
     use_height: bool = True  # z takes part in NMS and matching, and has a velocity
     fast_births: bool = True  # a new track's gate covers the top speed of its size

@@ -12,15 +12,16 @@ from grae3dmot.core.names import ORDINARY
 from grae3dmot.core.scalars import squared, wrap
 from grae3dmot.core.spatial.sweep import sweep_of, window
 from grae3dmot.tracking.calibration.detector import note_middle, note_reach
-from grae3dmot.tracking.calibration.scores import read_scores
+from grae3dmot.tracking.calibration.scores import read_scores, score_at
 from grae3dmot.tracking.calibration.velocities import check_velocities
 from grae3dmot.tracking.engine.nms import best_first, compacted, without_duplicates
 from grae3dmot.tracking.engine.second_looks import settle_leaps, settle_sides
-from grae3dmot.tracking.engine.state import CLASS, DETECTION, Row, rules_row
+from grae3dmot.tracking.engine.state import CLASS, DETECTION, rules_row
 from grae3dmot.tracking.settings import Method
 
 NO_POSE = np.zeros((0, 4))
 _LIKELY, _PLAUSIBLE = 0.5, 0.2  # a track's confidence
+_HOPELESS = 0.1  # a faint score is far below the best, and less than this share of its boxes real
 _SUPPORT_M = 2.0  # a faint box this near to a plausible track is kept
 _KEPT_PER_TRACK, _KEPT_ANYWAY = (
     1.5,
@@ -47,7 +48,8 @@ def selected(
     boxes = without_duplicates(ordered, rules)
     duplicates = len(ordered) - len(boxes)
     histogram = read_scores(histogram, boxes, stream, rules)
-    boxes = _without_faint(boxes, tracks, stream, rules)
+    stream.faint_score = min(rules.faint_share * stream.best_score, score_at(histogram, _HOPELESS))
+    boxes = _without_faint(boxes, tracks, stream.faint_score)
     note_middle(boxes, stream)
     if rules.steady_heading:
         settle_sides(boxes, tracks)
@@ -59,13 +61,12 @@ def selected(
 
 
 @step
-def _without_faint(boxes: np.ndarray, tracks: np.ndarray, stream: Row, rules: Row) -> np.ndarray:
+def _without_faint(boxes: np.ndarray, tracks: np.ndarray, floor: float) -> np.ndarray:
     """Save the work on a detector's long tail, in place, whatever the scale of its scores.
 
-    A box goes only if it scores far below the stream's best, the frame has many more boxes above it
-    than likely tracks, and no plausible track is near it.
+    A box goes only if it scores below `floor`, the frame has many more boxes above it than likely
+    tracks, and no plausible track is near it.
     """
-    floor = rules.faint_share * stream.best_score
     if not len(boxes) or boxes[-1].score >= floor:
         return boxes
     sweep, kept, likely = sweep_of(boxes), np.full(len(boxes), 0), 0

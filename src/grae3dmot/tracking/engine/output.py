@@ -35,8 +35,7 @@ def reported(
     for track in tracks:
         if track.detection >= 0:
             histogram[track.last.bin].believed += track.confidence
-    faint = rules.faint_share * stream.best_score
-    stream.strong_score = max(score_at(histogram, rules.strong_precision), faint)
+    stream.strong_score = max(score_at(histogram, rules.strong_precision), stream.faint_score)
     fair_score = score_at(histogram, FAIR_SHARE * rules.strong_precision)
     reports, sweep, count = np.zeros(len(tracks), REPORT), sweep_of(tracks), 0
     for track in tracks:

@@ -157,6 +157,7 @@ STREAM = np.dtype(
         ("lowest_score", float),
         ("boxes", float),  # their count, which fades as the histogram does
         ("weakest_persistence", float),  # of the lowest quarter
+        ("faint_score", float),  # below it, a box may be dropped unseen
         ("strong_score", float),  # from here on, a detection is always output
         # Detections that were left out of the output.
         ("weak", np.int64),

@@ -58,7 +58,7 @@ def _strong_rows(boxes: Boxes, held: np.ndarray, seen: Observations, rules: Meth
     believed, stream = np.bincount(own, boxes.scores[rows], len(seen)), np.zeros(1, STREAM)
     strong = least_score_at(seen.scores, believed, rules.strong_precision)
     fair = least_score_at(seen.scores, believed, FAIR_SHARE * rules.strong_precision)
-    stream["strong_score"] = max(strong, rules.faint_share * seen.scores.max())
+    stream["strong_score"] = strong
     asked = ~held[rows] & (seen.scores[own] >= fair)
     rows, tracks = rows[asked], np.zeros(asked.sum(), TRACK)
     tracks["confidence"], tracks["last"]["score"] = boxes.scores[rows], seen.scores[own[asked]]
