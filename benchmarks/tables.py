@@ -40,9 +40,13 @@ CHANGES: dict[str, Callable[[Boxes], Boxes]] = {
 }
 
 
-def matches(scene: Scene, tracks: Boxes, reach_m: float) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of tracks and of labels of any class, one to one."""
-    cells = tracks.frames, scene.labels.frames
+def matches(
+    scene: Scene, tracks: Boxes, reach_m: float, by_class: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of tracks and of labels, one to one."""
+    cells = [
+        b.frames * len(scene.class_names) + b.classes * by_class for b in (tracks, scene.labels)
+    ]
     i, j, distance = pairs_within(tracks.xy, cells[0], scene.labels.xy, cells[1], reach_m)
     chosen = best_matching(i, j, reach_m + 1 - distance + 2 * tracks.scores[i])
     return i[chosen], j[chosen]
@@ -61,10 +65,10 @@ def headings(scenes: list[Scene], tracked: list[Boxes]) -> str:
 
 
 def calibration(scenes: list[Scene], tracked: list[Boxes]) -> str:
-    """The share of rows within 2 m of a label, in bands of the score."""
+    """The share of rows within 2 m of a label of any class, in bands of the score."""
     right = np.concatenate(
         [
-            np.isin(np.arange(len(tracks)), matches(scene, tracks, 2.0)[0])
+            np.isin(np.arange(len(tracks)), matches(scene, tracks, 2.0, by_class=False)[0])
             for scene, tracks in zip(scenes, tracked, strict=True)
         ]
     )
