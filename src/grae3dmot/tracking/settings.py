@@ -70,6 +70,7 @@ class Method(TrackerSettings):
     birth_score: Share = 0.0  # an unmatched detection above it starts a track; 0 lets all
     # the weight in the confidence of the deep features, which overfit first
     hint_weight: Share = 0.5
+    coast_when_held: bool = False  # a held track is output beyond `output_misses`, unless that is 0
     missed_score_factor: Share = 0.1  # on the detector's score of a missed track
 
     def with_rules(self, rules: Mapping[str, Any]) -> Self:

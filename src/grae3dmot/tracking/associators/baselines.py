@@ -75,6 +75,8 @@ class Kalman(Associator):
         "end_confidence": 0.0,
         "high_affinity": 0.0,
         "low_affinity": 0.0,
+        "output_misses": 1,
+        "coast_when_held": True,
         "floor_score": 0.35,
         "min_output_score": 0.35,
     }

@@ -45,7 +45,9 @@ def reported(
         score += (1 - rules.detector_share) * (track.confidence - score)
         score = max(score, floored * rules.floor_score)
         likely = floored or not rules.refines or track.confidence >= rules.min_missed_confidence
-        if score < classes[track.class_id].min_output_score or track.misses > rules.output_misses:
+        coasts = floored and rules.coast_when_held and rules.output_misses > 0
+        in_time = coasts or track.misses <= rules.output_misses
+        if score < classes[track.class_id].min_output_score or not in_time:
             stream.unlikely += not track.misses
         elif track.misses > rules.grace_misses and not likely:
             pass

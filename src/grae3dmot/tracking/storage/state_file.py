@@ -74,11 +74,8 @@ _GRAE = {
     "tracks.last.shade": "history.crowding.by_better",
     "tracks.last.echoes": "history.crowding.by_worse",
 }
-# Rules whose default has changed since. A state that had the old one goes on with the new.
-_OLD_DEFAULTS = [
-    ("the associator Kalman", "output_misses", 1),
-    ("the weights 6619ac274632d391", "min_output_score", 0.4),  # `open`
-]
+# `open`'s threshold then. A state that had it goes on with today's.
+_OLD_DEFAULT = "the weights 6619ac274632d391", "min_output_score", 0.4
 
 
 def _from_format_1(state: SavedState) -> SavedState:
@@ -100,7 +97,7 @@ def _from_format_1(state: SavedState) -> SavedState:
     arrays["reports.class_votes"] = _slots([np.ones_like(old["reports.score"])])
     if state.header["model"].startswith("the weights"):
         arrays |= {OWN + new: old[name] for name, new in _GRAE.items()}
-    rules = {k: v for k, v in rules.items() if (state.header["model"], k, v) not in _OLD_DEFAULTS}
+    rules = {k: v for k, v in rules.items() if (state.header["model"], k, v) != _OLD_DEFAULT}
     return SavedState(state.header | {"rules": untangled(rules)}, arrays)
 
 
