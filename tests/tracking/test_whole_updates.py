@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import EVERY_TRACK, car
+from support import EVERY_TRACK, car, scene_of
 
 from grae3dmot import Associator, GraeError, Pairs, Tracker, candidates
 
@@ -55,6 +55,20 @@ def test_an_interrupt_on_any_line_leaves_a_whole_frame(model, tmp_path):
         first = 3 if "class 3" not in tracker._sequence.class_names else 4
         np.testing.assert_equal(run(tracker, range(first, 6)), wanted[first:])
     assert line > 50
+
+
+def test_an_interrupted_scene_leaves_the_tracker_as_it_was():
+    tracker, scene = Tracker(), scene_of()
+    wanted = run(tracker, range(6))
+    tracker.reset()
+    run(tracker, range(3))
+    sys.settrace(interrupt_at(400))
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            tracker.track_scene(scene)
+    finally:
+        sys.settrace(None)
+    np.testing.assert_equal(run(tracker, range(3, 6)), wanted[3:])
 
 
 class Faulty(Associator):

@@ -6,6 +6,7 @@ from threading import RLock
 from typing import Any
 
 from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.errors import interruptible
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.models.settings import SegmentOps
@@ -13,7 +14,7 @@ from grae3dmot.tracking.associators.baselines import BASELINES, Kalman
 from grae3dmot.tracking.inputs import check_horizon, read_frame, read_pose
 from grae3dmot.tracking.models import Model, associator_of, load_model
 from grae3dmot.tracking.result import TrackedBoxes
-from grae3dmot.tracking.sequence import TrackedSequence
+from grae3dmot.tracking.sequence import Checkpoint, TrackedSequence
 from grae3dmot.tracking.settings import Method, laid_over
 from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.storage.saving import model_name, restore, state_of
@@ -155,5 +156,10 @@ class Tracker:
 
         With `details` they are `DetailedBoxes`.
         """
-        with self._lock:
-            return track_scene(self._sequence, scene, progress, details)
+        with self._lock, interruptible():
+            before = Checkpoint(self._sequence)
+            try:
+                return track_scene(self._sequence, scene, progress, details)
+            except BaseException:
+                before.restore(self._sequence)
+                raise
