@@ -40,8 +40,7 @@ train:
     centerpoint: 26
     megvii: 18
     camera/sparsedrive: 11
-    kitti/pointrcnn: 12
-    kitti/casa: 12
-    argoverse/cbgs: 6  # with more, weak boxes that merely last are believed too readily
-    practice: 15
-  augment: {gaps: 0.1, echoes: 0.3}
+    kitti/pointrcnn: 10
+    kitti/casa: 8
+    argoverse/cbgs: 11
+    practice: 16
