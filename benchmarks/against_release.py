@@ -57,14 +57,13 @@ def serve() -> None:
 
 
 def time_updates(
-    frames: list[Frame], model: str, profile: str | None = None
+    frames: list[Frame], model: str, rules: dict[str, Any] | None = None
 ) -> tuple[list[float], float]:
-    """The seconds of each frame, and this process's peak MB."""
+    """The seconds of each frame, and this process's peak MB. Any release can run it."""
     from grae3dmot import Tracker
-    from grae3dmot.formats import load_format
-    from grae3dmot.jobs.timing import peak_memory_mb
 
-    tracker, seconds = Tracker(model, **(load_format(profile).rules if profile else {})), []
+    known = Tracker(model, warm_up=False).settings.model_dump()
+    tracker, seconds = Tracker(model, **{k: v for k, v in (rules or {}).items() if k in known}), []
     for step in range(3):  # loading and compiling are not a frame's cost
         tracker.update([CAR], [0.9], ["car"], step / 10, ego_pose=frames[0][1].get("ego_pose"))
     tracker.reset()
@@ -72,7 +71,8 @@ def time_updates(
         start = time.perf_counter()
         tracker.update(*arguments, **keywords)
         seconds.append(time.perf_counter() - start)
-    return seconds, peak_memory_mb()
+    status = Path("/proc/self/status").read_text()
+    return seconds, int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def sequences(dataset: str, limit: int, **source: Any) -> Iterator[list[Frame]]:
@@ -100,20 +100,26 @@ def report(name: str, other: float, present: float, unit: str) -> None:
 
 
 def compare_updates(other: Path, data: Path, model: str, limit: int) -> None:
+    from grae3dmot.formats import load_format
+
     kitti = {"root": data / "kitti", "split": "val", "detections": data / "kitti/detections/casa"}
     kitti["poses"] = data / "kitti/training/poses_orbslam3"
     table = {"detections": data / "tables/nuscenes/detections/centerpoint/val.csv"}
     cases = {
         "KITTI val, CasA": ("kitti", kitti, None),
         "the nuScenes val table, CenterPoint": ("table", table, None),
-        "nuScenes dev_val, with its rules": ("nuscenes", dev_val(data), "nuscenes"),
+        "nuScenes dev_val, with its rules": (
+            "nuscenes",
+            dev_val(data),
+            load_format("nuscenes").rules,
+        ),
     }
     with worker(other) as time_other, worker(PRESENT) as time_present:
-        for name, (dataset, source, profile) in cases.items():
+        for name, (dataset, source, rules) in cases.items():
             seconds: tuple[list[float], list[float]] = [], []
             for frames in sequences(dataset, limit, **source):
-                seconds[0].extend(time_other(frames, "default", profile)[0])
-                seconds[1].extend(time_present(frames, model, profile)[0])
+                seconds[0].extend(time_other(frames, "default", rules)[0])
+                seconds[1].extend(time_present(frames, model, rules)[0])
             ms = 1e3 * np.array(seconds)
             print(f"Tracker.update on {name}: {ms.shape[1]} frames")
             report("mean", *ms.mean(axis=1), "ms")

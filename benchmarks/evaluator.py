@@ -8,13 +8,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from grae3dmot import evaluation
-from grae3dmot.evaluation.files import read_labelled, read_tracked, score_file
+from grae3dmot.evaluation.files import read_labelled, read_tracked, score_tracked
 from grae3dmot.formats.source import Source
 
 
@@ -47,8 +48,9 @@ def main(tracks: str, root: str, split: str) -> None:
     command_s, ours = timed(lambda: json.loads(subprocess.check_output(command)))
     source = Source(Path(root), split)
     scenes = read_labelled("nuscenes", source)
-    again_s, _ = timed(lambda: score_file("nuscenes", Path(tracks), scenes, source))
-    boxes = read_tracked("nuscenes", Path(tracks), scenes, source).tracks
+    read = partial(read_tracked, "nuscenes", Path(tracks), scenes, source)
+    again_s, _ = timed(lambda: score_tracked("nuscenes", read()))
+    boxes = read().tracks
     once_s, _ = timed(lambda: evaluation.score("nuscenes", scenes, boxes))
     tenfold_s, _ = timed(lambda: evaluation.score("nuscenes", scenes * 10, boxes * 10))
 

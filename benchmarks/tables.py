@@ -1,9 +1,9 @@
 """A model with no options on every `val` table: its scores, and what their average hides.
 
-python benchmarks/tables.py TABLES [--model MODEL] [--offline] [--quick]
+python benchmarks/tables.py TABLES [--model MODEL] [--offline] [--no-floor] [--quick]
 
 TABLES holds SET/detections/DETECTOR/val.csv and SET/labels/val.csv. Without --quick, headings,
-calibration and the HOTA on other scales of scores follow, which takes five times as long.
+calibration and the figures on other scales of scores follow, which takes five times as long.
 """
 
 import argparse
@@ -114,9 +114,12 @@ def main() -> None:
     parser.add_argument("model_name", nargs="?", default="default", help="the same as --model")
     parser.add_argument("--model")
     parser.add_argument("--offline", action="store_true")
+    parser.add_argument("--no-floor", action="store_true")
     parser.add_argument("--quick", action="store_true")
     given = parser.parse_args()
-    tracker = (OfflineTracker if given.offline else Tracker)(given.model or given.model_name)
+    rules = {"floor_score": 0.0} if given.no_floor else {}
+    kind = OfflineTracker if given.offline else Tracker
+    tracker = kind(given.model or given.model_name, **rules)
     sources = {
         f"{path.parents[2].name}/{path.parent.name}": Source(
             detections=path, labels=path.parents[2] / "labels/val.csv"
