@@ -38,6 +38,8 @@ def start():
     with ExitStack() as stack:
 
         def started(*arguments, **options):
+            # A shell's background job ignores Ctrl-C, and so would its children.
+            options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
             process = psutil.Popen([sys.executable, "-m", *map(str, arguments)], **options)
             stack.callback(process.wait)
             stack.callback(lambda: process.poll() is None and process.kill())

@@ -15,6 +15,8 @@ from grae3dmot.tracking.offline.recording import Recording
 from grae3dmot.tracking.offline.spans import Spans
 from grae3dmot.tracking.settings import Method
 
+# With hindsight, a box that the refiner rejects outright needs this precision, whatever the rules.
+_LEAST_PRECISION = 0.45
 _BLINK_FRAMES = 2  # a track is never dropped for so few
 
 
@@ -56,7 +58,7 @@ def _strong_rows(boxes: Boxes, held: np.ndarray, seen: Observations, rules: Meth
     rows = np.flatnonzero(boxes.sources >= 0)
     own = seen.rows.searchsorted(boxes.sources[rows])
     believed, stream = np.bincount(own, boxes.scores[rows], len(seen)), np.zeros(1, STREAM)
-    strong = least_score_at(seen.scores, believed, rules.strong_precision)
+    strong = least_score_at(seen.scores, believed, max(rules.strong_precision, _LEAST_PRECISION))
     fair = least_score_at(seen.scores, believed, FAIR_SHARE * rules.strong_precision)
     stream["strong_score"] = strong
     asked = ~held[rows] & (seen.scores[own] >= fair)
