@@ -33,4 +33,4 @@ train:
     only_real: 0.04
   # These weights doubt real detectors' middling boxes more than `default` does. The three rules
   # change the output alone, and no training step.
-  rollout: {min_output_score: 0.5, floor_score: 0.5, strong_precision: 0.31}
+  rollout: {min_output_score: 0.4, floor_score: 0.4, strong_precision: 0.32}

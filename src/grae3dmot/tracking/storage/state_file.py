@@ -74,8 +74,6 @@ _GRAE = {
     "tracks.last.shade": "history.crowding.by_better",
     "tracks.last.echoes": "history.crowding.by_worse",
 }
-# `open`'s threshold then. A state that had it goes on with today's.
-_OLD_DEFAULT = "the weights 6619ac274632d391", "min_output_score", 0.4
 
 
 def _from_format_1(state: SavedState) -> SavedState:
@@ -97,7 +95,6 @@ def _from_format_1(state: SavedState) -> SavedState:
     arrays["reports.class_votes"] = _slots([np.ones_like(old["reports.score"])])
     if state.header["model"].startswith("the weights"):
         arrays |= {OWN + new: old[name] for name, new in _GRAE.items()}
-    rules = {k: v for k, v in rules.items() if (state.header["model"], k, v) != _OLD_DEFAULT}
     return SavedState(state.header | {"rules": untangled(rules)}, arrays)
 
 
