@@ -21,7 +21,7 @@ def written(folder, text, name="tracks.csv", **settings):
     (scene,) = table.read_scenes(source, False)
     boxes: Boxes = scene.detections.with_(ids=np.array([0]), velocities=np.zeros((1, 2)))
     details = map(np.array, ([COVARIANCE], [1.5], [4], [0.0], [np.pi / 10], [0.5], [[1.0]]))
-    tracks = DetailedBoxes(*vars(boxes).values(), *details)
+    tracks = DetailedBoxes(*list(vars(boxes).values())[:8], *details)
     table.write_tracks(folder / name, [(scene, tracks)], Provenance())
     return folder / name
 

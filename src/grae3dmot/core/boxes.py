@@ -1,7 +1,7 @@
 """Boxes in our one convention: world frame, metres, seconds, centre, length-width-height, yaw."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from grae3dmot.core.errors import GraeError
 
 MAX_BOXES_PER_FRAME = 10_000
+MAX_SENSORS = 32
 MAX_COORDINATE_M = 1e8
 MAX_SIZE_M = 1e3
 MAX_SPEED_MPS = 1e3
@@ -58,6 +59,12 @@ class Boxes(Columns):
     frames: np.ndarray  # (N,) index of the box's frame
     flags: np.ndarray  # (N,) NO_POINTS | HARD | IGNORED | NO_HEIGHT
     sources: np.ndarray  # (N,) the input row that this box came from; -1 for none
+    # (N,) bit k is the scene's k-th sensor: a detection's own, or those that saw a track last
+    sensor_bits: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64), kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not len(self.sensor_bits):
+            self.sensor_bits = np.zeros(len(self.geometry), np.int64)
 
     @classmethod
     def of(
@@ -180,6 +187,11 @@ def check_frames(boxes: Boxes, place: Callable[[int], str]) -> None:
     repeated = (np.diff(boxes.ids[order]) == 0) & (np.diff(boxes.frames[order]) == 0)
     if repeated.any():
         raise GraeError(f"{place(int(order[repeated.argmax() + 1]))}: one id twice in a frame")
+
+
+def sensors_in(bits: int, names: Sequence[Any]) -> tuple[Any, ...]:
+    """Name the sensors whose bits are set."""
+    return tuple(name for index, name in enumerate(names) if bits >> index & 1)
 
 
 def number(names: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:

@@ -1,6 +1,6 @@
 """A drive's frames with their detections and labels, and its file format."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
@@ -17,14 +17,17 @@ FORMAT_VERSION = 1
 MIN_STEP_S = 0.001
 MAX_STEP_S = 20.0
 MAX_TIMESTAMP_S = 1e11
+MAX_LATE_S = 0.5  # by which one sensor's frame may come after another's newer one
 
-_HEADER = ("name", "key", "drive", "class_names", "frame_names", "label_names", "meta")
+_NAMES = ("class_names", "frame_names", "label_names", "sensor_names")
+_HEADER = ("name", "key", "drive", *_NAMES, "meta")
 
 
 class Extras(TypedDict, total=False):
     """The arrays that a scene of F frames and N detections may carry beside its boxes."""
 
     looked: np.ndarray  # (F,) bool: whether the detector was run on the frame
+    sensor_frames: np.ndarray  # (F,) the bits of the sensors that gave the frame, if any has a name
     # The graph cache: each detection's label row under either rule of matching, or -1.
     overlap: np.ndarray  # (N,)
     object: np.ndarray  # (N,)
@@ -82,6 +85,7 @@ class Scene:
     label_names: list[str] = field(default_factory=list)  # by label id
     extras: Extras = field(default_factory=Extras)
     meta: Meta = field(default_factory=Meta)
+    sensor_names: list[str] = field(default_factory=list)  # by bit; none for one unnamed sensor
 
     def __len__(self) -> int:
         return len(self.timestamps_us)
@@ -90,6 +94,17 @@ class Scene:
     def times_s(self) -> np.ndarray:
         """Seconds since the first frame."""
         return (self.timestamps_us - self.timestamps_us[:1]) / 1e6
+
+    def by_sensor(self) -> dict[int, "Scene"]:
+        """Split by index in `sensor_names`. Each scene has `looked` only at its own frames."""
+        scenes, extras = {}, self.extras.copy()
+        frames = extras.pop("sensor_frames") * extras.get("looked", True)
+        for index in range(len(self.sensor_names)):
+            if (looked := frames >> index & 1 > 0).any():
+                boxes = self.detections[self.detections.sensor_bits == 1 << index]
+                own = cast(Extras, extras | {"looked": looked})
+                scenes[index] = replace(self, detections=boxes, extras=own, sensor_names=[])
+        return scenes
 
     def save(self, path: Path, kind: str = "scene") -> None:
         """Write the scene atomically as a safetensors file whose header names this `kind`."""
@@ -120,7 +135,7 @@ class Scene:
             detections=Boxes(**group("detections")),
             labels=Boxes(**group("labels")) if group("labels") else None,
             extras=cast(Extras, group("extras")),
-            **{key: header[key] for key in _HEADER},
+            **{key: header[key] for key in _HEADER if key in header},
         )
 
 

@@ -2,11 +2,12 @@
 
 import cmath
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from grae3dmot.core.boxes import sensors_in
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.scalars import wrap
 from grae3dmot.tracking.calibration.covariance import fill_covariance
@@ -23,6 +24,13 @@ class FrameTracks:
     scores: np.ndarray  # (M,) the present confidence, in [0, 1]
     classes: np.ndarray  # (M,) each track's likeliest, as it was given
     sources: np.ndarray  # (M,) row of this frame's input; -1 for a box that is only predicted
+    sensor_bits: np.ndarray = field(kw_only=True)  # (M,) `sensors`, as bits of `sensor_names`
+    sensor_names: np.ndarray = field(kw_only=True)  # (S,) every sensor so far, as it was given
+
+    @property
+    def sensors(self) -> list[tuple[Any, ...]]:
+        """For each track, the names of the sensors that saw it last."""
+        return [sensors_in(bits, self.sensor_names.tolist()) for bits in self.sensor_bits.tolist()]
 
     @property
     def predicted(self) -> np.ndarray:
@@ -53,6 +61,7 @@ class Latest(NamedTuple):
     timestamp: float | None = None
     reports: np.ndarray = np.zeros(0, REPORT)
     class_names: np.ndarray = np.zeros(0, object)
+    sensor_names: np.ndarray = np.zeros(0, object)
 
     def after(self, elapsed_s: float, pose: np.ndarray) -> TrackedBoxes:
         """The tracks `elapsed_s` later: in the frame of a 4×4 `pose`, or else the world's."""
@@ -61,7 +70,9 @@ class Latest(NamedTuple):
         )
         names = self.class_names[classes]
         details.append(self.class_names.copy())
-        return TrackedBoxes(ids, boxes, velocities, scores, names, sources, *details)
+        sensors = self.reports["sensor_bits"].copy(), self.sensor_names.copy()
+        columns = ids, boxes, velocities, scores, names, sources, *details
+        return TrackedBoxes(*columns, sensor_bits=sensors[0], sensor_names=sensors[1])
 
 
 @kernel

@@ -15,7 +15,7 @@ def message(kind, name="Person"):
     box = Boxes.of([[7, 8, 1, 4, 2, 1.5, np.pi / 2]], 0, 0.75, [[-1, 5]], 300)
     covariance = np.array([[1, 0.5, 0, 0], [0.5, 2, 0, 0], [0, 0, 3, 0.25], [0, 0, 0.25, 4]])
     details = *np.ones((3, 1)), np.array([0.3]), np.zeros(1), np.ones((1, 1))
-    tracks = DetailedBoxes(*vars(box).values(), covariance[None], *details)
+    tracks = DetailedBoxes(*list(vars(box).values())[:8], covariance[None], *details)
     (_, data), _ = serialised(tracks, [name], kind, at(0), "map")
     return known_types(kind).deserialize_cdr(data, kind)
 

@@ -6,9 +6,10 @@ from grae3dmot.tracking.calibration.scores import BIN
 from grae3dmot.tracking.engine.assignment import assign
 from grae3dmot.tracking.engine.detections import selected
 from grae3dmot.tracking.engine.lifecycle import survivors, updated
-from grae3dmot.tracking.engine.output import reported
+from grae3dmot.tracking.engine.output import estimated, reported
 from grae3dmot.tracking.engine.state import (
     DETECTION,
+    ESTIMATE,
     REPORT,
     STREAM,
     TRACK,
@@ -60,3 +61,7 @@ class Engine:
         """Give rows of REPORT, by the thresholds in rows of CLASS. Training leaves this out."""
         state = self.tracks, self.histogram, self.stream, self.rules
         return typed(reported(*state, classes), REPORT)
+
+    def estimates(self, reports: np.ndarray) -> np.ndarray:
+        """Give rows of ESTIMATE, after `output` has given these `reports`."""
+        return typed(estimated(self.tracks, reports, self.stream, self.rules), ESTIMATE)

@@ -16,9 +16,10 @@ from grae3dmot.tracking.engine.confidence import (
     detector_score,
 )
 from grae3dmot.tracking.engine.nms import on_one_level
-from grae3dmot.tracking.engine.state import CLASS_SLOTS, REPORT, Row
+from grae3dmot.tracking.engine.state import CLASS_SLOTS, ESTIMATE, REPORT, Row
 
 _DUPLICATE_M = 2.0  # the distance over which a likelier track's claim fades
+PLAUSIBLE = 0.03  # a track with less confidence adds nothing to another sensor's
 
 
 @kernel
@@ -35,15 +36,14 @@ def reported(
     for track in tracks:
         if track.detection >= 0:
             histogram[track.last.bin].believed += track.confidence
+            track.seen_confidence = track.confidence
     stream.strong_score = max(score_at(histogram, rules.strong_precision), stream.faint_score)
     fair_score = score_at(histogram, FAIR_SHARE * rules.strong_precision)
     reports, sweep, count = np.zeros(len(tracks), REPORT), sweep_of(tracks), 0
     for track in tracks:
         floored = rules.floor_score > 0 and deserves_floor(track, stream, fair_score, rules)
         track.is_held = floored or track.confidence >= rules.floor_score > 0
-        score = detector_score(track, rules)
-        score += (1 - rules.detector_share) * (track.confidence - score)
-        score = max(score, floored * rules.floor_score)
+        score = max(_own_score(track, rules), floored * rules.floor_score)
         likely = floored or not rules.refines or track.confidence >= rules.min_missed_confidence
         coasts = floored and rules.coast_when_held and rules.output_misses > 0
         in_time = coasts or track.misses <= rules.output_misses
@@ -57,6 +57,34 @@ def reported(
             _describe(reports[count], track, score, stream, rules)
             count += 1
     return reports[:count]
+
+
+@kernel
+def estimated(
+    tracks: np.ndarray, reports: np.ndarray, streams: np.ndarray, rule_rows: np.ndarray
+) -> np.ndarray:
+    """Give rows of ESTIMATE for the tracks in this frame's `reports`, and the plausible others."""
+    stream, rules = streams[0], rule_rows[0]
+    estimates, count, place = np.zeros(len(tracks), ESTIMATE), 0, 0
+    for track in tracks:
+        is_output = place < len(reports) and reports[place].id == track.id
+        if is_output or track.was_likely or track.confidence >= PLAUSIBLE:
+            estimate = estimates[count]
+            if is_output:
+                estimate.report = reports[place]
+            else:
+                _describe(estimate.report, track, _own_score(track, rules), stream, rules)
+            estimate.is_output, estimate.confidence = is_output, track.confidence
+            estimate.is_strong = not track.misses and track.last.score >= stream.strong_score
+            estimate.seen_confidence = track.seen_confidence
+            count, place = count + 1, place + is_output
+    return estimates[:count]
+
+
+@step
+def _own_score(track: Row, rules: Row) -> float:
+    score = detector_score(track, rules)
+    return score + (1 - rules.detector_share) * (track.confidence - score)
 
 
 @step

@@ -102,6 +102,7 @@ TRACK = np.dtype(
         ("unseen_s", float),
         ("age_s", float),
         ("confidence", float),
+        ("seen_confidence", float),  # at its last detection
         ("was_likely", np.bool_),
         ("is_held", np.bool_),  # its confidence has reached `floor_score`, or was lifted to it
         ("has_leapt", np.bool_),  # its one step so far was so long that it may be two objects
@@ -174,6 +175,7 @@ REPORT = np.dtype(
         ("class_id", np.int64),
         ("source", np.int64),
         ("flags", np.int64),
+        ("sensor_bits", np.int64),  # of those that saw it last, if there are several
         ("score", float),
         ("box", float, 7),
         ("velocity", complex),
@@ -188,6 +190,18 @@ REPORT = np.dtype(
         # its variances and as (xx - yy) / 2 + i xy, which turns by twice the ground's angle.
         ("variances", float, 3),
         ("skews", complex, 3),
+    ],
+    align=True,
+)
+
+# One sensor's word on a track, output or not, for the fusion with other sensors' tracks.
+ESTIMATE = np.dtype(
+    [
+        ("report", REPORT),  # with the score that it has, or would have, in the output
+        ("is_output", np.bool_),  # by this sensor alone
+        ("is_strong", np.bool_),  # this frame's detection of it has a strong score
+        ("confidence", float),  # without the floor
+        ("seen_confidence", float),  # the same at its last detection
     ],
     align=True,
 )

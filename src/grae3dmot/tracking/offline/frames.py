@@ -57,14 +57,15 @@ def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> Scene:
 
 def frame_results(scene: Scene, tracks: Boxes) -> list[FrameTracks]:
     """Split tracks by frame, in the ego's frame if the caller gave poses."""
-    names = np.array(scene.class_names, object)
+    names, sensors = np.array(scene.class_names, object), np.array(scene.sensor_names, object)
+    tracks = tracks if scene.poses is None else to_ego(tracks, scene.poses)
     return [
         FrameTracks(
-            own.ids, own.geometry, own.velocities, own.scores, names[own.classes], own.sources
+            *(own.ids, own.geometry, own.velocities, own.scores, names[own.classes], own.sources),
+            sensor_bits=own.sensor_bits,
+            sensor_names=sensors,
         )
-        for own in (tracks if scene.poses is None else to_ego(tracks, scene.poses)).by_frame(
-            len(scene)
-        )
+        for own in tracks.by_frame(len(scene))
     ]
 
 
