@@ -19,7 +19,7 @@ from grae3dmot.formats.table import columns
 from grae3dmot.formats.table.sheet import PLAIN_NUMBER, read_sheet
 
 Role = Literal["detections", "labels", "tracks"]
-_BLANKS = ["", "nan", "na", "n/a", "#n/a", "null", "none"]
+BLANKS = ["", "nan", "na", "n/a", "#n/a", "null", "none"]
 
 
 def is_text(column: pa.ChunkedArray) -> bool:
@@ -96,7 +96,7 @@ class Cells:
             column = self[name]
         if is_text(column):
             column = self.digits(name)
-            column = pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(_BLANKS)), None, column)
+            column = pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(BLANKS)), None, column)
         try:
             return _floats(column)
         except pa.ArrowException:
@@ -159,6 +159,8 @@ def read_cells(
     found = columns.identify(header, renamed)
     if not (may_be_tracks and has_ids):
         found.pop({"detections": "track_id", "labels": "score"}.get(role, ""), None)
+    if role != "detections":
+        found.pop("sensor", None)
     cells = Cells(path, table.rename_columns(header), lines, {}, {})
     for ours, fits in found.items():
         if len(fits) > 1:
@@ -179,4 +181,5 @@ def read_cells(
 
 def _spelled(name: str) -> str:
     """Our own names lose their capitals and spaces, so that programs can rely on them."""
-    return columns.key(name) if columns.key(name) in columns.KNOWN else name.strip()
+    ours = columns.key(name)
+    return ours if ours in columns.KNOWN and ours != "sensor" else name.strip()  # it is only copied

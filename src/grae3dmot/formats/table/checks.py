@@ -32,7 +32,7 @@ def refuse_first(cells: Cells, causes: Iterable[str]) -> None:
 
 
 def warn_of_restarts(cells: Cells, times: Times) -> None:
-    """Warn of a column that seems to name sequences; a file sorted by sensor looks the same."""
+    """Warn of a column that seems to name sequences, or sensors."""
     restarts = np.flatnonzero(np.diff(times.microseconds) < 0)
     if not 0 < len(restarts) < len(cells) / 10:
         return
@@ -42,8 +42,9 @@ def warn_of_restarts(cells: Cells, times: Times) -> None:
         if changes == restarts.tolist():
             log.warning(
                 "%s: time starts again wherever %r changes, yet all rows are read as one "
-                "sequence. If that column names sequences, give --column %s=sequence",
-                *(cells.path, name, name),
+                "sequence. If that column names sequences, give --column %s=sequence, and if it "
+                "names sensors, --column %s=sensor",
+                *(cells.path, name, name, name),
             )
             return
 
@@ -122,7 +123,8 @@ def warn_of_own_times(cells: Cells, scenes: list[Scene]) -> None:
     if skipped >= 6 and skipped > 0.6 * back:
         log.warning(
             "%s: most objects skip timestamps. If each box has its own time, add a frame column "
-            "that numbers the frames, or name yours with --column THEIRS=frame",
+            "that numbers the frames, or name yours with --column THEIRS=frame. If the rows are "
+            "from several sensors, add a sensor column",
             cells.path,
         )
 

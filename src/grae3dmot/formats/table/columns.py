@@ -17,7 +17,7 @@ EGO_QUATERNION = ("ego_qw", "ego_qx", "ego_qy", "ego_qz")
 EGO = (*EGO_PLACE, "ego_yaw", *EGO_QUATERNION)
 TIME = ("frame", "timestamp")
 NUMERIC = (*TIME, "score", *BOX, *QUATERNION, *VELOCITY, *EGO)
-KNOWN = ("sequence", "track_id", "class", *NUMERIC)
+KNOWN = ("sequence", "sensor", "track_id", "class", *NUMERIC)
 OTHER = "other"  # as OURS in --column: one of the user's own, whatever its name
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -36,6 +36,7 @@ _ALIASES = {
         "log_id scene_token scenario scenario_id drive drive_id",
         "seq",
     ),
+    "sensor": ("sensor_name", "sensor_id"),
     "timestamp": ("time time_stamp stamp datetime date_time", "t ts"),
     "frame": ("frame_number", "frame_index", "frame_idx", "frame_no", "frame_id"),
     "track_id": ("track_uuid tracking_id object_id instance_id instance_token", "track", "id"),

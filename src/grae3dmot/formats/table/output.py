@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.boxes import Boxes, sensors_in
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.io.files import atomic
 from grae3dmot.core.scene import Scene
@@ -30,7 +30,7 @@ def write_tracks(
     for scene, tracks in results:
         parts.append(_table(scene, tracks))
         names = scene.meta["conventions"]["names"]
-    table = pa.concat_tables(parts)
+    table = pa.concat_tables(parts, promote_options="permissive")
     write_table(path, _typed(table, names) if is_binary(path) else table)
     provenance.save_beside(path)
 
@@ -52,6 +52,15 @@ def box_columns(boxes: Boxes) -> dict[str, np.ndarray]:
     """Return the (N,) score, box and velocity columns under our names and units, rounded."""
     values = _rounded(np.column_stack([boxes.scores, boxes.geometry, boxes.velocities]))
     return dict(zip(("score", *BOX, "vx", "vy"), values.T, strict=True))
+
+
+def sensors_column(tracks: Boxes, sensor_names: list[str]) -> dict[str, pa.Array]:
+    """Return the column that names who saw each row's track last, if the sensors have names."""
+    if not sensor_names:
+        return {}
+    distinct, rows = np.unique(tracks.sensor_bits, return_inverse=True)
+    texts = ["+".join(sensors_in(bits, sensor_names)) for bits in distinct.tolist()]
+    return {"sensors": pa.array(texts, pa.string()).take(rows)}
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:
@@ -83,9 +92,12 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
         "score": _rounded(tracks.scores),
         **{name: _rounded(values) for name, values in conventions.columns(tracks).items()},
         "predicted": tracks.sources < 0,
+        **sensors_column(tracks, scene.sensor_names),
         **{name: _rounded(values) for name, values in details.items()},
         **of_frame(*EGO),
     }
+    if "frame" in ours and "frame_numbers" not in scene.extras:  # each sensor counts its own
+        ours["frame"] = pa.array(tracks.frames).cast("str" if is_text(ours["frame"]) else "int64")
     others = [name for name in rows.column_names if name not in names.values()]
     # The score is the track's probability, whatever the detector's was called and measured.
     titles = names if "score" in others else names | {"score": "score"}

@@ -1,6 +1,6 @@
 """One table of detections, labels or tracks, as scenes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from grae3dmot.formats.table import TableFormat, checks
 from grae3dmot.formats.table.cells import Cells, Role, read_cells
 from grae3dmot.formats.table.columns import key
 from grae3dmot.formats.table.conventions import Conventions, stated_units
+from grae3dmot.formats.table.sensors import SensorColumn, on_one_clock
 from grae3dmot.formats.table.times import Times, frames_of, read_times
 
 
@@ -30,6 +31,7 @@ class Table:
     id_names: list[str]
     scenes: dict[str, Scene]  # with the table's boxes as their detections
     rows: dict[str, np.ndarray]  # of each scene
+    parts: dict[str, dict[str, Scene]] = field(default_factory=dict)  # of each scene, by sensor
 
 
 def read_table(path: Path, source: Source, role: Role) -> Table:
@@ -40,21 +42,27 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
     settings = source.settings
     cells = read_cells(path, settings, role, source.may_be_tracks and role == "detections")
     times = read_times(cells, settings)
-    sequences = _sequences(cells, times)
+    sensors = SensorColumn(cells)
+    sequences = _sequences(cells, times, sensors)
     conventions = Conventions.of(cells, settings)
     table = Table(cells, conventions, [], [], {}, sequences)
     boxes, broken = _boxes(table, times, source, role)
     poses = conventions.poses(cells)
     frames, kept = np.zeros(len(cells), np.int64), np.full(len(cells), -1)
     kept[boxes.sources] = np.arange(len(boxes))
-    for name, rows in sequences.items():
+    sensors.check_named(broken | (kept >= 0))
+
+    def boxes_in(rows: np.ndarray) -> Boxes:
+        return boxes[kept[rows][kept[rows] >= 0]]
+
+    def scene_of(name: str, key: str, rows: np.ndarray) -> Scene:
         own_times = times.microseconds[rows]
         numbers = None if times.numbers is None else times.numbers[rows]
         first, frames[rows] = frames_of(own_times, numbers) if len(rows) else (rows, rows)
-        own = boxes[kept[rows][kept[rows] >= 0]]
+        own = boxes_in(rows)
         own = own.with_(frames=frames[own.sources]).in_frame_order()
-        check_frames(own, lambda row, own=own: cells.place(own.sources[row]))  # type: ignore[misc]
-        scene = Scene(name, _key(name, own), name, table.classes, own_times[first], detections=own)
+        check_frames(own, lambda row: cells.place(own.sources[row]))
+        scene = Scene(name, key, name, table.classes, own_times[first], detections=own)
         scene.extras["first_rows"] = rows[first]
         if numbers is not None:
             scene.extras["frame_numbers"] = numbers[first]
@@ -65,7 +73,15 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
             if conventions.in_ego_frame:  # by each row's pose, since its time may be its own
                 moved = to_world(own.with_(frames=own.sources), poses)
                 scene.detections = moved.with_(frames=own.frames)
-        table.scenes[name] = scene
+        return scene
+
+    for name, rows in sequences.items():
+        key = _key(name, boxes_in(rows))
+        table.parts[name] = {s: scene_of(name, key, own) for s, own in sensors.split(rows).items()}
+    has_several = any(len(parts) > 1 for parts in table.parts.values())
+    for name, parts in table.parts.items():
+        is_named = has_several and "" not in parts
+        table.scenes[name] = on_one_clock(parts) if is_named else next(iter(parts.values()))
     _check_scenes(table, boxes, times, role, settings)
     return table
 
@@ -76,13 +92,17 @@ def _key(name: str, boxes: Boxes) -> str:
     return f"table/{name}/{digest[:16]}"
 
 
-def _sequences(cells: Cells, times: Times) -> dict[str, np.ndarray]:
+def _sequences(cells: Cells, times: Times, sensors: SensorColumn) -> dict[str, np.ndarray]:
     """The rows of each sequence, by rising name."""
     if "sequence" not in cells or not len(cells):
-        checks.warn_of_restarts(cells, times)
+        if len(sensors.names) < 2:
+            checks.warn_of_restarts(cells, times)
         return {"": np.arange(len(cells))}
     codes, names = cells.texts("sequence")
-    if fold(cells.names["sequence"]) == "seq" and len(names) >= len(np.unique(times.microseconds)):
+    stamps = (times.microseconds[sensors.codes == code] for code in np.unique(sensors.codes))
+    if fold(cells.names["sequence"]) == "seq" and all(
+        len(names) >= len(np.unique(own)) for own in stamps
+    ):
         cells.set_aside("sequence")  # ROS counts its messages in a column of this name
         return {"": np.arange(len(cells))}
     if len(names) > 1 and "" in names:
@@ -161,18 +181,20 @@ def _check_poses_agree(
 def _check_scenes(
     table: Table, boxes: Boxes, times: Times, role: Role, settings: ReadSettings
 ) -> None:
-    cells, conventions, scenes = table.cells, table.conventions, list(table.scenes.values())
+    cells, conventions = table.cells, table.conventions
+    scenes = [part for parts in table.parts.values() for part in parts.values()]
     check_units, stated = settings.check_units, stated_units(cells, settings)
     # Labels and tracks may well be few and far between, and times play no part in matching them.
     if check_units and role == "detections":
         checks.refuse_first(cells, checks.time_mistakes(scenes, times))
-    for scene in scenes:
-        check_times(
-            scene.timestamps_us,
-            f"{cells.path}: sequence '{scene.name}'" if scene.name else str(cells.path),
-            steps=check_units and times.assumed and role != "tracks",
-            advice=". Check --time-unit, or add a frame column if each box has its own time",
-        )
+    advice = ". Check --time-unit, or add a frame column if each box has its own time"
+    for name, scene in table.scenes.items():
+        place = f"{cells.path}: sequence '{name}'" if name else str(cells.path)
+        for sensor in scene.sensor_names:  # one of several may be as slow as it likes
+            own = table.parts[name][sensor].timestamps_us
+            check_times(own, f"{place}: sensor '{sensor}'", steps=False, advice=advice)
+        steps = check_units and times.assumed and role != "tracks"
+        check_times(scene.timestamps_us, place, steps, advice)
     if not check_units:
         return
     checks.warn_of_own_times(cells, scenes)

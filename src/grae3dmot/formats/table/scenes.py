@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _ABOUT_A_TRACK = re.compile(
     r"predicted|given_track_id|age_s|hits|unseen_s|yaw_rate|v[yz]|cov_v?\w_v?\w|class_probability_.+"
 )
+_ABOUT_SENSORS = re.compile(r"sensor(s|_name|_id)?")
 _ABOUT_A_POSE = re.compile(r"(ego_)?(pitch|roll|q[wxyz]|v[yz]|vel(ocity)?_[yz])(_|$)")
 
 
@@ -89,8 +90,12 @@ def _check_box_frame(path: Path, scenes: Iterable[Scene], source: Source) -> Non
 def _read_boxes(path: Path, source: Source, role: Role) -> Table:
     """For scoring or training, where no output carries the table's other columns on."""
     table = read_table(path, source, role)
-    ours = _ABOUT_A_TRACK.fullmatch if role == "tracks" else lambda _: False
-    say_unused(path, [name for name in table.cells.others if not ours(key(name))])
+    others = table.cells.others
+    if role == "tracks":
+        others = [name for name in others if not _ABOUT_A_TRACK.fullmatch(key(name))]
+    if any(scene.sensor_names for scene in table.scenes.values()) or "sensors" in others:
+        others = [name for name in others if not _ABOUT_SENSORS.fullmatch(key(name))]
+    say_unused(path, others)
     return table
 
 
