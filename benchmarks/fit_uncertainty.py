@@ -74,7 +74,7 @@ def samples(tracker: Tracker, scene: Scene) -> dict[str, np.ndarray]:
     def watching(frames: range) -> Iterator[int]:
         for frame in frames:
             yield frame
-            engine = tracker._sequence.engine
+            engine = tracker._rig.first.engine
             described.append(_described(engine.tracks, engine.stream))
 
     tracks = tracker.track_scene(scene, watching, details=True)

@@ -143,7 +143,7 @@ def test_the_state_stays_constant_on_an_endless_stream(model):
         boxes = [car((4 * frame + 33 * lane) % 100, 4 * lane) for lane in range(3)]
         boxes += [car(*rng.uniform(-500, 500, 2)) for _ in range(2)]
         tracks = tracker.update(boxes, rng.uniform(0.3, 1, 5), ["car"] * 5, frame / 2)
-        most = max(most, len(tracker._sequence.engine.tracks))
+        most = max(most, len(tracker._rig.first.engine.tracks))
         if frame % 100 == 0:
             sizes.append(bytes_in(tracker))
     assert tracks.ids.max() > 6000 and most <= 5 * 13

@@ -123,7 +123,7 @@ def test_a_column_that_is_newer_than_a_state_starts_at_zero(saved):
     arrays = {name: array for name, array in state.arrays.items() if name != "tracks.id"}
     state._replace(arrays=arrays | {"tracks.dropped": np.ones(3)}).save(saved, False)
     (tracker := Tracker()).restore(saved)
-    tracks = tracker._sequence.engine.tracks
+    tracks = tracker._rig.first.engine.tracks
     assert tracks["hits"].tolist() == state.arrays["tracks.hits"].tolist() != []
     assert not tracks["id"].any()
 

@@ -52,7 +52,7 @@ def test_an_interrupt_on_any_line_leaves_a_whole_frame(model, tmp_path):
         if line % 10 == 0:
             tracker.save(state)
             tracker.restore(state)
-        first = 3 if "class 3" not in tracker._sequence.class_names else 4
+        first = 3 if "class 3" not in tracker._rig.first.class_names else 4
         np.testing.assert_equal(run(tracker, range(first, 6)), wanted[first:])
     assert line > 50
 

@@ -40,6 +40,11 @@ def plain_class(name: object) -> str:
     return plain_number(fold(str(name)))
 
 
+def plain_sensor(name: object) -> str:
+    """One spelling of a sensor's name, which may be a topic."""
+    return plain_class(name).removeprefix("/")
+
+
 def canonical_class(name: object) -> str:
     """One name for a class and all its synonyms, to find it among somebody else's classes."""
     plain = plain_class(name)

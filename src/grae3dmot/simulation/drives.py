@@ -56,7 +56,7 @@ def _drive(name: str, rng: Rng) -> Scene:
         cycling=0.3 if mixed else 0.04,
         mixed=mixed,
     )
-    detector, modesty = _detector(rng, sensor, rate_hz)
+    detector, modesty = drawn_detector(rng, sensor, rate_hz)
     if mixed:
         detector = replace(detector, rarity=rng.uniform(-0.6, 0.2), timidity=rng.random())
     labels = boxes = Boxes.of()
@@ -67,7 +67,7 @@ def _drive(name: str, rng: Rng) -> Scene:
             steps_s = 0.35 / rate_hz + abs(np.gradient(world.ego)).clip(max=15 / rate_hz) / 8
             view = View(objects, world.ego, range_m, steps_s)
             things, evidence, is_real = perceive(rng, view, detector)
-            labels = _labelled(rng, view, things, evidence + modesty * is_real)
+            labels = labelled(rng, view, things, evidence + modesty * is_real)
             boxes = report(rng, view, detector, things, evidence)
             labels, boxes = _as_recorded(rng, view, world, [labels, boxes])
     labels.ids = np.unique(labels.ids, return_inverse=True)[1]
@@ -79,7 +79,7 @@ def _drive(name: str, rng: Rng) -> Scene:
     return named_scene(name, timestamps_us, poses, boxes, labels, meta)
 
 
-def _detector(rng: Rng, sensor: str, rate_hz: float) -> tuple[Detector, float]:
+def drawn_detector(rng: Rng, sensor: str, rate_hz: float) -> tuple[Detector, float]:
     """Draw a detector, and the evidence by which a real object is plainer to those who label it.
 
     A dense lidar sees far, and gives low scores to many objects that are real.
@@ -143,7 +143,7 @@ def _detector(rng: Rng, sensor: str, rate_hz: float) -> tuple[Detector, float]:
     return detector, by_sensor((2, 4), (0.5, 1.6), (1.5, 4))
 
 
-def _labelled(rng: Rng, view: View, things: Boxes, evidence: np.ndarray) -> Boxes:
+def labelled(rng: Rng, view: View, things: Boxes, evidence: np.ndarray) -> Boxes:
     """Label a thing while it is plain to see, and for some time before and after.
 
     So, as with a trained detector, a box's score is the best sign of whether it has a label.

@@ -1,6 +1,7 @@
 """Checks on what a caller passes to a `Tracker`."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,6 +117,13 @@ def _pose_checks(pose: np.ndarray) -> tuple[bool, bool]:
     return bounded, rigid and determinant > 0
 
 
+def place_of(pose: np.ndarray, mount: Sequence[float] | None = None) -> complex:
+    """Where a sensor is in the world, as x + iy. It is NaN with neither a 4×4 pose nor a mount."""
+    if mount is None:
+        return complex(*pose[:2, 3]) if len(pose) else complex(np.nan, np.nan)
+    return complex(*(pose[:2, :2] @ mount[:2] + pose[:2, 3] if len(pose) else mount[:2]))
+
+
 def ego_centres(poses: np.ndarray | None, count: int) -> np.ndarray:
     """Where the ego is in each of `count` frames, as x + iy; NaN without (F, 4, 4) poses."""
     return np.full(count, complex(np.nan, np.nan)) if poses is None else as_complex(poses[:, :2, 3])
@@ -139,10 +147,10 @@ def check_horizon(timestamp: Any, last: float | None) -> float:
     return 0.0 if last is None else now - last
 
 
-def check_step(now: float, last: float | None, second_frame: bool) -> float:
-    """The seconds from the `last` frame to one at `now`, which must come after it."""
+def check_step(now: float, last: float | None, second_frame: bool) -> None:
+    """Refuse a frame at `now` that does not come after the `last` one."""
     if last is None:
-        return 0.0
+        return
     if now - last < MIN_STEP_S:
         raise GraeError(
             f"timestamp: {now!r} is not at least {MIN_STEP_S} s after the last one, {last!r}. "
@@ -154,7 +162,6 @@ def check_step(now: float, last: float | None, second_frame: bool) -> float:
             f"timestamp: the first two frames are {now - last:g} s apart; timestamps must be in "
             "seconds, not ms, µs or ns"
         )
-    return now - last
 
 
 def _on_host(values: Any) -> Any:

@@ -54,6 +54,11 @@ class TrackedBoxes(FrameTracks):
     class_probabilities: np.ndarray  # (M, C) if the object is real; each row sums to 1
     class_names: np.ndarray  # (C,) every class since `reset`, as it was given
 
+    @property
+    def predicted(self) -> np.ndarray:
+        """(M,) whether the box is a prediction, for which no sensor had a detection."""
+        return (self.sources < 0) & (self.unseen_s > 0)
+
 
 class Latest(NamedTuple):
     """What the last frame output. It is only ever replaced whole, so any thread may read it."""

@@ -1,37 +1,35 @@
-"""One sequence being tracked: all that a tracker knows, and the frame that advances it."""
+"""One sensor's sequence being tracked: all that is known of it, and the frame that advances it."""
 
 import logging
 from collections.abc import Iterable, Mapping
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
 
-from grae3dmot.core.errors import interruptible
 from grae3dmot.core.names import role_of
-from grae3dmot.core.scene import MAX_STEP_S, MIN_STEP_S
 from grae3dmot.tracking.associators.interface import Associator, check_tracks, checked_pairs
 from grae3dmot.tracking.calibration.velocities import CLEAR_LOSS_M
 from grae3dmot.tracking.engine.detections import as_detections
 from grae3dmot.tracking.engine.engine import Engine
 from grae3dmot.tracking.engine.state import CLASS
-from grae3dmot.tracking.inputs import Given, check_step, read_seconds
+from grae3dmot.tracking.inputs import Given
 from grae3dmot.tracking.models import class_kind
-from grae3dmot.tracking.result import Latest, TrackedBoxes
+from grae3dmot.tracking.result import Latest
 from grae3dmot.tracking.settings import Method
 
 log = logging.getLogger(__name__)
 _STATE = "get_state", "set_state"
-_STRAY_S = 2.0  # a frame that the next one precedes by more than this had a wrong timestamp
 
 
 class TrackedSequence:
-    """Its attributes are replaced and never changed in place, so a `Checkpoint` can undo a call."""
+    """Its attributes are replaced and never changed in place, so a checkpoint can undo a call."""
 
     def __init__(
         self, associator: Associator, method: Method, class_map: Mapping[Any, str]
     ) -> None:
         self.associator, self.method, self.class_map = associator, method, dict(class_map)
-        self._said: set[str] = set()
+        self._said, self._speaker = set[str](), ""
         self.reset()
 
     def advance(self, boxes: np.ndarray, step_s: float, ego: complex) -> np.ndarray:
@@ -53,34 +51,41 @@ class TrackedSequence:
         self.associator.reset()
         self.latest = Latest()
         self.steps = self.steps_with_boxes = 0
-        self.before_leap: Checkpoint | None = None  # kept while the last timestamp may be a stray
-        self._refused_s = np.inf
         self.set_classes([], [])
 
-    def update(self, given: Given, timestamp: Any, check_units: bool) -> TrackedBoxes:
-        """Track a caller's frame, whole or not at all."""
-        now, before = read_seconds(timestamp), Checkpoint(self)
-        try:
-            self._undo_stray(now)
-            if check_units and not self.steps_with_boxes:
-                given.check_units()
-            last = self.latest.timestamp
-            # If the frames after a long first step follow one another closely, it was a pause.
-            paused = MIN_STEP_S <= now - self._refused_s < MAX_STEP_S
-            step_s = check_step(now, last, self.steps == 1 and not paused)
-            self.before_leap = None
-            if last is None or step_s > _STRAY_S:
-                self.before_leap = Checkpoint(self)
-            ego = complex(*given.pose[:2, 3]) if len(given.pose) else complex(np.nan, np.nan)
-            reports = self._advance_by(given, step_s, ego)
-            latest = Latest(now, reports, self.class_names)
-            result, self.latest = latest.after(0.0, given.pose), latest
-        except BaseException:
-            before.restore(self)
-            self._refused_s = now
-            with interruptible():
-                raise
-        return result
+    def track(self, boxes: np.ndarray, now_s: float, ego: complex) -> None:
+        """Advance to a frame of rows of DETECTION, whose output is then the `latest`."""
+        last = self.latest.timestamp
+        reports = self.advance(boxes, 0.0 if last is None else now_s - last, ego)
+        self.latest = Latest(now_s, reports, self.class_names)
+
+    def take(self, given: Given, now_s: float, ego: complex) -> None:
+        """Track a caller's frame, whose classes may be new."""
+        names = given.names
+        if not all(map(self._numbers.__contains__, names)):
+            self.set_classes([*self._numbers, *names], names)
+        numbers = np.fromiter(map(self._numbers.__getitem__, names), np.int64, len(names))
+        detections = as_detections(
+            given.geometry, given.scores, given.velocities, numbers, self.classes, given.pose
+        )
+        if given.rows is not None:
+            detections["source"] = given.rows
+            self._say("weak boxes with impossible values are left out")
+        self.track(detections, now_s, ego)
+        if given.broken:
+            self.engine.stream["weak"][0] += given.broken
+
+    def estimates(self) -> np.ndarray:
+        """Give the latest frame's rows of ESTIMATE."""
+        return self.engine.estimates(self.latest.reports)
+
+    def beside(self, sensor: Any) -> "TrackedSequence":
+        """Start the sequence of another sensor, with these classes and an associator of its own."""
+        associator = (deepcopy if self.associator.changes_in_place else copy)(self.associator)
+        other = type(self)(associator, self.method, self.class_map)
+        other._speaker = f"sensor {sensor!r}: "
+        other.set_classes(self.class_names, [])
+        return other
 
     def set_classes(self, names: Iterable[Any], present: Iterable[Any]) -> None:
         """Number the classes in this order, and say which of the `present` the model lacks."""
@@ -96,33 +101,6 @@ class TrackedSequence:
         mapped = self.class_map.get(name, name)
         role = role_of(name) or role_of(mapped)
         return class_kind(mapped, known), role, self.method.output_threshold(name, mapped)
-
-    def _undo_stray(self, now: float) -> None:
-        """Forget the last frame if it leapt ahead, and this one goes on from the one before."""
-        leap, last = self.before_leap, self.latest.timestamp
-        if leap is not None and last is not None and now < last - _STRAY_S:
-            next_id = self.engine.stream["next_id"]
-            leap.restore(self)
-            self.engine.stream = self.engine.stream.copy()
-            self.engine.stream["next_id"] = next_id  # those ids have been given out
-            if self.latest.timestamp is None or now > self.latest.timestamp:
-                log.warning("the frame at %r s lay far ahead of the others, and is undone", last)
-
-    def _advance_by(self, given: Given, step_s: float, ego: complex) -> np.ndarray:
-        names = given.names
-        if not all(map(self._numbers.__contains__, names)):
-            self.set_classes([*self._numbers, *names], names)
-        numbers = np.fromiter(map(self._numbers.__getitem__, names), np.int64, len(names))
-        detections = as_detections(
-            given.geometry, given.scores, given.velocities, numbers, self.classes, given.pose
-        )
-        if given.rows is None:
-            return self.advance(detections, step_s, ego)
-        detections["source"] = given.rows
-        reports = self.advance(detections, step_s, ego)
-        self.engine.stream["weak"][0] += given.broken
-        self._say("weak boxes with impossible values are left out")
-        return reports
 
     def _count(self, boxes: int) -> None:
         self.steps += 1
@@ -141,10 +119,10 @@ class TrackedSequence:
     def _say(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
-            log.info(message)
+            log.info("%s", self._speaker + message)
 
 
-class Checkpoint:
+class SequenceCheckpoint:
     """A sequence as it is now. It costs no copy of the tracks."""
 
     def __init__(self, sequence: TrackedSequence) -> None:

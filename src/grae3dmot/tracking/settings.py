@@ -3,13 +3,33 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
+from grae3dmot.core.boxes import MAX_COORDINATE_M
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.names import canonical_class, plain_class
+from grae3dmot.core.names import canonical_class, plain_class, plain_sensor
 from grae3dmot.core.settings import Finite, Natural, Positive, Settings, Share, merge, parse
 
 ClassName = Annotated[str, BeforeValidator(str)]  # a class may be a number
+
+
+_Metres = Annotated[float, Field(ge=-MAX_COORDINATE_M, le=MAX_COORDINATE_M)]
+
+
+class SensorSettings(Settings):
+    """What is known of one sensor. Whatever is left out is learned from its boxes."""
+
+    # x and y of its mount in the ego's frame, or in the world's if there is no pose; z is not used
+    position: Annotated[list[_Metres], Field(min_length=2, max_length=3)] | None = None
+    field_of_view_deg: Annotated[float, Field(gt=0, le=360)] | None = None  # its whole width
+    # of the middle of that view, anticlockwise from x
+    bearing_deg: Annotated[float, Field(ge=-360, le=360)] = 0.0
+    range_m: Annotated[_Metres, Field(gt=0)] | None = None  # how far it sees
+    classes: list[ClassName] | None = None  # those that it detects
+    starts_tracks: bool = True  # if not, it only confirms, places and continues the others' tracks
+
+
+_UNSTATED = SensorSettings.model_construct()
 
 
 class TrackerSettings(Settings):
@@ -39,6 +59,14 @@ class TrackerSettings(Settings):
     strong_precision: Share = 0.5
     min_output_score: Share = 0.45  # a track that scores less is not output
     class_min_output_score: dict[ClassName, Share] = {}  # in place of `min_output_score`, by class
+    sensors: dict[ClassName, SensorSettings] = {}  # what is known of each, by its name
+
+    def of_sensor(self, name: object) -> SensorSettings:
+        """What is stated of a sensor, whatever its letter case or a topic's leading slash."""
+        stated = (
+            own for key, own in self.sensors.items() if plain_sensor(key) == plain_sensor(name)
+        )
+        return next(stated, _UNSTATED)
 
     def output_threshold(self, *names: object) -> float:
         """The least score that is output of a class, by any of its names or else a synonym."""

@@ -23,7 +23,7 @@ def read_rules(path: str | Path) -> dict[str, Any]:
     if not values:  # as a failed command leaves it
         raise GraeError(f"{path}: holds no rules; write 'rule: value' lines, or leave the file out")
     for name, value in values.items():
-        if isinstance(value, dict | list) and name != "class_min_output_score":
+        if isinstance(value, dict | list) and name not in ("class_min_output_score", "sensors"):
             raise GraeError(f"{path}: '{name}' holds several values; write 'rule: value' lines")
     known = TrackerSettings.model_fields
     given = {name: v for name, v in values.items() if v is not None or name not in known}

@@ -14,7 +14,8 @@ from grae3dmot.tracking.associators.baselines import BASELINES, Kalman
 from grae3dmot.tracking.inputs import check_horizon, read_frame, read_pose
 from grae3dmot.tracking.models import Model, associator_of, load_model
 from grae3dmot.tracking.result import TrackedBoxes
-from grae3dmot.tracking.sequence import Checkpoint, TrackedSequence
+from grae3dmot.tracking.sensors.rig import Checkpoint, Rig
+from grae3dmot.tracking.sequence import TrackedSequence
 from grae3dmot.tracking.settings import Method, laid_over
 from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.storage.saving import model_name, restore, state_of
@@ -67,7 +68,7 @@ class Tracker:
         self.settings = Method().changed(loaded.rules, "the associator's rules").with_rules(rules)
         if warm_up:  # a user's own associator never meets made-up boxes
             rehearse(loaded if is_ours else Kalman(), self.settings)
-        self._sequence = TrackedSequence(loaded, self.settings, class_map or {})
+        self._rig = Rig(TrackedSequence(loaded, self.settings, class_map or {}))
         files = SHIPPED.get(model, model) if isinstance(model, str) else model, settings
         self._inputs = [Path(file).absolute() for file in files if isinstance(file, str | Path)]
         self._check_units, self._lock = check_units, RLock()
@@ -81,29 +82,28 @@ class Tracker:
     @property
     def learns_confidence(self) -> bool:
         """Whether the model judges each track, where `kalman` goes by the detector's scores."""
-        return self._sequence.associator.refines
+        return self._rig.first.associator.refines
 
     @property
     def class_roles(self) -> list[int]:
         """For each class since `reset`, what `core/names.py` makes of its name."""
-        return self._sequence.classes["role"].tolist()
+        return self._rig.first.classes["role"].tolist()
 
     @property
     def left_out(self) -> dict[str, int]:
         """How many detections since `reset` are in no output row, by cause."""
         with self._lock:
-            stream = self._sequence.engine.stream[0]
-            return {why: int(stream[why]) for why in ("weak", "duplicate", "unlikely")}
+            return self._rig.left_out
 
     @property
     def strong_score(self) -> float:
         """The score from which the last frame's detections were output, whatever the model said."""
-        return float(self._sequence.engine.stream["strong_score"][0])
+        return float(self._rig.speaking.engine.stream["strong_score"][0])
 
     def reset(self) -> None:
         """Forget all tracks, before another sequence."""
         with self._lock:
-            self._sequence.reset()
+            self._rig.reset()
 
     def update(
         self,
@@ -114,6 +114,7 @@ class Tracker:
         *,
         velocities: Any = None,
         ego_pose: Any = None,
+        sensor: str | int | None = None,
     ) -> TrackedBoxes:
         """Track one frame. After any error or interrupt, the tracker is as it was before.
 
@@ -122,10 +123,12 @@ class Tracker:
         velocities: (N, 2) m/s over the ground, if the detector gives them.
         ego_pose: 4×4 world-from-ego, or (x, y, z, yaw). With it, boxes are in the ego frame, in
         and out; without it they are in a fixed world frame.
+        sensor: whose boxes these are, if there are several. Each one's timestamps rise, and may be
+        up to 0.5 s behind another's. The tracks are those of all sensors, at the newest time.
         """
         given = read_frame(boxes, scores, classes, velocities, ego_pose)
         with self._lock:
-            return self._sequence.update(given, timestamp, self._check_units)
+            return self._rig.update(given, timestamp, sensor, self._check_units)
 
     def predict(self, timestamp: float, *, ego_pose: Any = None) -> TrackedBoxes:
         """The last frame's tracks at a later time. It changes nothing, and waits for no `update`.
@@ -133,13 +136,13 @@ class Tracker:
         ego_pose: the pose at that time. With it, boxes are in that ego frame. Without it they are
         in the world frame, even if `update` had a pose.
         """
-        latest = self._sequence.latest
+        latest = self._rig.latest
         return latest.after(check_horizon(timestamp, latest.timestamp), read_pose(ego_pose))
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
         """Write the whole state. Only `force` replaces a file that is not an earlier state."""
         with self._lock:
-            state = state_of(self._sequence, self._model)
+            state = state_of(self._rig, self._model)
         state.save(Path(path), force, self._inputs)
 
     def restore(self, path: str | Path) -> None:
@@ -149,7 +152,7 @@ class Tracker:
         """
         state = SavedState.load(Path(path))
         with self._lock:
-            restore(self._sequence, self._model, state, str(path))
+            restore(self._rig, self._model, state, str(path))
 
     def track_scene(self, scene: Scene, progress: Progress = iter, details: bool = False) -> Boxes:
         """Reset, then track a whole scene a frame at a time. Boxes are in the world frame.
@@ -157,9 +160,9 @@ class Tracker:
         With `details` they are `DetailedBoxes`.
         """
         with self._lock, interruptible():
-            before = Checkpoint(self._sequence)
+            before = Checkpoint(self._rig)
             try:
-                return track_scene(self._sequence, scene, progress, details)
+                return track_scene(self._rig, scene, progress, details)
             except BaseException:
-                before.restore(self._sequence)
+                before.restore(self._rig)
                 raise

@@ -1,6 +1,7 @@
 """Tracking a scene that was read from files, a frame at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -8,37 +9,77 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.tracking.engine.detections import NO_POSE, detections_of
+from grae3dmot.tracking.engine.state import REPORT
 from grae3dmot.tracking.inputs import ego_centres
 from grae3dmot.tracking.result import presented
+from grae3dmot.tracking.sensors.rig import Rig
+from grae3dmot.tracking.sensors.scenes import fused_frames
 from grae3dmot.tracking.sequence import TrackedSequence
 
 Progress = Callable[[range], Iterable[int]]
 _CARRIED_S = 2.0  # the longest that a track is predicted while the detector is not looking
 
 
-def track_scene(
-    sequence: TrackedSequence, scene: Scene, progress: Progress, details: bool
-) -> Boxes:
+def track_scene(rig: Rig, scene: Scene, progress: Progress, details: bool) -> Boxes:
     """A frame that the detector didn't look at gets predictions, and counts as no miss."""
-    sequence.reset()
+    estimates_at, frames = started(rig, scene), progress(range(len(scene)))
+    if rig.fuses:
+        output = fused_frames(scene, frames, rig.fusion, rig.first.classes, estimates_at)
+        return boxes_of(((reports, 0.0) for reports in output), scene, details)
+    boxes = boxes_of(_own_frames(rig.first, scene, frames), scene, details)
+    boxes.sensor_bits[:] = len(scene.sensor_names)
+    return boxes
+
+
+def started(rig: Rig, scene: Scene) -> Callable[[int, int], np.ndarray]:
+    """Reset the rig for a scene. Gives the function that tracks a sensor's frame, to estimates."""
+    rig.reset()
     present = [scene.class_names[k] for k in np.unique(scene.detections.classes)]
-    sequence.set_classes(scene.class_names, present)
-    detections = detections_of(scene.detections, sequence.classes)
-    bounds = np.searchsorted(scene.detections.frames, np.arange(len(scene) + 1)).tolist()
+    rig.first.set_classes(scene.class_names, present)
+    for name in scene.sensor_names:
+        rig.index_of(name)
+    own = scene.by_sensor() if rig.fuses else {}
+    boxes = {k: _by_frame(own[k], rig.first.classes) for k in own}
+    times = scene.times_s.tolist()
+
+    def estimates_at(sensor: int, frame: int) -> np.ndarray:
+        sequence, pose = (
+            rig.sequences[sensor],
+            NO_POSE if scene.poses is None else scene.poses[frame],
+        )
+        sequence.track(boxes[sensor][frame], times[frame], rig.fusion.origin(sensor, pose))
+        return sequence.estimates()
+
+    return estimates_at
+
+
+def _own_frames(
+    sequence: TrackedSequence, scene: Scene, frames: Iterable[int]
+) -> Iterator[tuple[np.ndarray, float]]:
+    boxes = _by_frame(scene, sequence.classes)
     times, ego = scene.times_s.tolist(), ego_centres(scene.poses, len(scene)).tolist()
     looked = scene.extras.get("looked", np.ones(len(scene), bool)).tolist()
-    wanted = slice(None if details else 7)
-    reports, last = sequence.latest.reports, None
-    parts = [presented(reports, 0.0, NO_POSE, len(scene.class_names))[wanted]]
-    for frame in progress(range(len(scene))):
-        elapsed_s = 0.0 if last is None else times[frame] - last
+    for frame in frames:
         if looked[frame]:
-            boxes = detections[bounds[frame] : bounds[frame + 1]]
-            reports = sequence.advance(boxes, elapsed_s, ego[frame])
-            last, elapsed_s = times[frame], 0.0
-        shown = reports if elapsed_s <= _CARRIED_S else reports[:0]
-        parts.append(presented(shown, elapsed_s, NO_POSE, len(scene.class_names))[wanted])
+            sequence.track(boxes[frame], times[frame], ego[frame])
+        last, reports, *_ = sequence.latest
+        elapsed_s = 0.0 if last is None else times[frame] - last
+        yield reports if elapsed_s <= _CARRIED_S else reports[:0], elapsed_s
+
+
+def _by_frame(scene: Scene, classes: np.ndarray) -> list[np.ndarray]:
+    detections = detections_of(scene.detections, classes)
+    bounds = np.searchsorted(scene.detections.frames, np.arange(len(scene) + 1)).tolist()
+    return [detections[start:stop] for start, stop in zip(bounds, bounds[1:], strict=False)]
+
+
+def boxes_of(frames: Iterable[tuple[np.ndarray, float]], scene: Scene, details: bool) -> Boxes:
+    """Join each frame's rows of REPORT, moved on by its seconds, as boxes in the world frame."""
+    wanted, bits, parts = slice(None if details else 7), [], []
+    for reports, elapsed_s in chain([(np.zeros(0, REPORT), 0.0)], frames):
+        parts.append(presented(reports, elapsed_s, NO_POSE, len(scene.class_names))[wanted])
+        bits.append(reports["sensor_bits"].copy())
     columns = list(map(np.concatenate, zip(*parts, strict=True)))
-    frames = np.repeat(np.arange(-1, len(scene)), [len(part[0]) for part in parts])
-    columns[5:6] = frames, columns[5].astype(np.uint8)  # before the flags
-    return (DetailedBoxes if details else Boxes)(*columns)
+    numbers = np.repeat(np.arange(-1, len(scene)), list(map(len, bits)))
+    columns[5:6] = numbers, columns[5].astype(np.uint8)  # before the flags
+    return (DetailedBoxes if details else Boxes)(*columns, sensor_bits=np.concatenate(bits))

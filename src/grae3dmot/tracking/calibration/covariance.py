@@ -107,6 +107,18 @@ def _variance(error: int, part: int, cues: tuple[float, ...]) -> float:
 
 
 @step
+def position_error(report: Row, unseen_s: float) -> tuple[float, complex]:
+    """The variance and the skew of the position, `unseen_s` after the detection."""
+    return _summed(report, 1.0, unseen_s**2, unseen_s**3 / 3)
+
+
+@step
+def _summed(report: Row, a: float, b: float, c: float) -> tuple[float, complex]:
+    variance = a * report.variances[0] + b * report.variances[1] + c * report.variances[2]
+    return variance, a * report.skews[0] + b * report.skews[1] + c * report.skews[2]
+
+
+@step
 def fill_covariance(covariance: np.ndarray, report: Row, unseen_s: float, turn: complex) -> None:
     """Fill in the 4×4 covariance of x, y, vx, vy, `unseen_s` after the detection and turned."""
     t = unseen_s
@@ -117,7 +129,7 @@ def fill_covariance(covariance: np.ndarray, report: Row, unseen_s: float, turn: 
         (2, 2, 0.0, 1.0, t),
     )
     for i, j, a, b, c in blocks:
-        variance = a * report.variances[0] + b * report.variances[1] + c * report.variances[2]
-        skew = (a * report.skews[0] + b * report.skews[1] + c * report.skews[2]) * turn * turn
+        variance, skew = _summed(report, a, b, c)
+        skew *= turn * turn
         covariance[i, j], covariance[i + 1, j + 1] = variance + skew.real, variance - skew.real
         covariance[i, j + 1] = covariance[i + 1, j] = skew.imag

@@ -11,7 +11,7 @@ from grae3dmot.tracking.engine.state import CLASS_SLOTS, Row
 
 _KEPT_VOTES = 0.95  # of the votes on the class, at each detection
 _CLASS_LEAD = 1.25  # a class that has been output changes only against this many times its votes
-_UNKNOWN_SHARE = 1e-9  # of a vote, so that `unknown` wins only while no other class has one
+UNKNOWN_SHARE = 1e-9  # of a vote, so that `unknown` wins only while no other class has one
 _MOST_FACING = 8.0  # votes, so that a wrong heading can still turn round
 _TURN_MARGIN = 1.0  # a heading that has been output turns round only against this many votes
 _WILD_TURN, _WILD_TURN_PER_S = 0.45, 0.8  # radians; no vehicle turns further between detections
@@ -33,9 +33,9 @@ def vote_on_class(track: Row, box: Row) -> None:
     """
     for slot in range(CLASS_SLOTS):
         track.class_votes[slot] *= _KEPT_VOTES
-    own = box.score * (_UNKNOWN_SHARE if box.role == UNKNOWN else 1.0)
+    own = box.score * (UNKNOWN_SHARE if box.role == UNKNOWN else 1.0)
     vote = (1 / (1.1 - box.strength)) / (box.score + box.rival_score + 1e-12)
-    _add_vote(track, box.class_id, box.kind, vote * own + _UNKNOWN_SHARE**2)
+    _add_vote(track, box.class_id, box.kind, vote * own + UNKNOWN_SHARE**2)
     if box.rival_class >= 0:
         _add_vote(track, box.rival_class, box.rival_kind, vote * box.rival_score)
     most = 0.0
@@ -49,16 +49,25 @@ def vote_on_class(track: Row, box: Row) -> None:
 
 @step
 def _add_vote(track: Row, class_id: int, kind: int, vote: float) -> None:
+    slot = add_vote(track, class_id, vote)
+    if slot >= 0:
+        track.class_kinds[slot] = kind
+
+
+@step
+def add_vote(track: Row, class_id: int, vote: float) -> int:
+    """Count a vote of a track or a report. Gives the slot if the class is new there, or else -1."""
     chosen = 0
     for slot in range(CLASS_SLOTS):
         if track.class_ids[slot] == class_id and track.class_votes[slot]:
             track.class_votes[slot] += vote
-            return
+            return -1
         if track.class_votes[slot] < track.class_votes[chosen]:
             chosen = slot
-    if vote > track.class_votes[chosen] / 2:
-        track.class_ids[chosen], track.class_kinds[chosen] = class_id, kind
-        track.class_votes[chosen] = vote
+    if vote <= track.class_votes[chosen] / 2:
+        return -1
+    track.class_ids[chosen], track.class_votes[chosen] = class_id, vote
+    return chosen
 
 
 @step

@@ -1,7 +1,8 @@
-"""A sequence's whole state as plain arrays and a header, and back again."""
+"""A tracker's whole state as plain arrays and a header, and back again."""
 
 from collections.abc import Mapping
 from contextlib import suppress
+from types import NoneType
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.tracking.associators.interface import Associator
 from grae3dmot.tracking.engine.engine import TABLES
 from grae3dmot.tracking.result import Latest
-from grae3dmot.tracking.sequence import Checkpoint, TrackedSequence
+from grae3dmot.tracking.sensors.rig import Checkpoint, Rig
+from grae3dmot.tracking.sequence import TrackedSequence
 from grae3dmot.tracking.storage.named_columns import columns_of, joined, split
 from grae3dmot.tracking.storage.state_file import OWN, SavedState
 from grae3dmot.tracking.storage.weights import Weights
@@ -21,8 +23,10 @@ from grae3dmot.tracking.storage.weights import Weights
 _UNKNOWABLE = {"detections.velocity", "tracks.last.velocity", "stream.ego", "stream.lowest_score"}
 # Shipped weights of earlier releases, whose states go on with today's weights of the same name.
 _RETRAINED = {"the weights f365bb17a5228338": "default", "the weights 6619ac274632d391": "open"}
-# What makes a class name of each type from its text.
+_FUSION = "sensors", "class_reach_m", "claims", "counts"  # the arrays that it remembers
+# What makes a class's or a sensor's name of each type from its text.
 _TYPES: dict[str, Any] = {
+    "NoneType": lambda text: None,
     "bool": lambda text: text == "True",
     "int": int,
     "float": float,
@@ -33,14 +37,22 @@ _TYPES |= {
 }
 
 
-class _Header(Settings):
+class _Progress(Settings):
+    timestamp: Annotated[float, Field(allow_inf_nan=False)] | None
+    steps: Natural
+    steps_with_boxes: Natural
+
+
+class _Header(_Progress):
+    """Its own progress is the first sensor's."""
+
     model: str
     rules: dict[str, Any]
     class_map: list[tuple[str, str, str]]
     classes: list[tuple[str, str]]  # each name's type and text
-    timestamp: Annotated[float, Field(allow_inf_nan=False)] | None
-    steps: Natural
-    steps_with_boxes: Natural
+    sensors: list[tuple[str, str]] = []  # likewise
+    others: list[_Progress] = []  # of the sensors after the first
+    next_id: Natural = 0  # of the fusion
 
 
 def model_name(model: Weights | Associator) -> str:
@@ -51,8 +63,58 @@ def model_name(model: Weights | Associator) -> str:
     return f"the weights {SavedState(card, model.tensors).checksum()[:16]}"
 
 
-def state_of(sequence: TrackedSequence, model: str) -> SavedState:
+def state_of(rig: Rig, model: str) -> SavedState:
     """Copy the whole state, which later frames then leave alone."""
+    arrays, progress, fusion = dict[str, np.ndarray](), [], rig.fusion
+    for index, sequence in enumerate(rig.sequences):
+        arrays |= {_prefix(index) + name: array for name, array in _arrays(sequence).items()}
+        steps = {"steps": sequence.steps, "steps_with_boxes": sequence.steps_with_boxes}
+        progress.append(_Progress(timestamp=sequence.latest.timestamp, **steps))
+    for name, rows in _fusion_tables(rig).items() if fusion.names else ():
+        arrays |= split(name, rows)
+    header = _Header(
+        **progress[0].model_dump(),
+        model=model,
+        rules=rig.method.model_dump(),
+        class_map=[(*_spelled(name), str(ours)) for name, ours in rig.first.class_map.items()],
+        classes=[_spelled(name) for name in rig.first.class_names],
+        sensors=[_spelled(name) for name in fusion.names],
+        others=progress[1:],
+        next_id=fusion.next_id,
+    )
+    return SavedState(header.model_dump(), arrays)
+
+
+def restore(rig: Rig, model: str, state: SavedState, place: str) -> None:
+    """Put a saved state into the rig, whole or not at all. `place` is for messages."""
+    before, header = Checkpoint(rig), parse(_Header, state.header, f"{place}: corrupt")
+    try:
+        _check_same_tracker(header, rig.first, model)
+        rig.reset()
+        rig.first.set_classes([_name(*spelled) for spelled in header.classes], [])
+        for spelled in header.sensors:
+            rig.index_of(_name(*spelled))
+        if len(rig.sequences) != 1 + len(header.others):
+            raise GraeError("corrupt: its sensors don't match their names")
+        for index, progress in enumerate([header, *header.others]):
+            start = _prefix(index)
+            own = {k.removeprefix(start): v for k, v in state.arrays.items() if k.startswith(start)}
+            _restore_sequence(rig.sequences[index], progress, own)
+        rig.latest = rig.first.latest
+        if header.sensors:
+            _restore_fusion(rig, header.next_id, state.arrays)
+    except BaseException as error:
+        before.restore(rig)
+        if isinstance(error, GraeError):
+            raise GraeError(f"{place}: {error}") from None
+        raise
+
+
+def _prefix(index: int) -> str:
+    return f"sensor_{index}." if index else ""
+
+
+def _arrays(sequence: TrackedSequence) -> dict[str, np.ndarray]:
     arrays: dict[str, np.ndarray] = {}
     for name, rows in _tables(sequence).items():
         arrays |= split(name, rows)
@@ -60,39 +122,39 @@ def state_of(sequence: TrackedSequence, model: str) -> SavedState:
         own = arrays[f"{OWN}{name}"] = np.array(values)
         if own.dtype.kind not in "biuf":
             raise GraeError(f"the associator's state {name!r} is {own.dtype}, not real numbers")
-    header = _Header(
-        model=model,
-        rules=sequence.method.model_dump(),
-        class_map=[(*_spelled(name), str(ours)) for name, ours in sequence.class_map.items()],
-        classes=[_spelled(name) for name in sequence.class_names],
-        timestamp=sequence.latest.timestamp,
-        steps=sequence.steps,
-        steps_with_boxes=sequence.steps_with_boxes,
-    )
-    return SavedState(header.model_dump(), arrays)
+    return arrays
 
 
-def restore(sequence: TrackedSequence, model: str, state: SavedState, place: str) -> None:
-    """Put a saved state into the sequence, whole or not at all. `place` is for messages."""
-    before = Checkpoint(sequence)
-    header, arrays = parse(_Header, state.header, f"{place}: corrupt"), state.arrays
-    try:
-        _check_same_tracker(header, sequence, model)
-        classes = [_name(*spelled) for spelled in header.classes]
-        tables = {name: joined(name, t.dtype, arrays) for name, t in _tables(sequence).items()}
-        _check_values(tables, len(set(classes)), len(sequence.associator.classes))
-        own = {k.removeprefix(OWN): v.copy() for k, v in arrays.items() if k.startswith(OWN)}
-        sequence.associator.set_state(own, tables["tracks"])
-        vars(sequence.engine).update({name: tables[name] for name in TABLES})
-        sequence.set_classes(classes, [])
-        sequence.steps, sequence.steps_with_boxes = header.steps, header.steps_with_boxes
-        sequence.before_leap = None
-        sequence.latest = Latest(header.timestamp, tables["reports"], sequence.class_names)
-    except BaseException as error:
-        before.restore(sequence)
-        if isinstance(error, GraeError):
-            raise GraeError(f"{place}: {error}") from None
-        raise
+def _restore_sequence(
+    sequence: TrackedSequence, progress: _Progress, arrays: Mapping[str, np.ndarray]
+) -> None:
+    tables = {name: joined(name, t.dtype, arrays) for name, t in _tables(sequence).items()}
+    if len(tables["stream"]) != 1:
+        raise GraeError("corrupt: its stream is not one row")
+    _check_values(tables, sequence)
+    own = {k.removeprefix(OWN): v.copy() for k, v in arrays.items() if k.startswith(OWN)}
+    sequence.associator.set_state(own, tables["tracks"])
+    vars(sequence.engine).update({name: tables[name] for name in TABLES})
+    sequence.steps, sequence.steps_with_boxes = progress.steps, progress.steps_with_boxes
+    sequence.latest = Latest(progress.timestamp, tables["reports"], sequence.class_names)
+
+
+def _restore_fusion(rig: Rig, next_id: int, arrays: Mapping[str, np.ndarray]) -> None:
+    fusion, names = rig.fusion, rig.first.class_names
+    tables = {name: joined(name, t.dtype, arrays) for name, t in _fusion_tables(rig).items()}
+    _check_values(tables, rig.first)
+    sizes = {"sensors": len(fusion.names), "counts": len(fusion.counts)}
+    sizes["class_reach_m"] = len(fusion.names) * len(names)
+    if any(len(tables[f"fusion.{name}"]) != size for name, size in sizes.items()):
+        raise GraeError("corrupt: its fusion doesn't match its sensors and classes")
+    vars(fusion).update({name: tables[f"fusion.{name}"] for name in _FUSION}, next_id=next_id)
+    fusion.class_reach_m = fusion.class_reach_m.reshape(len(fusion.names), len(names))
+    rig.latest = Latest(rig.newest_s, tables["fused"], names, np.array(fusion.names, object))
+
+
+def _fusion_tables(rig: Rig) -> dict[str, np.ndarray]:
+    tables = {f"fusion.{name}": getattr(rig.fusion, name).ravel() for name in _FUSION}
+    return tables | {"fused": rig.latest.reports}
 
 
 def _tables(sequence: TrackedSequence) -> dict[str, np.ndarray]:
@@ -118,10 +180,9 @@ def _successor(model: str) -> str | None:
     return model_name(Weights.load(path)) if path else None
 
 
-def _check_values(tables: Mapping[str, np.ndarray], classes: int, kinds: int) -> None:
+def _check_values(tables: Mapping[str, np.ndarray], sequence: TrackedSequence) -> None:
     """Kernels don't check their indices. Those not listed here are set anew in each frame."""
-    if len(tables["stream"]) != 1:
-        raise GraeError("corrupt: its stream is not one row")
+    classes, kinds = len(sequence.classes), len(sequence.associator.classes)
     bounds = {
         "class_id": (0, classes),
         "class_ids": (0, classes),
@@ -140,8 +201,8 @@ def _check_values(tables: Mapping[str, np.ndarray], classes: int, kinds: int) ->
 
 
 def _spelled(name: Any) -> tuple[str, str]:
-    """A class name's type and text, since JSON has neither numpy's types nor numbers as keys."""
-    plain = (kind.__name__ for kind in (bool, int, float) if isinstance(name, kind))
+    """A name's type and text, since JSON has neither numpy's types nor numbers as keys."""
+    plain = (kind.__name__ for kind in (NoneType, bool, int, float) if isinstance(name, kind))
     kind = name.dtype.name if isinstance(name, np.number) else next(plain, "str")
     with suppress(GraeError):
         if _name(kind, str(name)) == name:

@@ -1,0 +1,95 @@
+"""Track-to-track association: which views of different sensors are on one object."""
+
+import math
+
+import numpy as np
+
+from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.names import UNKNOWN
+from grae3dmot.core.scalars import squared
+from grae3dmot.core.spatial.sweep import clear, offer, shortlist_of, sorted_rows, sweep_of, window
+from grae3dmot.tracking.engine.nms import is_riding
+from grae3dmot.tracking.engine.state import Row
+from grae3dmot.tracking.sensors.views import squared_distance
+
+# From a search on the training drives, where half or twice any of them moved HOTA by 0.1 at most.
+_SLACK_M, _SLACK_PER_LENGTH = 0.25, 0.08  # an error that neither sensor can see in its own boxes
+_DEGREES = 3.0  # of freedom of Student's distribution, since errors have heavy tails
+_LOG_OTHER_DENSITY = -5.0  # of another object, per m²
+_OTHER_CLASS_COST, _SIZE_COST, _HEIGHT_COST = 1.5, 3.0, 0.5  # in log odds
+_BELIEF_WEIGHT = 1.5  # two likely views come before a nearer unlikely one
+_FURTHEST_M, _CANDIDATES = 12.0, 4  # for each view and each other sensor
+
+
+@kernel
+def grouped(views: np.ndarray, sensor_count: int, rule_rows: np.ndarray) -> np.ndarray:
+    """Give each object's rows of `views` as (objects, sensors), with -1 where a sensor has none.
+
+    The likeliest pairs are joined first, unless that would put two views of a sensor together.
+    """
+    pairs, costs = _candidates(views, sensor_count, rule_rows[0])
+    leaders, bits = np.full(len(views), 0), np.full(len(views), 0)
+    for row, view in enumerate(views):
+        leaders[row], bits[row] = row, 1 << view.sensor
+    for pair in sorted_rows(costs):
+        a, b = _leader(leaders, pairs[pair, 0]), _leader(leaders, pairs[pair, 1])
+        if not bits[a] & bits[b]:
+            leaders[max(a, b)], bits[min(a, b)] = min(a, b), bits[a] | bits[b]
+    groups, places, count = np.full((len(views), sensor_count), -1), np.full(len(views), 0), 0
+    for row, view in enumerate(views):
+        places[row] = count
+        groups[places[_leader(leaders, row)], view.sensor] = row
+        count += leaders[row] == row
+    return groups[:count]
+
+
+@step
+def _leader(leaders: np.ndarray, row: int) -> int:
+    while leaders[row] != row:
+        row = leaders[row]
+    return row
+
+
+@step
+def _candidates(views: np.ndarray, sensor_count: int, rules: Row) -> tuple[np.ndarray, np.ndarray]:
+    """The (E, 2) pairs of rows that are more likely one object than two, and their (E, 1) costs."""
+    sweep, best = sweep_of(views), shortlist_of(_CANDIDATES * sensor_count)
+    most, count = len(views) * len(best.rows), 0
+    pairs, costs = np.full((most, 2), 0), np.empty((most, 1))
+    for row, view in enumerate(views):
+        clear(best)
+        for place in window(sweep, view.centre, _FURTHEST_M):
+            if squared(sweep.centres[place] - view.centre) < _FURTHEST_M**2:
+                other = views[sweep.rows[place]]
+                odds = _log_odds(view, other, rules) if other.sensor != view.sensor else 0.0
+                if odds > 0:
+                    odds += _BELIEF_WEIGHT * math.log(_belief(view) * _belief(other))
+                    offer(best, sweep.rows[place], -odds)
+        for place, partner in enumerate(best.rows):
+            if partner >= 0:
+                pairs[count, 0], pairs[count, 1], costs[count, 0] = row, partner, best.costs[place]
+                count += 1
+    return pairs[:count], costs[:count]
+
+
+@step
+def _belief(view: Row) -> float:
+    return 0.01 + (view.confidence + view.estimate.seen_confidence) / 2
+
+
+@step
+def _log_odds(view: Row, other: Row, rules: Row) -> float:
+    """Of one object against two."""
+    if is_riding(view, other) or not (rules.merge_classes or view.class_id == other.class_id):
+        return -np.inf
+    a, b = view.estimate.report.box, other.estimate.report.box
+    lengths = max(a[3], a[4]), max(b[3], b[4])
+    slack_m = _SLACK_M + _SLACK_PER_LENGTH * max(lengths)
+    odds = -(_DEGREES / 2 + 1) * math.log1p(squared_distance(view, other, slack_m) / _DEGREES)
+    variance = view.variance + other.variance + slack_m**2
+    odds -= math.log(variance**2 - squared(view.skew + other.skew)) / 2 + _LOG_OTHER_DENSITY
+    odds -= rules.use_height * _HEIGHT_COST * (2 * (a[2] - b[2]) / (a[5] + b[5])) ** 2
+    if view.role != UNKNOWN and other.role != UNKNOWN:  # a cluster of points has any shape
+        odds -= _OTHER_CLASS_COST * (view.class_id != other.class_id)
+        odds -= _SIZE_COST * math.log(lengths[0] / lengths[1]) ** 2
+    return odds

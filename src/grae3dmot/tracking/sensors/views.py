@@ -1,0 +1,70 @@
+"""Views: each sensor's tracks, moved from its latest frame to the present.
+
+A symmetric 2×2 matrix C is a mean m and a skew k, as in REPORT. Then C v = m v + k v̄, and its
+eigenvalues are m ± |k|.
+"""
+
+import numpy as np
+
+from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.scalars import squared
+from grae3dmot.tracking.calibration.covariance import position_error
+from grae3dmot.tracking.engine.state import ESTIMATE, Row
+from grae3dmot.tracking.sensors.coverage import freshness
+
+VIEW = np.dtype(
+    [
+        ("estimate", ESTIMATE),
+        ("sensor", np.int64),
+        ("class_id", np.int64),  # one for all sensors' spellings
+        ("role", np.int64),
+        ("centre", complex),
+        ("variance", float),  # these two are the centre's covariance
+        ("skew", complex),
+        ("elapsed_s", float),  # since its sensor's frame
+        ("unseen_s", float),  # since its last detection
+        ("freshness", float),  # its sensor's
+        ("confidence", float),  # which fades with that
+    ],
+    align=True,
+)
+
+
+@kernel
+def views_of(
+    estimates: np.ndarray,
+    counts: np.ndarray,
+    sensors: np.ndarray,
+    spellings: np.ndarray,
+    classes: np.ndarray,
+    now_s: float,
+) -> np.ndarray:
+    """Give a row of VIEW for each of the `estimates`, of which each sensor has its count."""
+    views, row = np.zeros(len(estimates), VIEW), 0
+    for index, sensor in enumerate(sensors):
+        for _ in range(counts[index]):
+            view, report = views[row], estimates[row].report
+            view.estimate, view.sensor = estimates[row], index
+            view.class_id = spellings[report.class_id]
+            view.role = classes[view.class_id].role
+            view.elapsed_s = now_s - sensor.time_s
+            view.centre = complex(report.box[0], report.box[1]) + report.velocity * view.elapsed_s
+            view.unseen_s = report.unseen_s + abs(view.elapsed_s)
+            view.variance, view.skew = position_error(report, view.unseen_s)
+            view.freshness = freshness(sensor, now_s)
+            view.confidence = view.estimate.confidence * view.freshness
+            row += 1
+    return views
+
+
+@step
+def solved(mean: float, skew: complex, vector: complex) -> complex:
+    """C⁻¹ v."""
+    return (mean * vector - skew * vector.conjugate()) / (mean**2 - squared(skew))
+
+
+@step
+def squared_distance(view: Row, other: Row, slack_m: float) -> float:
+    """Mahalanobis's, between two views' centres, with an error of `slack_m` added to theirs."""
+    offset, variance = other.centre - view.centre, view.variance + other.variance + slack_m**2
+    return (solved(variance, view.skew + other.skew, offset) * offset.conjugate()).real
