@@ -28,7 +28,8 @@ from grae3dmot.tracking.offline.spans import Spans
 _NEAR_S, _FAR_S = 0.6, 2.5  # the memories of the means around a row
 _LOOK_S = np.array([-6.0, -3, -1.5, 1.5, 3, 6])  # when else the ego might have seen a place
 _REACH_M = 6.0  # of neighbours
-_BOX = np.dtype(
+# A row's claim on its place.
+CLAIM = np.dtype(
     [
         *((name, complex) for name in ("centre", "heading")),
         *((name, np.int64) for name in ("frame", "class_id", "role")),
@@ -181,7 +182,7 @@ def neighbour_features(
     """
     order = np.lexsort((rows.centres.real, rows.frames))
     owners, rows = Spans(tracks.lengths).tracks[order], rows[order]
-    boxes, found = np.zeros(len(rows), _BOX), np.zeros((len(rows), 2), _NEIGHBOURS)
+    boxes = np.zeros(len(rows), CLAIM)
     boxes["centre"], boxes["frame"] = rows.centres, rows.frames
     boxes["heading"], boxes["class_id"] = seen.headings[rows.observations], tracks.classes[owners]
     boxes["z"], boxes["sizes"] = seen.z[rows.observations], tracks.sizes[owners]
@@ -189,7 +190,13 @@ def neighbour_features(
     boxes["confidence"] = tracks.confidences[owners] * np.where(rows.detected, 1, 0.4)
     boxes["rank"] = tracks.ranks[owners] * np.where(rows.detected, 1, 0.6)
     boxes["score"] = tracks.scores[owners] * np.where(rows.detected, 1, 0.6)
-    _find_neighbours(boxes, order, recording.rules, found)
+    return rival_claims(boxes, order, recording.rules)
+
+
+def rival_claims(boxes: np.ndarray, rows: np.ndarray, rules: np.ndarray) -> dict[str, np.ndarray]:
+    """Give those features in the order of `rows`, for rows of CLAIM that lie by frame, then x."""
+    found = np.zeros((len(rows), 2), _NEIGHBOURS)
+    _find_neighbours(boxes, rows, rules, found)
     classes = {"own_class": found[:, 0], "other_class": found[:, 1]}
     names = "worth", "lead", "score"
     shared = {f"{whose}_{name}": of[name] for name in names for whose, of in classes.items()}

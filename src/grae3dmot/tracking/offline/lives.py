@@ -22,6 +22,7 @@ from grae3dmot.tracking.offline.tracklets import Tracklets
 
 _MARGIN_S = 3.0  # a sure track may be carried this far past its first and last detections
 # The weights of a first smoothing, which only the features read, beside about 1 for a detection.
+LEAST_WEIGHT = 0.2  # on a detection that nobody believes
 _HINT_WEIGHT = 0.003  # on the passes' velocity
 _STIFFNESS, _SMALL_STIFFNESS, _SMALL_M = 0.15, 0.3, 1.5  # on acceleration, by the object's length
 
@@ -67,22 +68,14 @@ def lives_of(tracklets: Tracklets, recording: Recording) -> tuple[TrackSummaries
     before, after = lives.nearest(detected)
     own = own[np.where(now - now[before] <= now[after] - now, before, after)]
 
-    # Paths are solved for as offsets, since map coordinates would cost precision.
-    origins = seen.centres[spans.first][lives.tracks]
-    zero, stiffness = (
-        np.zeros(len(frames)),
-        np.where(sizes[:, LENGTH] > _SMALL_M, _STIFFNESS, _SMALL_STIFFNESS),
+    centres, velocities = first_paths(
+        lives,
+        now,
+        seen.centres[own],
+        detected * (LEAST_WEIGHT + weights[own]),
+        seen.tracked_velocities.mean(1)[own],
+        sizes[:, LENGTH],
     )
-    hints = seen.tracked_velocities.mean(1)[own]
-    strengths = detected * (0.2 + weights[own]), zero + _HINT_WEIGHT, stiffness[lives.tracks]
-    penalties = Penalties(
-        np.array([POSITION, VELOCITY, ACCELERATION]),
-        np.ones((len(frames), 3), complex),
-        np.column_stack([seen.centres[own] - origins, hints, zero]),
-        np.column_stack(strengths)[..., None].repeat(2, -1),
-    )
-    stencils = differences(lives, now)
-    path = smoothed(penalties, stencils)
     classes, class_shares = _classes(tracklets, recording.roles)
     tracks = TrackSummaries(
         lengths=lives.lengths,
@@ -97,9 +90,33 @@ def lives_of(tracklets: Tracklets, recording: Recording) -> tuple[TrackSummaries
         frames=frames,
         observations=own,
         detected=detected,
-        centres=origins + path,
-        velocities=derivative(path, stencils, VELOCITY),
+        centres=centres,
+        velocities=velocities,
     )
+
+
+def first_paths(
+    spans: Spans,
+    times_s: np.ndarray,
+    centres: np.ndarray,
+    weights: np.ndarray,
+    hints: np.ndarray,
+    lengths_m: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Smooth (N,) weighted centres without a network, and give each row's centre and velocity.
+
+    `hints` (N,) are the online tracker's velocities, and `lengths_m` (T,) the objects' lengths.
+    """
+    origins = centres[spans.first][spans.tracks]  # map coordinates would cost precision
+    targets, strengths = np.zeros((len(centres), 3), complex), np.empty((len(centres), 3))
+    targets[:, POSITION], strengths[:, POSITION] = centres - origins, weights
+    targets[:, VELOCITY], strengths[:, VELOCITY] = hints, _HINT_WEIGHT
+    stiffness = np.where(lengths_m > _SMALL_M, _STIFFNESS, _SMALL_STIFFNESS)
+    strengths[:, ACCELERATION] = stiffness[spans.tracks]
+    orders, stencils = np.array([POSITION, VELOCITY, ACCELERATION]), differences(spans, times_s)
+    penalties = Penalties(orders, np.ones_like(targets), targets, strengths[..., None].repeat(2, 2))
+    path = smoothed(penalties, stencils)
+    return origins + path, derivative(path, stencils, VELOCITY)
 
 
 def _classes(tracklets: Tracklets, roles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

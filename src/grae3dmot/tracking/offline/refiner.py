@@ -41,7 +41,7 @@ _BATCH_ROWS = 4000  # bounds the memory of features, however long the recording 
 # A track is left out unjudged if the passes never gave it this share of the least output score,
 # and if they believe in less than this share of the boxes that score like its best.
 _HOPELESS = 0.1
-_PRESENT = 0.45  # a row beyond the detections must be expected within about a metre
+PRESENT = 0.45  # a row beyond the detections must be expected within about a metre
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
 
@@ -68,6 +68,22 @@ def probabilities(layers: Layers, x: np.ndarray) -> np.ndarray:
     return expit(perceptron(layers, x)[:, 0].astype(float))
 
 
+def named_arrays(networks: dict[str, Layers]) -> dict[str, np.ndarray]:
+    """Name the weights and biases of some networks, as a file holds them."""
+    return {
+        f"{name}.{index}.{part}": array
+        for name, layers in networks.items()
+        for index, layer in enumerate(layers)
+        for part, array in zip(("weight", "bias"), layer, strict=True)
+    }
+
+
+def layers_in(arrays: dict[str, np.ndarray], network: str) -> Layers:
+    """Pick one network's layers from what `named_arrays` gave."""
+    count = sum(name.startswith(network) for name in arrays) // 2
+    return [(arrays[f"{network}.{k}.weight"], arrays[f"{network}.{k}.bias"]) for k in range(count)]
+
+
 @dataclass
 class Refiner:
     """The offline mode's networks, with the features that they read. Users know it as the judge."""
@@ -89,7 +105,7 @@ class Refiner:
             spans, rows, x = batch.spans, batch.rows, as_matrix(batch.features, self.row_features)
             outputs = perceptron(self.smoothing, x)
             geometry, velocities = smoothed_boxes(batch.inputs, outputs, spans)
-            present.append(rows.detected | (probabilities(self.presence, x) >= _PRESENT))
+            present.append(rows.detected | (probabilities(self.presence, x) >= PRESENT))
             boxes = Boxes.of(
                 geometry,
                 classes=batch.tracks.classes[spans.tracks],
@@ -106,23 +122,15 @@ class Refiner:
     def save(self, path: Path) -> None:
         """Write a safetensors file, which `OfflineTracker` takes as its `judge`."""
         header = {stored: getattr(self, field) for field, stored in _HEADER.items()}
-        arrays = {
-            f"{stored}.{index}.{part}": array
-            for field, stored in _NETWORKS.items()
-            for index, layer in enumerate(getattr(self, field))
-            for part, array in zip(("weight", "bias"), layer, strict=True)
-        }
-        save_arrays(path, _KIND, FORMAT_VERSION, arrays, header)
+        networks = {stored: getattr(self, field) for field, stored in _NETWORKS.items()}
+        save_arrays(path, _KIND, FORMAT_VERSION, named_arrays(networks), header)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a file that `save` has written. It needs no torch."""
         arrays, header = load_arrays(path, _KIND, FORMAT_VERSION)
         fields = {field: header[stored] for field, stored in _HEADER.items()}
-        for field, stored in _NETWORKS.items():
-            count = sum(name.startswith(stored) for name in arrays) // 2
-            stems = (f"{stored}.{index}" for index in range(count))
-            fields[field] = [(arrays[f"{stem}.weight"], arrays[f"{stem}.bias"]) for stem in stems]
+        fields |= {field: layers_in(arrays, stored) for field, stored in _NETWORKS.items()}
         return cls(**fields)
 
 

@@ -49,9 +49,16 @@ class Examples:
         self.terms = strictest([data.terms, *(card.terms for card in cards)])
 
     def __iter__(self) -> Iterator[Example]:
+        for clip, scene, tracker in self.scenes(PASS_RULES):
+            if len(seen := observations_of(scene, tracker)):
+                yield Example(clip, seen, Recording(scene, seen, tracker))
+
+    def scenes(self, fixed_rules: dict[str, Any]) -> Iterator[tuple[Clip, Scene, Tracker]]:
+        """Yield each labelled clip, the same as a scene, and the tracker whose turn it is."""
+
         @cache
         def tracker_of(model: int, **rules: Any) -> Tracker:
-            return Tracker(self._models[model], warm_up=False, **rules | PASS_RULES)
+            return Tracker(self._models[model], warm_up=False, **rules | fixed_rules)
 
         rng = np.random.default_rng(self._settings.seed)
         clips = self._streams.clips(self._streams.shuffled(0), rng)
@@ -67,9 +74,8 @@ class Examples:
                 _jitter(clip.detections, rng)
             if rng.random() < _WITH_LONG_GAPS:
                 _hide_for_a_while(clip, rng)
-            scene = _scene(clip, class_names)
-            if len(clip.labels) and len(seen := observations_of(scene, tracker)):
-                yield Example(clip, seen, Recording(scene, seen, tracker))
+            if len(clip.labels):
+                yield clip, _scene(clip, class_names), tracker
 
 
 def _jitter(boxes: Boxes, rng: np.random.Generator) -> None:

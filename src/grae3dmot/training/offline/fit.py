@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.boxes import Boxes, Columns
 from grae3dmot.core.terms import Terms
 from grae3dmot.models.perceptron import Perceptron
 from grae3dmot.tracking.offline.linking import Links
@@ -35,7 +35,7 @@ _CLASS_BALANCE = 0.4  # a class's rows are weighted by its count of right ones t
 # Real data has few objects and fewer detectors, which the confidence would learn by heart. So it is
 # the mean of small networks that read no exact size, and half of which read no detector statistics.
 _SIZES = "life_(length|width|height)"
-_UNREAD_BY_MEMBER = [f"{_SIZES}|has_ego|drift", f"{_SIZES}|has_ego|drift|usual_.*"] * 2
+_UNREAD_BY_MEMBER = ["has_ego|drift", "has_ego|drift|usual_.*"] * 2
 # The passes are less sure of new data than of their training data, so these get noise.
 _FROM_PASSES = "(?!usual|.*class).*worth|(lower|higher)_confidence"
 _PASS_NOISE = 0.4  # its standard deviation, in half logits
@@ -54,6 +54,17 @@ class ClipRows:
     truth: Truth
 
 
+@dataclass
+class ScoredRows(Columns):
+    """What the confidence and the presence learn from."""
+
+    x: np.ndarray
+    classes: np.ndarray
+    closeness: np.ndarray  # to the matched label, from 1 down to 0 for none
+    weights: np.ndarray  # for the confidence
+    presence_weights: np.ndarray
+
+
 def fit_refiner(
     examples: list[Example], trained_on: list[str], terms: Terms, seed: int, steps: int = 2500
 ) -> Refiner:
@@ -63,7 +74,8 @@ def fit_refiner(
     link_names, links = fit_links(examples, steps, rng)
     names, clips = clip_rows(examples, links, link_names)
     smoothing = fit_smoothing(clips, steps, rng)
-    confidence, presence = fit_scores(clips, smoothing, names, steps, rng)
+    scored = ScoredRows.concatenate([_scored(clip, smoothing) for clip in clips])
+    confidence, presence = fit_scores(scored, names, _SIZES, _FROM_PASSES, steps, rng)
     return Refiner(
         link_features=link_names,
         row_features=names,
@@ -148,32 +160,38 @@ def fit_smoothing(clips: list[ClipRows], steps: int, rng: Rng) -> Layers:
     return trained(network, loss, steps, rate=5e-3, decay=0.1)
 
 
+def _scored(clip: ClipRows, smoothing: Layers) -> ScoredRows:
+    outputs = perceptron(smoothing, clip.x.astype(np.float32))
+    boxes = clip.boxes.with_(geometry=smoothed_boxes(clip.inputs, outputs, clip.spans)[0])
+    return scored_rows(clip.clip, clip.x, boxes, clip.spans, clip.merge_classes)
+
+
+def scored_rows(
+    clip: Clip, x: np.ndarray, boxes: Boxes, spans: Spans, merge_classes: bool
+) -> ScoredRows:
+    """Match placed boxes, which lie track by track, to the labels, and weigh each row."""
+    detected = boxes.sources >= 0
+    scores = boxes.scores * np.where(detected, 1, 0.3)
+    boxes = boxes.with_(scores=scores, ids=spans.tracks)
+    closeness, counted = match_targets(clip, boxes, merge_classes)
+    real = (spans.mean(closeness > 0, detected * counted) > 0.3)[spans.tracks]
+    telling = (0.25 + spans.max(scores)[spans.tracks]) * np.where(detected, 1, 0.4)
+    weights = np.array([counted * telling, counted * real * (2 - detected)], np.float32)
+    return ScoredRows(x, boxes.classes, closeness, *weights)
+
+
 def fit_scores(
-    clips: list[ClipRows], smoothing: Layers, names: list[str], steps: int, rng: Rng
+    rows: ScoredRows, names: list[str], sizes: str, from_passes: str, steps: int, rng: Rng
 ) -> tuple[Layers, Layers]:
-    """Train the confidence and the presence, on the smoothed boxes."""
-    columns = []
-    for clip in clips:
-        spans, detected = clip.spans, clip.boxes.sources >= 0
-        geometry, _ = smoothed_boxes(
-            clip.inputs, perceptron(smoothing, clip.x.astype(np.float32)), spans
-        )
-        scores = clip.boxes.scores * np.where(detected, 1, 0.3)
-        boxes = clip.boxes.with_(geometry=geometry, scores=scores, ids=spans.tracks)
-        closeness, counted = match_targets(clip.clip, boxes, clip.merge_classes)
-        real = (spans.mean(closeness > 0, detected * counted) > 0.3)[spans.tracks]
-        telling = (0.25 + spans.max(scores)[spans.tracks]) * np.where(detected, 1, 0.4)
-        weights = counted * telling, counted * real * (2 - detected)
-        columns.append(np.column_stack([closeness, *weights, boxes.classes]).astype(np.float32))
-    x = np.concatenate([clip.x for clip in clips])
-    closeness, weights, presence_weights, classes = np.concatenate(columns).T
-    right, classes = closeness > 0, classes.astype(int)
-    weights = weights * np.bincount(classes, right).clip(1)[classes] ** -_CLASS_BALANCE
+    """Train the confidence and the presence. The patterns `sizes` and `from_passes` match the names
+    of the features that are exact sizes, and the online tracker's confidences."""
+    x, classes, right = rows.x, rows.classes, rows.closeness > 0
+    weights = rows.weights * np.bincount(classes, right).clip(1)[classes] ** -_CLASS_BALANCE
 
     def named(pattern: str) -> list[bool]:
         return [bool(re.fullmatch(pattern, name)) for name in names]
 
-    noise = _PASS_NOISE * np.array(named(_FROM_PASSES))
+    noise = _PASS_NOISE * np.array(named(from_passes))
     members = [
         classifier(
             x,
@@ -183,19 +201,19 @@ def fit_scores(
             decay=1.0,
             steps=steps,
             rng=rng,
-            unread=named(unread),
+            unread=named(f"{sizes}|{unread}"),
             noise=noise,
         )
         for unread in _UNREAD_BY_MEMBER
     ]
     presence = classifier(
         x,
-        closeness,
-        presence_weights,
+        rows.closeness,
+        rows.presence_weights,
         width=32,
         decay=0.3,
         steps=2 * steps,
         rng=rng,
-        unread=named(_SIZES),
+        unread=named(sizes),
     )
     return mean_of(members), presence

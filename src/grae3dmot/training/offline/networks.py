@@ -1,6 +1,6 @@
 """Fitting one small network, and merging several."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -29,8 +29,7 @@ def classifier(
 ) -> Layers:
     """Fit a network to probabilities. Rows are drawn by their weights, and `noise` scales one
     normal number a row into each feature."""
-    odds = weights.astype(float)
-    drawn = iter(rng.choice(len(x), (steps, _ROWS_PER_STEP), p=odds / odds.sum()))
+    drawn = drawn_rows(weights, steps, rng)
     sample, spread = tensor(x[:: len(x) // 50_000 + 1]), tensor(np.asarray(noise))
     network = Perceptron(sample, width, torch.zeros(1), torch.as_tensor(unread))
 
@@ -40,6 +39,12 @@ def classifier(
         return binary_cross_entropy_with_logits(logits[:, 0], tensor(targets[rows]))
 
     return trained(network, loss, steps, 3e-3, decay)
+
+
+def drawn_rows(weights: np.ndarray, steps: int, rng: Rng) -> Iterator[np.ndarray]:
+    """Draw each step's rows, with chances in proportion to their `weights`."""
+    odds = weights.astype(float)
+    return iter(rng.choice(len(odds), (steps, _ROWS_PER_STEP), p=odds / odds.sum()))
 
 
 def trained(

@@ -57,6 +57,12 @@ class Smooth(torch.autograd.Function):
         return *map(torch.from_numpy, gradients), None, None, None
 
 
+def robust_size(errors: Tensor, bend: float) -> Tensor:
+    """Measure errors linearly up to about `bend`, and logarithmically beyond."""
+    size = (errors.abs() ** 2 + (0.01 * bend) ** 2).sqrt()
+    return bend * (size / bend).log1p()
+
+
 def smoothing_loss(
     outputs: Tensor, inputs: SmootherInputs, truth: Truth, spans: Spans, importance: np.ndarray
 ) -> Tensor:
@@ -76,9 +82,7 @@ def smoothing_loss(
     moving = counted * ~np.isnan(truth.velocities)
 
     def mean(errors: Tensor, weights: np.ndarray, bend: float) -> Tensor:
-        """Linear in an error up to about `bend`, and logarithmic beyond."""
-        size = (errors.abs() ** 2 + (0.01 * bend) ** 2).sqrt()
-        return (bend * (size / bend).log1p()) @ of(weights / counted.sum())
+        return robust_size(errors, bend) @ of(weights / counted.sum())
 
     attitude_errors = attitudes - of(truth.attitudes)
     size_errors = (sizes - of(truth.log_sizes)).abs()

@@ -48,18 +48,24 @@ def link_targets(clip: Clip, tracklets: Tracklets, links: Links) -> tuple[np.nda
     return np.where(false, by_votes, ends == starts), weights
 
 
+def label_rows(clip: Clip, objects: np.ndarray, frames: np.ndarray | int) -> np.ndarray:
+    """Find the label of each object in its frame; -1 if it has none, or is itself -1."""
+    labels = clip.labels
+    table = np.full((labels.ids.max() + 2, len(clip.times_s)), -1)
+    table[labels.ids, labels.frames] = np.arange(len(labels))
+    return table[objects, frames]
+
+
 def truth_of(clip: Clip, batch: TrackBatch) -> Truth:
     """Find each row's label, which is that of the nearest detection that is on an object."""
     spans, frames, yaw = batch.spans, batch.rows.frames, batch.inputs.attitude_targets[:, 0].imag
     objects = np.where(batch.rows.detected, clip.objects[batch.seen.rows], -1)
-    labels, (before, after) = clip.labels, spans.nearest(objects >= 0)
+    before, after = spans.nearest(objects >= 0)
     rows = np.arange(len(frames))
     followed = objects[np.where(rows - before <= after - rows, before, after) % len(rows)]
     followed[(spans.max(objects) < 0)[spans.tracks]] = -1
-    table = np.full((labels.ids.max() + 2, len(clip.times_s)), -1)
-    table[labels.ids, labels.frames] = np.arange(len(labels))
-    found = table[followed, frames]
-    labels = labels[found]
+    found = label_rows(clip, followed, frames)
+    labels = clip.labels[found]
     true = as_complex(labels.geometry)
     return Truth(
         known=(found >= 0) & (abs(true - batch.rows.centres) < FOLLOWED_M),
