@@ -59,6 +59,11 @@ def load_model(model: Model) -> Weights | Associator:
     return Weights.load(find_weights(model))
 
 
+def is_restricted(model: Weights | Associator) -> bool:
+    """Whether a loaded model is for non-commercial use only, so that its judges may be too."""
+    return isinstance(model, Weights) and model.card.terms == "non-commercial"
+
+
 def associator_of(weights: Weights, device: str, threads: int, ops: SegmentOps) -> Associator:
     """On a CPU the exported network runs, and torch is never imported."""
     model = weights.card.model

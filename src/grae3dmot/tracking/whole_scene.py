@@ -17,7 +17,7 @@ from grae3dmot.tracking.sensors.scenes import fused_frames
 from grae3dmot.tracking.sequence import TrackedSequence
 
 Progress = Callable[[range], Iterable[int]]
-_CARRIED_S = 2.0  # the longest that a track is predicted while the detector is not looking
+CARRIED_S = 2.0  # the longest that a track is predicted while the detector is not looking
 
 
 def track_scene(rig: Rig, scene: Scene, progress: Progress, details: bool) -> Boxes:
@@ -26,7 +26,7 @@ def track_scene(rig: Rig, scene: Scene, progress: Progress, details: bool) -> Bo
     if rig.fuses:
         output = fused_frames(scene, frames, rig.fusion, rig.first.classes, estimates_at)
         return boxes_of(((reports, 0.0) for reports in output), scene, details)
-    boxes = boxes_of(_own_frames(rig.first, scene, frames), scene, details)
+    boxes = boxes_of(own_frames(rig.first, scene, frames), scene, details)
     boxes.sensor_bits[:] = len(scene.sensor_names)
     return boxes
 
@@ -53,9 +53,10 @@ def started(rig: Rig, scene: Scene) -> Callable[[int, int], np.ndarray]:
     return estimates_at
 
 
-def _own_frames(
+def own_frames(
     sequence: TrackedSequence, scene: Scene, frames: Iterable[int]
 ) -> Iterator[tuple[np.ndarray, float]]:
+    """Track a lone sensor's frames, and yield each one's rows of REPORT and how old they are."""
     boxes = _by_frame(scene, sequence.classes)
     times, ego = scene.times_s.tolist(), ego_centres(scene.poses, len(scene)).tolist()
     looked = scene.extras.get("looked", np.ones(len(scene), bool)).tolist()
@@ -64,7 +65,7 @@ def _own_frames(
             sequence.track(boxes[frame], times[frame], ego[frame])
         last, reports, *_ = sequence.latest
         elapsed_s = 0.0 if last is None else times[frame] - last
-        yield reports if elapsed_s <= _CARRIED_S else reports[:0], elapsed_s
+        yield reports if elapsed_s <= CARRIED_S else reports[:0], elapsed_s
 
 
 def _by_frame(scene: Scene, classes: np.ndarray) -> list[np.ndarray]:

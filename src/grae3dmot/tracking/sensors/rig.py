@@ -62,10 +62,14 @@ class Rig:
             result, self.latest = latest.after(0.0, given.pose), latest
         except BaseException:
             before.restore(self)
-            self._refused_s = now
+            self.refuse(now)
             with interruptible():
                 raise
         return result
+
+    def refuse(self, now: float) -> None:
+        """Note the time of a frame that was undone, which tells a pause from another unit."""
+        self._refused_s = now
 
     def take(self, given: Given, now: float, sensor: Any, check_units: bool) -> int:
         """Check a frame's time, and have its sensor's sequence track it. Gives that one's index."""
