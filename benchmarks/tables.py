@@ -1,6 +1,6 @@
 """A model with no options on every `val` table: its scores, and what their average hides.
 
-python benchmarks/tables.py TABLES [--model MODEL] [--offline] [--no-floor] [--quick]
+python benchmarks/tables.py TABLES [--model MODEL] [--offline | --lag S] [--no-floor] [--quick]
 
 TABLES holds SET/detections/DETECTOR/val.csv and SET/labels/val.csv. Without --quick, headings,
 calibration and the figures on other scales of scores follow, which takes five times as long.
@@ -10,12 +10,13 @@ import argparse
 import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy.special import expit, logit
 
-from grae3dmot import OfflineTracker, Tracker
+from grae3dmot import LagTracker, OfflineTracker, Tracker
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.matching import best_matching
@@ -29,6 +30,7 @@ from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.jobs.read_tracked import read_file
 
+AnyTracker = Tracker | LagTracker | OfflineTracker
 table = load_format("table")
 VEHICLES = ["car", "truck", "bus", "trailer", "vehicle"]
 CHANGES: dict[str, Callable[[Boxes], Boxes]] = {
@@ -78,7 +80,7 @@ def calibration(scenes: list[Scene], tracked: list[Boxes]) -> str:
 
 
 def scores(
-    tracker: Tracker | OfflineTracker,
+    tracker: AnyTracker,
     source: Source,
     change: Callable[[Boxes], Boxes] = lambda boxes: boxes,
 ) -> dict[str, float]:
@@ -96,7 +98,7 @@ def scores(
     return row_scores(tracked.scenes, tracked.tracks) | hidden
 
 
-def details(tracker: Tracker | OfflineTracker, source: Source) -> None:
+def details(tracker: AnyTracker, source: Source) -> None:
     scenes = list(table.read_scenes(source, True))
     tracked = list(map(tracker.track_scene, scenes))
     print("  " + headings(scenes, tracked))
@@ -108,24 +110,32 @@ def details(tracker: Tracker | OfflineTracker, source: Source) -> None:
         )
 
 
+def val_tables(folder: Path) -> dict[str, Source]:
+    """Each `val` table under the folder, as SET/DETECTOR."""
+    return {
+        f"{path.parents[2].name}/{path.parent.name}": Source(
+            detections=path, labels=path.parents[2] / "labels/val.csv"
+        )
+        for path in sorted(folder.glob("*/detections/*/val.csv"))
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("tables", type=Path)
     parser.add_argument("model_name", nargs="?", default="default", help="the same as --model")
     parser.add_argument("--model")
-    parser.add_argument("--offline", action="store_true")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--offline", action="store_true")
+    mode.add_argument("--lag", type=float)
     parser.add_argument("--no-floor", action="store_true")
     parser.add_argument("--quick", action="store_true")
     given = parser.parse_args()
     rules = {"floor_score": 0.0} if given.no_floor else {}
     kind = OfflineTracker if given.offline else Tracker
+    kind = kind if given.lag is None else partial(LagTracker, given.lag)
     tracker = kind(given.model or given.model_name, **rules)
-    sources = {
-        f"{path.parents[2].name}/{path.parent.name}": Source(
-            detections=path, labels=path.parents[2] / "labels/val.csv"
-        )
-        for path in sorted(given.tables.glob("*/detections/*/val.csv"))
-    }
+    sources = val_tables(given.tables)
     if not sources:
         parser.error(f"{given.tables} holds no SET/detections/DETECTOR/val.csv")
     names, rows = [*FIGURES, *trust.MEANINGS], []

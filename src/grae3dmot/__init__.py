@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from grae3dmot.tracking.associators.interface import candidates as candidates
     from grae3dmot.tracking.engine.state import Frame as Frame
     from grae3dmot.tracking.engine.state import Pairs as Pairs
+    from grae3dmot.tracking.lag.tracker import LaggedTracks as LaggedTracks
+    from grae3dmot.tracking.lag.tracker import LagTracker as LagTracker
     from grae3dmot.tracking.offline.tracker import OfflineTracker as OfflineTracker
     from grae3dmot.tracking.tracker import TrackedBoxes as TrackedBoxes
     from grae3dmot.tracking.tracker import Tracker as Tracker
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 # Each is imported on first use, so that `grae --help` needn't wait for numpy and numba.
 _HOMES = {
     **dict.fromkeys(["Tracker", "TrackedBoxes"], "tracking.tracker"),
+    **dict.fromkeys(["LagTracker", "LaggedTracks"], "tracking.lag.tracker"),
     "OfflineTracker": "tracking.offline.tracker",
     "track": "jobs.track",
     **dict.fromkeys(["evaluate", "diagnose"], "jobs.evaluate"),

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import REPOSITORY, CommandFailed, scene_of
 
-from grae3dmot import OfflineTracker, Tracker
+from grae3dmot import LagTracker, OfflineTracker, Tracker
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import read_yaml, write_text
 from grae3dmot.core.settings import parse
@@ -214,6 +214,21 @@ def test_a_users_associator_gets_safe_names_and_its_package_is_watched(clone, va
     output = "outputs/nuscenes/studies/tracks/mine-near-Nächste"
     assert shlex.split(stage["cmd"])[-4:] == ["--baseline", "mine.near:Nächste", "--output", output]
     assert {"../../../mine/near.py", "../../../mine/helpers.py"} < set(stage["deps"])
+
+
+def test_a_judge_is_trained_for_a_delay(grae, clone, values, monkeypatch):
+    monkeypatch.setattr(judge, "CLIPS", 12)
+    monkeypatch.setattr(judge, "fit_reviser", partial(judge.fit_reviser, steps=150))
+    grae("stage", "extract", "nuscenes")
+    grae("stage", "cache", "nuscenes")
+    grae("stage", "judge", "nuscenes", "--model", "kalman", "--lag")
+    delayed = LagTracker(1, "kalman", judge="outputs/nuscenes/reviser.safetensors")
+    scenes = [scene_of(seed, 20) for seed in (101, 102)]
+    online, later = (
+        row_scores(scenes, list(map(tracker.track_scene, scenes)))["hota"]
+        for tracker in (Tracker("kalman"), delayed)
+    )
+    assert later > online + 1
 
 
 def test_a_judge_is_trained_and_the_offline_switch_shows_in_the_scores(

@@ -84,6 +84,9 @@ def judge(
     output: Annotated[
         Path | None, Option("--output", "-o", help="[default: outputs/NAME/refiner.safetensors]")
     ] = None,
+    lag: Annotated[
+        bool, Option("--lag", help="Train the reviser of a delay, into reviser.safetensors.")
+    ] = False,
     params: o.Params = o.PARAMS,
     force: o.Force = False,
 ) -> None:
@@ -91,7 +94,7 @@ def judge(
     require("train", "lightning")
     from grae3dmot.experiments.stages.judge import judge
 
-    judge(_load(params, None), name, models or [], output, force)
+    judge(_load(params, None), name, models or [], output, force, lag)
 
 
 def track(

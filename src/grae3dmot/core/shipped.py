@@ -15,7 +15,11 @@ def or_open(name: str) -> str:
     return name if _file(name).exists() else "open"
 
 
+def _judges(mode: str) -> tuple[Path, Path]:
+    """A mode's networks: those that go with non-commercial weights, and the free ones."""
+    return _file(mode if _file(mode).exists() else f"{mode}_open"), _file(f"{mode}_open")
+
+
 SHIPPED = {name: _file(name) for name in MODEL_NAMES if _file(name).exists()}
 SHIPPED["default"] = _file(or_open("default"))
-# The offline mode's: the one that goes with non-commercial weights, and the free one.
-REFINERS = _file("offline" if _file("offline").exists() else "offline_open"), _file("offline_open")
+REFINERS, REVISERS = _judges("offline"), _judges("lag")

@@ -14,7 +14,7 @@ EXTERNAL = Path("external")  # links to the user's data sets
 OUTPUTS = Path("outputs")  # holds a folder for each data set, with these in it:
 INPUTS, TRAIN_SCENES, EVAL_SCENES, CACHE = "inputs", "train_scenes", "eval_scenes", "cache"
 MODEL, TRACKS, METRICS_FILE = "model", "tracks", "metrics.json"
-REFINER_FILE = "refiner.safetensors"
+REFINER_FILE, REVISER_FILE = "refiner.safetensors", "reviser.safetensors"
 SOURCES_FILE = "sources.json"  # in TRAIN_SCENES: the names of its sources' folders, in order
 WEIGHTS_FILE, TRAINING_FILE = "weights.safetensors", "training.json"  # in MODEL
 
