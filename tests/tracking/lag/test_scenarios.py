@@ -103,7 +103,7 @@ def test_the_first_frames_get_the_class_and_heading_of_the_next(model):
 
 
 def test_a_person_who_is_about_to_turn_round_still_faces_forwards(model):
-    person = actor("pedestrian", (10, 0, 0), rate_hz=2, frames=40)
+    person = actor("pedestrian", (10, 0, 0), rate_hz=2, frames=60)
     person.boxes[:, 0] -= 1.4 * abs(person.times - 12)
     person.boxes[person.times > 12, 6] = np.pi
     calls = (call | {"ego_pose": (0, 0, 0, 0)} for call in calls_of([person]))
