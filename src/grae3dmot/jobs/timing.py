@@ -26,18 +26,23 @@ from grae3dmot.tracking.tracker import Tracker
 
 
 def frames_of(scene: Scene) -> Iterator[dict[str, Any]]:
-    """Yield the arguments of `update` for each frame, in the ego's frame if there are poses."""
+    """Yield the arguments of `update` for each frame and sensor, in the ego's frame if known."""
     names, poses, times = np.array(scene.class_names), scene.poses, scene.times_s
     detections = scene.detections if poses is None else to_ego(scene.detections, poses)
+    sensors = {1 << k: {"sensor": name} for k, name in enumerate(scene.sensor_names)} or {0: {}}
     for frame, boxes in enumerate(detections.by_frame(len(scene))):
-        yield {
-            "boxes": boxes.geometry,
-            "scores": boxes.scores,
-            "classes": names[boxes.classes],
-            "timestamp": times[frame],
-            "velocities": boxes.velocities,
-            "ego_pose": None if poses is None else poses[frame],
-        }
+        for bit, sensor in sensors.items():
+            if bit and not bit & scene.extras["sensor_frames"][frame]:
+                continue
+            own = boxes[boxes.sensor_bits == bit] if bit else boxes
+            yield sensor | {
+                "boxes": own.geometry,
+                "scores": own.scores,
+                "classes": names[own.classes],
+                "timestamp": times[frame],
+                "velocities": own.velocities,
+                "ego_pose": None if poses is None else poses[frame],
+            }
 
 
 def latencies(tracker: Tracker, scenes: list[Scene]) -> np.ndarray:
@@ -106,7 +111,7 @@ def time_tracker(model: str | None, dataset: str, source: Source | None) -> dict
             measure(found, scenes, *setup, **format_.rules)
             for setup in progress(setups, "timing", " runs")
         ]
-    frames = sum(map(len, scenes))
+    frames = sum(1 for scene in scenes for _ in frames_of(scene))  # each sensor's count
     return {
         "data": "simulated" if source is None else str(source.detections),
         "frames": frames,

@@ -35,16 +35,20 @@ Marks = tuple[np.ndarray, np.ndarray, int]
 def marked_detections(corpus: Corpus) -> Marks:
     """Give each detection's score and whether it is right, and the number of labels.
 
-    By falling score, each detection takes the closest label that is still free.
+    By falling score, each detection takes the closest label that its sensor has left free. If
+    another sensor had taken it, the detection is neither right nor wrong, and is left out.
     """
     labels, detections = corpus.labels, corpus.counted_detections
     box, label, distance = _close(detections, labels)
     order = np.lexsort((distance, box, -detections.scores[box]))
-    right, taken = [False] * len(detections), [False] * len(labels)
+    placed, right = [False] * len(detections), np.zeros(len(detections), bool)
+    sensors, taken_by = np.maximum(detections.sensor_bits, 1).tolist(), [0] * len(labels)
     for i, j in zip(box[order].tolist(), label[order].tolist(), strict=True):
-        if not (right[i] or taken[j]):
-            right[i] = taken[j] = True
-    return detections.scores, np.array(right, bool), len(labels)
+        if not (placed[i] or taken_by[j] & sensors[i]):
+            placed[i], right[i] = True, not taken_by[j]
+            taken_by[j] |= sensors[i]
+    counted = right | ~np.array(placed, bool)
+    return detections.scores[counted], right[counted], len(labels)
 
 
 def strong_score(parts: list[Marks]) -> float:

@@ -1,5 +1,6 @@
 """The extract stage: native files become scenes in our one convention."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +18,11 @@ from grae3dmot.experiments.folders import (
     TRAIN_SCENES,
 )
 from grae3dmot.formats import load_format
+from grae3dmot.formats.sensors import on_own_clocks
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.jobs.progress import progress
+
+log = logging.getLogger(__name__)
 
 
 def extract(parameters: DataParameters, name: str) -> None:
@@ -69,9 +73,22 @@ def _detected(
 ) -> Iterator[tuple[str, Iterator[Scene]]]:
     for detector in files.detectors:
         source = files.source(files.train_split, detector, settings)
-        scenes = load_format(files.format).read_scenes(source, True)
+        scenes = _by_sensor(load_format(files.format).read_scenes(source, True))
         stated: Meta = {"terms": files.terms or load_format(files.format).terms}
         yield prefix + detector, (replace(scene, meta=scene.meta | stated) for scene in scenes)
+
+
+def _by_sensor(scenes: Iterable[Scene]) -> Iterator[Scene]:
+    """The network tracks each sensor alone, so each gives a scene.
+
+    It keeps the labels outside the sensor's view: no loss asks for a track on them, and a track
+    that leaves the view with its object is still right.
+    """
+    for scene in scenes:
+        parts = on_own_clocks(scene) if scene.sensor_names else {"": scene}
+        for name in (name for name in scene.sensor_names if name not in parts):
+            log.warning("scene %r: sensor %r has no labelled frame; left out", scene.name, name)
+        yield from parts.values()
 
 
 def _save(scenes: Iterable[Scene], folder: Path) -> None:

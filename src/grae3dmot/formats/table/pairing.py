@@ -9,6 +9,7 @@ from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.names import canonical_class
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, to_ego
+from grae3dmot.formats.sensors import on_one_clock, on_own_clocks
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.table.checks import nearest, refuse_first, sample
 from grae3dmot.formats.table.reader import Table
@@ -21,13 +22,13 @@ def partners(table: Table, scenes: list[Scene]) -> dict[str, Scene]:
     """A table's scenes by the labels' names. Where both hold one, either may leave it unnamed."""
     own = {name: scene for name, scene in table.scenes.items() if len(scene)}
     if len(own) == len(scenes) == 1 and "" in (*own, scenes[0].name):
-        return {scenes[0].name: next(iter(own.values()))}
+        own = {scenes[0].name: next(iter(own.values()))}
     if foreign := set(own) - {scene.name for scene in scenes}:
         raise GraeError(
             f"{table.cells.path}: the labels have no sequence {listing(map(repr, sorted(foreign)))}"
             f"; they have {listing(repr(scene.name) for scene in scenes)}"
         )
-    return own
+    return {s.name: _sensors_near(own[s.name], s) for s in scenes if s.name in own}
 
 
 def paired_classes(names: list[str], labelled: list[str]) -> list[str]:
@@ -37,6 +38,20 @@ def paired_classes(names: list[str], labelled: list[str]) -> list[str]:
     )
     synonyms = {canonical_class(name): name for name in reversed(free)}
     return [n if n in labelled else synonyms.get(canonical_class(n), n) for n in names]
+
+
+def classes_of(table: Table, labelled: list[str]) -> list[str]:
+    """As `paired_classes`, but each sensor may have its own synonyms."""
+    if not any(scene.sensor_names for scene in table.scenes.values()):
+        return paired_classes(table.classes, labelled)
+    names = list(table.classes)
+    for boxes in (scene.detections for scene in table.scenes.values()):
+        for bit in np.unique(boxes.sensor_bits):
+            own = np.unique(boxes.classes[boxes.sensor_bits == bit]).tolist()
+            paired = paired_classes([table.classes[kind] for kind in own], labelled)
+            for kind, name in zip(own, paired, strict=True):
+                names[kind] = name if name in labelled else names[kind]
+    return names
 
 
 def on_labelled_frames(
@@ -65,6 +80,11 @@ def on_labelled_frames(
         added += empty[other.detections.frames].sum()
         skipped += (boxes.frames < 0).sum()
         found.append(boxes[boxes.frames >= 0])
+        if other.sensor_names:
+            bits = np.zeros(len(scene) + 1, np.int64)  # the last is for frame -1
+            bits[frames] = other.extras["sensor_frames"]
+            scene.sensor_names = other.sensor_names
+            scene.extras = scene.extras | {"sensor_frames": bits[:-1]}
     if own and not shared and any(len(scene.labels or ()) for scene in scenes):
         raise GraeError(
             f"{path}: shares no timestamp with the labels; both need the same clock and unit "
@@ -87,6 +107,17 @@ def poses_at(times: np.ndarray, other: Scene) -> np.ndarray | None:
     """The poses of `other` at these times, if it has them all."""
     frames = _same_frames(times, other.timestamps_us)
     return None if other.poses is None or (frames < 0).any() else other.poses[frames]
+
+
+def _sensors_near(other: Scene, scene: Scene) -> Scene:
+    """Move each sensor's frames onto the labelled times that they would meet if it were alone."""
+    if not other.sensor_names or not len(scene):
+        return other
+    parts = on_own_clocks(other)
+    for part in parts.values():
+        frames = _same_frames(part.timestamps_us, scene.timestamps_us)
+        part.timestamps_us = np.where(frames < 0, part.timestamps_us, scene.timestamps_us[frames])
+    return on_one_clock(parts)
 
 
 def _on_labels_clock(other: Scene, scene: Scene) -> np.ndarray:
@@ -130,7 +161,9 @@ def _scored(times: np.ndarray, labelled: np.ndarray, unlabelled_frames: str) -> 
     step = np.quantile(gaps, 0.5, method="lower")
     beats = gaps / step
     on_beat = (abs(beats - beats.round()) <= 0.25) & (beats > 0.5)
-    if step < 1.4 * _step(times) or on_beat.mean() < 0.8:
+    # Nearly the shortest step, since the frames of several sensors are unevenly spaced.
+    short = np.quantile(np.diff(times), 0.02) if len(times) > 1 else np.inf
+    if step < 1.4 * short or on_beat.mean() < 0.8:
         return everywhere
     # Beats are spread evenly over each gap, and go on before the first label and after the last.
     counted = np.append(0, np.cumsum(beats.round().clip(1)))

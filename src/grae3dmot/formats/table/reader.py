@@ -1,6 +1,6 @@
 """One table of detections, labels or tracks, as scenes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +11,14 @@ from grae3dmot.core.names import fold
 from grae3dmot.core.scene import Scene, check_times
 from grae3dmot.core.spatial.geometry import to_world
 from grae3dmot.formats import format_at
+from grae3dmot.formats.sensors import on_one_clock
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
 from grae3dmot.formats.table import TableFormat, checks
 from grae3dmot.formats.table.cells import Cells, Role, read_cells
 from grae3dmot.formats.table.columns import key
 from grae3dmot.formats.table.conventions import Conventions, stated_units
-from grae3dmot.formats.table.sensors import SensorColumn, on_one_clock
+from grae3dmot.formats.table.sensors import SensorColumn
 from grae3dmot.formats.table.times import Times, frames_of, read_times
 
 
@@ -31,7 +32,7 @@ class Table:
     id_names: list[str]
     scenes: dict[str, Scene]  # with the table's boxes as their detections
     rows: dict[str, np.ndarray]  # of each scene
-    parts: dict[str, dict[str, Scene]] = field(default_factory=dict)  # of each scene, by sensor
+    sensor_column: str | None = None  # the user's name for it, if it tells sensors apart
 
 
 def read_table(path: Path, source: Source, role: Role) -> Table:
@@ -66,7 +67,6 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
         scene.extras["first_rows"] = rows[first]
         if numbers is not None:
             scene.extras["frame_numbers"] = numbers[first]
-        scene.meta["broken"] = int(broken[rows].sum())
         if poses is not None:
             scene.poses = poses[rows[first]]
             _check_poses_agree(cells, poses, rows, own_times)
@@ -75,14 +75,17 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
                 scene.detections = moved.with_(frames=own.frames)
         return scene
 
+    parts = {}
     for name, rows in sequences.items():
         key = _key(name, boxes_in(rows))
-        table.parts[name] = {s: scene_of(name, key, own) for s, own in sensors.split(rows).items()}
-    has_several = any(len(parts) > 1 for parts in table.parts.values())
-    for name, parts in table.parts.items():
-        is_named = has_several and "" not in parts
-        table.scenes[name] = on_one_clock(parts) if is_named else next(iter(parts.values()))
-    _check_scenes(table, boxes, times, role, settings)
+        parts[name] = {s: scene_of(name, key, own) for s, own in sensors.split(rows).items()}
+    if any(len(own) > 1 for own in parts.values()):
+        table.sensor_column = sensors.title
+    for name, own in parts.items():
+        is_named = table.sensor_column and "" not in own
+        table.scenes[name] = on_one_clock(own) if is_named else next(iter(own.values()))
+        table.scenes[name].meta["broken"] = int(broken[sequences[name]].sum())
+    _check_scenes(table, parts, boxes, times, role, settings)
     return table
 
 
@@ -179,10 +182,11 @@ def _check_poses_agree(
 
 
 def _check_scenes(
-    table: Table, boxes: Boxes, times: Times, role: Role, settings: ReadSettings
+    table: Table, parts: dict[str, dict[str, Scene]], boxes: Boxes, times: Times, role: Role, settings: ReadSettings
 ) -> None:
+    """Check each sensor alone. `parts` holds each sequence's scenes by their sensor."""
     cells, conventions = table.cells, table.conventions
-    scenes = [part for parts in table.parts.values() for part in parts.values()]
+    scenes = [part for own in parts.values() for part in own.values()]
     check_units, stated = settings.check_units, stated_units(cells, settings)
     # Labels and tracks may well be few and far between, and times play no part in matching them.
     if check_units and role == "detections":
@@ -191,7 +195,7 @@ def _check_scenes(
     for name, scene in table.scenes.items():
         place = f"{cells.path}: sequence '{name}'" if name else str(cells.path)
         for sensor in scene.sensor_names:  # one of several may be as slow as it likes
-            own = table.parts[name][sensor].timestamps_us
+            own = parts[name][sensor].timestamps_us
             check_times(own, f"{place}: sensor '{sensor}'", steps=False, advice=advice)
         steps = check_units and times.assumed and role != "tracks"
         check_times(scene.timestamps_us, place, steps, advice)

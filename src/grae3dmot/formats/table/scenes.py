@@ -15,7 +15,7 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.formats.table.cells import Role, is_text
 from grae3dmot.formats.table.columns import EGO, TIME, key
-from grae3dmot.formats.table.pairing import on_labelled_frames, paired_classes, partners, poses_at
+from grae3dmot.formats.table.pairing import classes_of, on_labelled_frames, paired_classes, partners, poses_at
 from grae3dmot.formats.table.reader import Table, read_table
 from grae3dmot.formats.table.sheet import BINARY_SUFFIXES
 from grae3dmot.formats.unused import say_unheeded, say_unused
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 _ABOUT_A_TRACK = re.compile(
     r"predicted|given_track_id|age_s|hits|unseen_s|yaw_rate|v[yz]|cov_v?\w_v?\w|class_probability_.+"
 )
-_ABOUT_SENSORS = re.compile(r"sensor(s|_name|_id)?")
 _ABOUT_A_POSE = re.compile(r"(ego_)?(pitch|roll|q[wxyz]|v[yz]|vel(ocity)?_[yz])(_|$)")
 
 
@@ -72,7 +71,7 @@ def read_detected(source: Source, labelled: list[Scene], scored: list[Scene]) ->
     """Put the detections into the `labelled` scenes, and lend their poses to `scored` ones."""
     assert source.detections is not None
     table, known = read_table(source.detections, source, "detections"), labelled[0].class_names
-    names = paired_classes(table.classes, known)
+    names = classes_of(table, known)
     numbers = np.array([known.index(name) if name in known else -1 for name in names], np.int64)
     found, own = on_labelled_frames(table, labelled, source.settings), partners(table, labelled)
     for other, scene, boxes in zip(labelled, scored, found, strict=True):
@@ -90,12 +89,11 @@ def _check_box_frame(path: Path, scenes: Iterable[Scene], source: Source) -> Non
 def _read_boxes(path: Path, source: Source, role: Role) -> Table:
     """For scoring or training, where no output carries the table's other columns on."""
     table = read_table(path, source, role)
-    others = table.cells.others
+    unused = [name for name in table.cells.others if name != table.sensor_column]
     if role == "tracks":
-        others = [name for name in others if not _ABOUT_A_TRACK.fullmatch(key(name))]
-    if any(scene.sensor_names for scene in table.scenes.values()) or "sensors" in others:
-        others = [name for name in others if not _ABOUT_SENSORS.fullmatch(key(name))]
-    say_unused(path, others)
+        of_sensors = ("sensors", "sensor") if "sensors" in unused else ()
+        unused = [n for n in unused if not (_ABOUT_A_TRACK.fullmatch(key(n)) or n in of_sensors)]
+    say_unused(path, unused)
     return table
 
 
@@ -113,8 +111,7 @@ def _add_detections(table: Table, scenes: list[Scene], source: Source) -> None:
     """For training, which has params.yaml in place of options."""
     way_to_skip = "set extract.unlabelled_frames to skip"
     found = on_labelled_frames(table, scenes, source.settings, way_to_skip)
-    own = partners(table, scenes)
-    names = paired_classes(table.classes, scenes[0].class_names)
+    own, names = partners(table, scenes), classes_of(table, scenes[0].class_names)
     if unlabelled := sorted(set(names) - set(scenes[0].class_names)):
         log.warning("%s: no label has class %s; left out", table.cells.path, listing(unlabelled))
     for scene, boxes in zip(scenes, found, strict=True):
