@@ -83,7 +83,15 @@ _READING = {
         "Whether a frame without label rows is empty or is not scored. "
         "[default: auto, which skips only those between labels at a lower, regular rate]",
     ),
-    "topic": _choice("TOPIC", "Of a bag's detections or tracks. [default: the only one]"),
+    "topic": Annotated[
+        list[str] | None,
+        Option(
+            "--topic",
+            metavar="TOPIC",
+            help="Of a bag's detections or tracks; repeat it for several sensors. "
+            "[default: the only one]",
+        ),
+    ],
     "label_topic": _choice("TOPIC", "Of a bag's labels. [default: the only one]"),
     "world_frame": _choice("FRAME", "A bag's fixed frame. [default: odom, or else map]"),
     "ego_frame": _choice(

@@ -74,7 +74,9 @@ def _benchmark_table(report: "Report") -> str:
 
 def scores_text(scores: "Scores") -> str:
     """Lay out what `grae evaluate` prints, with the unseen scenes first."""
-    return "Offline tracks: they have used later frames.\n" * scores.offline + _tables(scores)
+    from grae3dmot.evaluation.files import later_frames_note
+
+    return "\n".join(filter(None, [later_frames_note(scores.look_ahead_s), _tables(scores)]))
 
 
 def _tables(scores: "Scores") -> str:

@@ -39,6 +39,12 @@ def track(
         bool,
         Option("--offline", help="Use later frames too, for the best tracks. Also refines tracks."),
     ] = False,
+    lag: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS", help="Use the frames up to this much later too, for better tracks."
+        ),
+    ] = None,
     details: Annotated[
         bool, Option("--details", help="Add covariances, ages, vz, class probabilities and more.")
     ] = False,
@@ -67,6 +73,7 @@ def tally_text(tally: "Tally", keeps_unlikely: str, failed: int = 0) -> str:
         "broken": "broken",
         "weak": "weak",
         "duplicate": "duplicates",
+        "fused": "fused with another sensor's",
         "unlikely": f"in unlikely tracks, which {keeps_unlikely} keeps",
         "unwritten": "in the rows not written",
     }
@@ -76,11 +83,12 @@ def tally_text(tally: "Tally", keeps_unlikely: str, failed: int = 0) -> str:
     why = ", ".join(f"{count} {text}" for text, count in counts.items() if count > 0)
     unwritten = f"; {tally.unwritten} more rows are {tally.no_room} and not written"
     mode = "offline " * tally.offline
+    delay = f", using frames up to {tally.lag_s:g} s later" if tally.lag_s else ""
     files = tally.tracked + tally.up_to_date + failed
     states = f"{tally.tracked} tracked now, {tally.up_to_date} up to date, {failed} failed"
     many = f"{files} files, {states}; " if files else ""
     return (
-        f"{tally.path}: {many}{tally.tracks} {mode}tracks in {tally.frames} frames; "
+        f"{tally.path}: {many}{tally.tracks} {mode}tracks in {tally.frames} frames{delay}; "
         f"{tally.rows} rows, {tally.predictions} of them predictions"
         f"{unwritten if tally.unwritten else ''}; "
         f"{left_out} of {tally.detections} detections left out{f': {why}' if why else ''}"

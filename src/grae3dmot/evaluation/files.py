@@ -1,5 +1,6 @@
 """Scoring a track file. Scenes that its weights were trained on never make the only score."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,13 +23,13 @@ class Tracked:
     scenes: list[Scene]
     tracks: list[Boxes]
     seen: set[str]  # keys of the scenes that the weights were trained on
-    offline: bool = False
+    look_ahead_s: float = 0.0  # as in `Provenance`
 
     def without(self, keys: set[str]) -> "Tracked":
         """Leave out the scenes that have these keys."""
         kept = [index for index, scene in enumerate(self.scenes) if scene.key not in keys]
         scenes, tracks = [self.scenes[i] for i in kept], [self.tracks[i] for i in kept]
-        return Tracked(scenes, tracks, set(), self.offline)
+        return Tracked(scenes, tracks, set(), self.look_ahead_s)
 
 
 @dataclass
@@ -39,7 +40,12 @@ class Scores:
     scene_count: int
     seen: list[str]  # names
     unseen: Report | None  # when some scenes, but not all, were seen
-    offline: bool = False
+    look_ahead_s: float = 0.0  # 0 for online tracks, their delay, or infinite for offline ones
+
+    @property
+    def offline(self) -> bool:
+        """Whether the tracks have used later frames, be it only within a delay."""
+        return self.look_ahead_s > 0
 
     @property
     def headline(self) -> Report:
@@ -49,6 +55,8 @@ class Scores:
     def as_json(self) -> dict[str, Any]:
         """Lay the scores out as `grae evaluate --json` prints them."""
         first: dict[str, Any] = {"offline": True} if self.offline else {}
+        if 0 < self.look_ahead_s < math.inf:
+            first["lag_s"] = self.look_ahead_s
         if self.seen:
             first |= {"unseen": self.unseen and self.unseen.summary, "trained_on": self.seen}
         return first | self.whole.summary
@@ -56,6 +64,13 @@ class Scores:
     def labelled(self, tracker: str) -> str:
         """Give a tracker's name for a table, where offline tracks must say so."""
         return f"{tracker} (offline)" if self.offline and "offline" not in tracker else tracker
+
+
+def later_frames_note(look_ahead_s: float) -> str:
+    """Say in a sentence which later frames some tracks have used; blank for none."""
+    if 0 < look_ahead_s < math.inf:
+        return f"Delayed tracks: they have used later frames, up to {look_ahead_s:g} s ahead."
+    return "Offline tracks: they have used later frames." if look_ahead_s else ""
 
 
 def read_labelled(dataset: str, source: Source) -> list[Scene]:
@@ -73,7 +88,7 @@ def read_tracked(dataset: str, path: Path, scenes: list[Scene], source: Source) 
     for scene, boxes in zip(scenes, tracks, strict=True):
         check_crowding(path, scene, boxes)
     seen = set(provenance.trained_on) & {scene.key for scene in scenes}
-    return Tracked(scenes, tracks, seen, bool(provenance.offline))
+    return Tracked(scenes, tracks, seen, provenance.look_ahead_s)
 
 
 def score_tracked(
@@ -101,4 +116,4 @@ def score_tracked(
     rest = tracked.without(tracked.seen)
     unseen = report(rest) if tracked.seen and rest.scenes else None
     seen = [scene.name for scene in tracked.scenes if scene.key in tracked.seen]
-    return Scores(whole, len(tracked.scenes), seen, unseen, tracked.offline)
+    return Scores(whole, len(tracked.scenes), seen, unseen, tracked.look_ahead_s)

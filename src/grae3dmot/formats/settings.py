@@ -28,7 +28,8 @@ class ReadSettings(Settings):
     class_map: dict[str, str] = {}  # our name for each of your classes
     check_units: bool = True  # refuse numbers that look like another unit or frame
 
-    topic: str | None = None  # a bag's topic of detections or tracks; found if unset
+    # a bag's topic of detections or tracks, or one for each sensor; found if unset
+    topic: str | list[str] | None = None
     label_topic: str | None = None  # a bag's topic of labels; found if unset
     world_frame: str | None = None  # a bag's frame that stands still; found if unset
     ego_frame: str | None = None  # a bag's frame of the vehicle; found if unset
@@ -46,6 +47,11 @@ class ReadSettings(Settings):
     box_frame: Literal["ego", "world"] | None = None  # of boxes beside a pose; if unset, ego
     # whether a frame without label rows is empty, or is not scored
     unlabelled_frames: Literal["auto", "empty", "skip"] = "auto"
+
+    @property
+    def topics(self) -> list[str]:
+        """The stated topics, be they none, one or several."""
+        return [self.topic] if isinstance(self.topic, str) else self.topic or []
 
     def class_name(self, name: object) -> str:
         """Return a class's plain name after `class_map`, whatever its letter case."""

@@ -1,6 +1,7 @@
 """Where a format finds its input, and what it records of the tracks that it writes."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,7 +54,13 @@ class Provenance(msgspec.Struct):
     format_version: int = TRACKS_FORMAT_VERSION  # of this record
     model: str = ""  # the tracker's name
     offline: bool | UnsetType = UNSET  # the tracks have used later frames
+    lag_s: float | UnsetType = UNSET  # but only those up to this many seconds later
     trained_on: list[str] = []  # keys of the file's scenes that the weights were trained on
+
+    @property
+    def look_ahead_s(self) -> float:
+        """How far ahead the tracks have used frames: 0 online, and infinite offline."""
+        return self.lag_s or (math.inf if self.offline else 0.0)
 
     def save_beside(self, path: Path) -> None:
         """Write it beside tracks that have no room for it. Online ones of new data need none."""

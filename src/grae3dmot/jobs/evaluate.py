@@ -130,8 +130,11 @@ def compare(
     elif seen:
         files = [file.without(seen) for file in files]
         note = f"The {len(seen)} scenes that weights were trained on are left out. {note}"
-    if offline := [name for name, file in zip("AB", files, strict=True) if file.offline]:
+    later = {name: file.look_ahead_s for name, file in zip("AB", files, strict=True)}
+    if offline := [name for name, seconds in later.items() if seconds == math.inf]:
         note = f"Offline, with later frames: {listing(offline)}. {note}"
+    if delayed := [f"{name} by {s:g} s" for name, s in later.items() if 0 < s < math.inf]:
+        note = f"Delayed, with later frames: {listing(delayed)}. {note}"
     scenes = files[0].scenes
     first, second = (
         resampled(dataset, file.scenes, file.tracks)
@@ -166,7 +169,7 @@ class _Counted:
     seen: list[str]
     whole: list[Part]  # one, or none if there is nothing to count
     unseen: list[Part]
-    offline: bool
+    look_ahead_s: float
     mapped: set[str]  # entries of the class map
 
 
@@ -200,7 +203,7 @@ def _score_drives(
     report = report_pool(benchmark_of("table"), Pool(whole, map_))
     rest = report_pool(benchmark_of("table"), Pool(unseen, map_)) if seen and unseen else None
     scene_count = sum(one.scene_count for one in counted)
-    scores = Scores(report, scene_count, seen, rest, any(one.offline for one in counted))
+    scores = Scores(report, scene_count, seen, rest, max(one.look_ahead_s for one in counted))
     failed.stop_if_any("the score leaves out", scores)
     return scores
 
@@ -220,7 +223,7 @@ def _count(pair: _Pair) -> _Counted:
     whole = unseen = counts(pair, tracked)
     if seen := [s.name or pair.tracks.name for s in tracked.scenes if s.key in tracked.seen]:
         unseen = counts(replace(pair, only_unseen=True), tracked.without(tracked.seen))
-    return _Counted(len(tracked.scenes), seen, whole, unseen, tracked.offline, mapped)
+    return _Counted(len(tracked.scenes), seen, whole, unseen, tracked.look_ahead_s, mapped)
 
 
 def _case_command(tracks: Path, dataset: str | None, source: Source, case: Case, clip: str) -> str:
@@ -239,8 +242,8 @@ def _case_command(tracks: Path, dataset: str | None, source: Source, case: Case,
     }
     words = ["grae", "view", f"./{tracks}" if str(tracks).startswith("-") else str(tracks)]
     for name, value in options.items():
-        values = map("=".join, value.items()) if isinstance(value, dict) else [value]
-        for one in values if value is not None else ():
+        values = list(map("=".join, value.items())) if isinstance(value, dict) else value
+        for one in values if isinstance(values, list) else [value] * (value is not None):
             words += [flag_of(name), str(one)]
     words += [] if check_units else ["--no-check-units"]
     return " ".join(map(_quoted, [*words, "-o", clip]))

@@ -156,7 +156,7 @@ def _unused_in_tracking(given: Given, format_: Format, output: Path) -> Unused:
         yield {"device"} | threads, f"on {model}, for which grae runs no network"
     if format_.is_one_scene and not are_many(as_paths(given["detections"]), None, False):
         yield {"jobs"}, "on one file that is one scene"
-    if "details" in given and "offline" not in given and format_.streamer(output):
+    if "details" in given and not given.keys() & {"offline", "lag"} and format_.streamer(output):
         yield {"details"}, "on a bag of tracks, which holds all that its messages have room for"
 
 

@@ -89,7 +89,7 @@ def read_tables(sources: dict[Path, Source], failed: Failures) -> Tracked:
             whole.scenes += tracked.scenes
             whole.tracks += tracked.tracks
             whole.seen |= tracked.seen
-            whole.offline |= tracked.offline
+            whole.look_ahead_s = max(whole.look_ahead_s, tracked.look_ahead_s)
     if not whole.scenes:
         failed.stop_if_any("there is no diagnosis for")
     _share_classes(whole)

@@ -48,6 +48,7 @@ def track(
     model: StrPath | None = None,
     all_tracks: bool = False,
     offline: bool = False,
+    lag: float | None = None,
     details: bool = False,
     settings: StrPath | None = None,
     rules: Mapping[str, Any] | None = None,
@@ -64,6 +65,8 @@ def track(
     fail, the others are still written, and `FilesFailed` holds their counts.
     """
     paths, path, changes = as_paths(detections), Path(output), dict(rules or {})
+    if offline and lag is not None:
+        raise GraeError("give --offline or --lag, not both: --offline uses all later frames")
     if all_tracks:
         for rule in ("min_output_score", "class_min_output_score"):
             if rule in changes:
@@ -71,11 +74,21 @@ def track(
         changes["min_output_score"] = 0.0
 
     def job(format_: Format) -> Job:
-        if details and (offline or not format_.is_tabular):
-            raise GraeError("--details is for online tracks of a table or a bag")
+        if details and (offline or lag is not None or not format_.is_tabular):
+            raise GraeError(
+                "--details is for online tracks of a table or a bag"
+                + ", without --lag" * (lag is not None)
+            )
         name = str(model or format_.model)
         recipe = TrackerRecipe(
-            format_.name, name, changes, device, threads, offline=offline, details=details
+            format_.name,
+            name,
+            changes,
+            device,
+            threads,
+            offline=offline,
+            details=details,
+            lag_s=lag,
         )
         return Job(recipe, Path(settings) if settings else None, force, jobs, scheduler)
 

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec import UNSET
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
@@ -26,15 +25,15 @@ from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.formats import load_format
 from grae3dmot.formats.settings import matched_classes
 from grae3dmot.formats.source import Provenance, Source
+from grae3dmot.jobs.frame_tracker import Due, FrameTracker
 from grae3dmot.jobs.models import model_source
 from grae3dmot.jobs.options import as_text
 from grae3dmot.jobs.progress import progress
-from grae3dmot.jobs.trackers import FrameTracker, SceneTracks, SharedTracker, TrackerRecipe
+from grae3dmot.jobs.trackers import SceneTracks, SharedTracker, TrackerRecipe
 from grae3dmot.jobs.workers import started
 from grae3dmot.jobs.workers.interface import Task, Unusable, WorkerLost, Workers
 from grae3dmot.tracking.settings import laid_over
 from grae3dmot.tracking.settings_file import read_rules, say_absent_classes
-from grae3dmot.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 _KIND, _VERSION = "tracked scene", 1
@@ -54,6 +53,7 @@ class Tally:
     unwritten: int = 0  # rows that the format has no place for
     no_room: str = ""  # and why
     offline: bool = False
+    lag_s: float | None = None  # the delay, for tracks that have used the frames within it
     mapped: list[str] = field(default_factory=list)  # the class map's entries that it has met
     # For a folder, the numbers of files that were tracked now and that were up to date.
     tracked: int = 0
@@ -83,7 +83,7 @@ class Tally:
         for name in (one.name for one in fields(self) if one.type is int):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.left_out.update(other.left_out)
-        self.offline |= other.offline
+        self.offline, self.lag_s = other.offline, other.lag_s  # a folder's are all alike
 
 
 def write_tracks(
@@ -91,8 +91,8 @@ def write_tracks(
 ) -> Tally:
     """Write the scenes' tracks as they come. The file records `model` as the tracker's name."""
     format_ = load_format(recipe.dataset)
-    provenance = Provenance(model=model, offline=recipe.offline or UNSET)
-    tally = Tally(output.path, no_room=format_.no_room, offline=recipe.offline)
+    provenance = recipe.provenance(model)
+    tally = Tally(output.path, no_room=format_.no_room, offline=recipe.offline, lag_s=recipe.lag_s)
     classes: set[str] = set()
 
     def results() -> Iterator[tuple[Scene, Boxes]]:
@@ -149,7 +149,9 @@ def track_source(tracker: SharedTracker, source: Source, output: Output, workers
     format_ = load_format(recipe.dataset)
     with matched_classes() as mapped:
         if not recipe.offline and (stream := format_.streamer(output.path)):
-            tally = track_stream(stream, source, tracker.own(), output)
+            tally = track_stream(
+                stream, source, tracker.own(), output, recipe.provenance(tracker.name)
+            )
         else:
             scenes = format_.read_scenes(replace(source, may_be_tracks=recipe.offline), False)
             with _scene_folder(output.path) as folder:
@@ -159,26 +161,33 @@ def track_source(tracker: SharedTracker, source: Source, output: Output, workers
 
 
 def track_stream(
-    stream: Callable[..., None], source: Source, tracker: Tracker, output: Output
+    stream: Callable[..., None],
+    source: Source,
+    tracker: Any,
+    output: Output,
+    provenance: Provenance | None = None,
 ) -> Tally:
     """Run a format's `streamer`. Its reader checks the units, so build `tracker` not to."""
-    tally, ids, stepper = Tally(output.path), set(), FrameTracker(tracker)
-    classes: set[str] = set()
+    provenance = provenance or Provenance()
+    tally, stepper = Tally(output.path, lag_s=provenance.lag_s or None), FrameTracker(tracker)
+    ids, classes = set[int](), set[str]()
 
-    def update(frame: Any, class_names: list[str]) -> Boxes:
-        tracks = stepper.update(frame, class_names)
+    def update(frames: list[Any], class_names: list[str]) -> Due:
+        due = stepper.update(frames, class_names) if frames else stepper.flush(class_names)
         classes.update(class_names)
-        ids.update(tracks.ids.tolist())
-        tally.frames += 1
-        tally.rows += len(tracks)
-        tally.predictions += int((tracks.sources < 0).sum())
-        tally.detections += len(frame.boxes) + frame.broken
-        tally.left_out["broken"] += frame.broken
-        return tracks
+        for frame in frames:
+            tally.detections += len(frame.boxes) + frame.broken
+            tally.left_out["broken"] += frame.broken
+        for _, tracks in due:
+            ids.update(tracks.ids.tolist())
+            tally.frames += 1
+            tally.rows += len(tracks)
+            tally.predictions += int((tracks.sources < 0).sum())
+        return due
 
     with output.writing() as path:
         stream(source, path, update, partial(progress, what="tracking", unit=" messages"))
-        Provenance().save_beside(path)  # an earlier, offline output has one
+        provenance.save_beside(path)  # or remove that of an earlier, offline output
     say_absent_classes(tracker.settings.model_dump(), classes)
     tally.tracks = len(ids)
     tally.left_out.update(tracker.left_out)

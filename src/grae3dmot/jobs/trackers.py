@@ -1,4 +1,4 @@
-"""Trackers as the commands run them: from a recipe, in any worker, by the scene or the frame."""
+"""Trackers as the commands run them: from a recipe, in any worker."""
 
 import os
 import socket
@@ -8,12 +8,12 @@ import uuid
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
+from msgspec import UNSET
 
+import grae3dmot
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.io.fingerprints import (
     content_of,
     fingerprint,
@@ -21,21 +21,18 @@ from grae3dmot.core.io.fingerprints import (
     sha256_of,
     version_of,
 )
-from grae3dmot.core.scene import MAX_STEP_S, Scene
+from grae3dmot.core.scene import Scene
 from grae3dmot.core.settings import merge
 from grae3dmot.core.shipped import REFINERS, SHIPPED
 from grae3dmot.formats import load_format
 from grae3dmot.formats.settings import ReadSettings
+from grae3dmot.formats.source import Provenance
 from grae3dmot.jobs.progress import progress
 from grae3dmot.jobs.tracker_files import code_of, files_of
 from grae3dmot.jobs.workers.interface import Unusable, Workers
 from grae3dmot.tracking.settings import Method
 from grae3dmot.tracking.tracker import Tracker
 
-if TYPE_CHECKING:
-    from grae3dmot.formats.ros.frames import PlacedFrame
-
-_PAUSE_US = round((MAX_STEP_S - 1) * 1e6)
 _built = threading.local()  # a Dask worker may have several threads, and a tracker has state
 _building = threading.Lock()
 _imported: dict[Path, str] = {}  # the digest of each file of an associator that a worker has run
@@ -62,9 +59,15 @@ class TrackerRecipe:
     segment_ops: str = "torch"
     offline: bool = False
     details: bool = False  # covariances, ages and yaw rates
+    lag_s: float | None = None  # by which each frame's tracks may wait for later frames
+
+    def provenance(self, model: str = "") -> Provenance:
+        """Say what makes the tracks, where the model is called `model`."""
+        uses_later = self.offline or bool(self.lag_s)
+        return Provenance(model=model, offline=uses_later or UNSET, lag_s=self.lag_s or UNSET)
 
     def build(self, warm_up: bool = False) -> Any:
-        """A `Tracker` or an `OfflineTracker` under the data set's rules, which `rules` override.
+        """The tracker, online, delayed or offline, with `rules` over those of the data set.
 
         Without `warm_up`, a bad file is refused before anything is compiled.
         """
@@ -72,6 +75,8 @@ class TrackerRecipe:
         kind: Any = Tracker
         if self.offline:  # it is slow to import
             from grae3dmot.tracking.offline.tracker import OfflineTracker as kind
+        elif self.lag_s is not None:
+            kind = partial(grae3dmot.LagTracker, self.lag_s)
         tracker = kind(
             self.model,
             device=self.device,
@@ -90,54 +95,6 @@ class TrackerRecipe:
         frames: Any = partial(progress, what="tracking", unit=" frames") if show_frames else iter
         boxes = tracker.track_scene(scene, frames, **({"details": True} if self.details else {}))
         return SceneTracks(boxes, tracker.left_out, scene.key in tracker.trained_on)
-
-
-class FrameTracker:
-    """A `Tracker` for frames whose boxes are in the world, and whose stamps are in known units."""
-
-    def __init__(self, tracker: Tracker) -> None:
-        tracker.reset()
-        self._tracker, self._count, self._elapsed_us, self._last_us = tracker, 0, 0, 0
-
-    def update(self, frame: "PlacedFrame", class_names: list[str]) -> DetailedBoxes:
-        """Track one frame. Its classes and those of the result are indices into `class_names`."""
-        step_us = frame.stamp_us - self._last_us if self._count else 0
-        # A clock that was set back is a pause. So is a long first step, and no mistake of unit.
-        if step_us < 0 or (self._count == 1 and step_us > _PAUSE_US):
-            step_us = _PAUSE_US
-        # The boxes stay on the world's axes, so a sensor's tilt never reaches the tracker.
-        boxes, origin = frame.boxes, np.zeros(7)
-        if frame.ego is not None:
-            origin[:3] = frame.ego[:3, 3]
-        found = self._tracker.update(
-            boxes.geometry - origin,
-            boxes.scores,
-            [class_names[kind] for kind in boxes.classes.tolist()],
-            (self._elapsed_us + step_us) / 1e6,
-            velocities=boxes.velocities,
-            ego_pose=None if frame.ego is None else origin[:4],
-        )
-        self._count, self._last_us = self._count + 1, frame.stamp_us
-        self._elapsed_us += step_us
-        shares = np.zeros((len(found), len(class_names)))
-        shares[:, list(map(class_names.index, found.class_names))] = found.class_probabilities
-        return DetailedBoxes(
-            found.boxes + origin,
-            np.array([class_names.index(name) for name in found.classes], np.int64),
-            found.scores,
-            found.velocities,
-            found.ids,
-            np.zeros(len(found), np.int64),
-            np.zeros(len(found), np.uint8),
-            found.sources,
-            found.covariances,
-            found.ages_s,
-            found.hits,
-            found.unseen_s,
-            found.yaw_rates,
-            found.vertical_velocities,
-            shares,
-        )
 
 
 def recipe_fingerprint(recipe: TrackerRecipe) -> str:

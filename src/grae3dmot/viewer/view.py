@@ -84,7 +84,9 @@ def _read_scene(
     takes_a_file = "labels" in load_format(dataset).heeds.get("labels", ())
     alone = takes_a_file and source.root is None and source.labels is None
     if alone:  # the tracks themselves give the frames
-        settings = source.settings.changed({"label_topic": source.settings.topic})
+        settings = source.settings.changed(
+            {"label_topic": next(iter(source.settings.topics), None)}
+        )
         source = replace(source, labels=tracks, settings=settings)
     scenes = list(load_format(dataset).read_scenes(source, True))
     names = [scene.name for scene in scenes]

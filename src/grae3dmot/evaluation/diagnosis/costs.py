@@ -13,7 +13,7 @@ from grae3dmot.core.spatial.geometry import as_complex
 from grae3dmot.evaluation.benchmarks import Benchmark, benchmark_of
 from grae3dmot.evaluation.diagnosis.cases import Case, withheld_cases, worst_cases
 from grae3dmot.evaluation.diagnosis.findings import Findings
-from grae3dmot.evaluation.files import Tracked
+from grae3dmot.evaluation.files import Tracked, later_frames_note
 from grae3dmot.evaluation.metrics import trust
 from grae3dmot.evaluation.scoring import NO_LABELS, corpus_of
 
@@ -109,7 +109,7 @@ def diagnose_unseen(
         notes, tracked = [f"The {seen} scenes that the weights were trained on are left out."], rest
     elif seen:
         notes = [f"No unseen scenes: the weights were trained on all {seen}."]
-    notes += ["These are offline tracks: they have used later frames."] * tracked.offline
+    notes += filter(None, [later_frames_note(tracked.look_ahead_s)])
     found = diagnose(dataset, tracked.scenes, tracked.tracks, detected, min_score, case_count)
     return replace(found, notes=found.notes + notes)
 

@@ -57,12 +57,12 @@ class Bag:
                 if objects := read_objects(decode(message.data, topic.type, topic.definition)):
                     yield objects
 
-    def transforms_for(self, name: str) -> list[Topic]:
-        """Return the topics of transforms; of several robots, those in the namespace of `name`."""
+    def transforms_for(self, names: list[str]) -> list[Topic]:
+        """Return the topics of transforms; of several robots, those in these topics' namespaces."""
         topics = [
             t for t in self.topics if t.type == TRANSFORMS and t.copied_name in (TF, TF_STATIC)
         ]
-        return [topic for topic in topics if name.startswith(topic.namespace)] or topics
+        return [t for t in topics if any(name.startswith(t.namespace) for name in names)] or topics
 
     def choose(self, types: list[str], wanted: str | None, role: str) -> Topic:
         """Return the `wanted` topic, or else the only one of these types that can fill `role`."""
@@ -87,6 +87,8 @@ class Bag:
                 f"{self.path}: several topics may hold {role}; choose one with "
                 f"{'--label-topic' if role == 'labels' else '--topic'}: "
                 f"{listing((topic.name for topic in found), 20)}"
+                + (role == "detections")
+                * ". Repeat --topic to track several sensors together"
             )
         return found[0]
 

@@ -7,12 +7,10 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes, check_boxes, check_count, without_weak_broken
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.names import plain_class
-from grae3dmot.core.scene import MIN_STEP_S
 from grae3dmot.formats.ros.objects import Objects, frame_name
 from grae3dmot.formats.ros.transforms import REACH_NS, LookupTime, NoTransform, Transforms, is_world
 from grae3dmot.formats.source import Source
 
-SAME_TIME_NS = round(MIN_STEP_S * 1e9) + 2000  # closer stamps are one frame, even when rounded
 _TILT_DEGREES = 5.0  # the ends of a car are then 0.2 m from those of its upright box
 
 # What `Placer` notes of a message.
@@ -24,13 +22,14 @@ TILTED_BOX = "hold a box whose pitch and roll are dropped, since tracks are upri
 
 @dataclass
 class PlacedFrame:
-    """The boxes of one stamp, upright in the world."""
+    """One sensor's boxes of one stamp, upright in the world."""
 
     stamp_ns: int
     frame_id: str  # that the boxes came in
     boxes: Boxes
     ego: np.ndarray | None  # 4×4, world from ego
     broken: int  # boxes that were left out
+    sensor: str | None = None  # None for a lone topic's first
 
     @property
     def stamp_us(self) -> int:

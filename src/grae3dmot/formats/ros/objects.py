@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from grae3dmot.core.boxes import MAX_BOXES_PER_FRAME
+from grae3dmot.core.scene import MIN_STEP_S
 from grae3dmot.core.spatial.geometry import make_poses, yaw_of
 from grae3dmot.formats.ros.definitions import CYLINDER, LABELS, POLYGON, UUID_TAIL, BadMessage
 
+SAME_TIME_NS = round(MIN_STEP_S * 1e9) + 2000  # closer stamps are one frame, even when rounded
 xyz, wxyz = attrgetter("x", "y", "z"), attrgetter("w", "x", "y", "z")
 _NO_TWIST = (np.nan,) * 3
 _THINNEST_M = 0.05  # a cluster of points on a wall has an outline without any width
@@ -28,6 +30,7 @@ class Objects:
 
     stamp_ns: int
     frame_id: str
+    has_frame: bool  # in its own header
     arrival: int  # by `Transforms.tick`
     headers: dict[tuple[str, int], list[int]]  # the rows of the boxes in each frame and stamp
     classes: list[str]
@@ -39,6 +42,13 @@ class Objects:
 
     def __len__(self) -> int:
         return len(self.classes)
+
+    def repeats(self, other: "Objects") -> bool:
+        """Tell whether it is the other message again."""
+        is_alike = (
+            abs(self.stamp_ns - other.stamp_ns) < SAME_TIME_NS and self.frame_id == other.frame_id
+        )
+        return is_alike and np.array_equal(self.poses, other.poses)
 
     def upright(self, world_from_frame: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the world's (N, 7) geometry, (N, 2) velocities and (N,) tilts in degrees.
@@ -89,6 +99,7 @@ def read_objects(message: Any, arrival: int = 0) -> Objects:
     return Objects(
         stamp,
         frame,
+        bool(message.header.frame_id),
         arrival,
         headers,
         [row[0] for row in rows],

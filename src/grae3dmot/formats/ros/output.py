@@ -27,7 +27,7 @@ from grae3dmot.formats.ros.stream import Stream
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.formats.table import TableFormat
 from grae3dmot.formats.table.conventions import Conventions
-from grae3dmot.formats.table.output import box_columns, write_table
+from grae3dmot.formats.table.output import box_columns, sensors_column, write_table
 
 _MARK = "# Tracks that grae3dmot wrote.\n"  # in their definition, which every storage keeps
 _UNLIMITED = interfaces.QosTime(0, 0)
@@ -70,26 +70,37 @@ def write_tracks(
 def stream_tracks(
     source: Source,
     path: Path,
-    update: Callable[[PlacedFrame, list[str]], Boxes],
+    update: Callable[[list[PlacedFrame], list[str]], list[tuple[int, Boxes]]],
     progress: Callable[[Stream], Iterable[Any]],
 ) -> None:
-    """Write a bag of the tracks that `update` gives for each frame and the class names so far."""
+    """Write a bag of the tracks that `update` gives.
+
+    It takes one stamp's frames and the class names so far, and gives the stamps that are due with
+    their tracks. At the end it gets no frames, and gives the rest.
+    """
 
     def messages(stream: Stream, message_type: str) -> Iterator[BagMessage]:
         names, world = stream.placer.class_names, stream.placer.world
+        logged: dict[int, int] = {}  # tracks keep the log time of their stamp, however late
+
+        def tracked(frames: list[PlacedFrame]) -> Iterator[BagMessage]:
+            for stamp, tracks in update(frames, names):
+                log_ns = logged.pop(stamp)
+                for topic, data in serialised(tracks, names, message_type, stamp, world):
+                    yield BagMessage(topic, log_ns, data)
+
         for item in progress(stream):
             if isinstance(item, BagMessage):
                 yield item
-                continue
-            log_ns, frame = item
-            tracks = update(frame, names)
-            for topic, data in serialised(tracks, names, message_type, frame.stamp_ns, world):
-                yield BagMessage(topic, log_ns, data)
+            else:
+                logged[item[1][0].stamp_ns] = item[0]
+                yield from tracked(item[1])
+        yield from tracked([])
 
     assert source.detections is not None
     with open_bag(source.detections) as bag:
         stream = Stream(bag, source, "detections")
-        message_type = TRACKED_TYPE[stream.topic.type]
+        message_type = TRACKED_TYPE[stream.topics[0].type]
         _write_bag(path, messages(stream, message_type), message_type, bag)
 
 
@@ -106,7 +117,8 @@ def _write_scene(path: Path, scene: Scene, tracks: Boxes) -> None:
             yield from (BagMessage(topic, logged, data) for topic, data in messages)
 
     with open_bag(Path(meta["bag"])) as bag:
-        transforms = (message for _, message in bag.messages(bag.transforms_for(meta["topic"])))
+        topics = bag.transforms_for(meta["topic"].split())
+        transforms = (message for _, message in bag.messages(topics))
         messages = heapq.merge(transforms, frames(), key=lambda message: message.log_ns)
         _write_bag(path, messages, message_type, bag)
 
@@ -161,6 +173,7 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
         "class": pa.array(np.array(scene.class_names, object)[tracks.classes], pa.string()),
     }
     columns |= box_columns(tracks) | {"predicted": tracks.sources < 0}
+    columns |= sensors_column(tracks, scene.sensor_names)
     if isinstance(tracks, DetailedBoxes):
         ours = Conventions({}, defaultdict(lambda: 1.0), False, False)
         columns |= ours.details(tracks, scene.class_names)

@@ -182,7 +182,12 @@ def _check_poses_agree(
 
 
 def _check_scenes(
-    table: Table, parts: dict[str, dict[str, Scene]], boxes: Boxes, times: Times, role: Role, settings: ReadSettings
+    table: Table,
+    parts: dict[str, dict[str, Scene]],
+    boxes: Boxes,
+    times: Times,
+    role: Role,
+    settings: ReadSettings,
 ) -> None:
     """Check each sensor alone. `parts` holds each sequence's scenes by their sensor."""
     cells, conventions = table.cells, table.conventions

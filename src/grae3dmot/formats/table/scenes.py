@@ -15,7 +15,13 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.formats.table.cells import Role, is_text
 from grae3dmot.formats.table.columns import EGO, TIME, key
-from grae3dmot.formats.table.pairing import classes_of, on_labelled_frames, paired_classes, partners, poses_at
+from grae3dmot.formats.table.pairing import (
+    classes_of,
+    on_labelled_frames,
+    paired_classes,
+    partners,
+    poses_at,
+)
 from grae3dmot.formats.table.reader import Table, read_table
 from grae3dmot.formats.table.sheet import BINARY_SUFFIXES
 from grae3dmot.formats.unused import say_unheeded, say_unused
