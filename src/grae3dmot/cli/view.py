@@ -23,6 +23,9 @@ def view(
     split: o.Split = None,
     labels: o.Labels = None,
     poses: o.Poses = None,
+    detections: Annotated[
+        Path | None, Option(help="Draw these too, in a colour for each sensor.")
+    ] = None,
     scene: Annotated[str | None, Option(help="Its name. [default: the first]")] = None,
     start: Annotated[float | None, Option(help="Seconds since the scene's first frame.")] = None,
     end: Annotated[float | None, Option(help="Likewise.")] = None,
@@ -47,7 +50,7 @@ def view(
     view_file(
         format_of(tracks, dataset).scored_as.name,
         tracks,
-        make_source(root, split, labels, poses, **reading),
+        make_source(root, split, labels, poses, detections, **reading),
         output,
         scene_name=scene and as_text(scene),
         span_s=(start or 0.0, float("inf") if end is None else end),

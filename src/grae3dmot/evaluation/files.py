@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.evaluation.benchmarks import benchmark_of
@@ -13,6 +15,7 @@ from grae3dmot.evaluation.metrics.pool import Map
 from grae3dmot.evaluation.report import Report, labels_of
 from grae3dmot.evaluation.scoring import score
 from grae3dmot.formats import load_format
+from grae3dmot.formats.sensors import set_sensors
 from grae3dmot.formats.source import Source
 
 
@@ -89,6 +92,24 @@ def read_tracked(dataset: str, path: Path, scenes: list[Scene], source: Source) 
         check_crowding(path, scene, boxes)
     seen = set(provenance.trained_on) & {scene.key for scene in scenes}
     return Tracked(scenes, tracks, seen, provenance.look_ahead_s)
+
+
+def add_detections(
+    dataset: str, source: Source, labelled: list[Scene], scenes: list[Scene]
+) -> None:
+    """Put the source's detections into `scenes`, which are copies of the `labelled` ones.
+
+    They are read apart, since they could add frames that would change the score. A detection's
+    frame is -1 if its scene lacks it.
+    """
+    detected = {s.name: s for s in load_format(dataset).read_detected(source, labelled, scenes)}
+    for scene in (scene for scene in scenes if scene.name in detected):
+        other = detected[scene.name]
+        times = other.timestamps_us
+        frames = np.searchsorted(scene.timestamps_us, times)
+        frames[~np.isin(times, scene.timestamps_us)] = -1
+        scene.detections = other.detections.with_(frames=frames[other.detections.frames])
+        set_sensors(scene, other, frames)
 
 
 def score_tracked(

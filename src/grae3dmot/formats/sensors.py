@@ -56,6 +56,15 @@ def on_own_clocks(scene: Scene) -> dict[str, Scene]:
     return parts
 
 
+def set_sensors(scene: Scene, other: Scene, frames: np.ndarray) -> None:
+    """Give a scene the sensors of another, if it has any, whose frames are these of it, or -1."""
+    if other.sensor_names:
+        bits = np.zeros(len(scene) + 1, np.int64)  # the last is for frame -1
+        bits[frames] = other.extras["sensor_frames"]
+        scene.sensor_names = other.sensor_names
+        scene.extras = scene.extras | {"sensor_frames": bits[:-1]}
+
+
 def _on_frames(boxes: Boxes, kept: np.ndarray) -> Boxes:
     boxes = boxes[kept[boxes.frames]]
     return boxes.with_(frames=(np.cumsum(kept) - 1)[boxes.frames], sensor_bits=np.zeros(0))

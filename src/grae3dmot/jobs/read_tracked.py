@@ -8,17 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.receipts import receipt_of
-from grae3dmot.core.scene import Scene
-from grae3dmot.evaluation.files import Tracked, read_labelled, read_tracked
+from grae3dmot.evaluation.files import Tracked, add_detections, read_labelled, read_tracked
 from grae3dmot.evaluation.metrics.groups import check_crowding
 from grae3dmot.evaluation.report import labels_of
-from grae3dmot.formats import load_format
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
-from grae3dmot.formats.table.pairing import log as pairing_log
 from grae3dmot.formats.table.pairing import paired_classes
 from grae3dmot.formats.table.scenes import log as scenes_log
 from grae3dmot.jobs.drives import Failures, find_drives
@@ -36,12 +32,8 @@ def read_file(dataset: str, path: Path, source: Source) -> Tracked:
     labelled = read_labelled(dataset, source)
     tracked = read_tracked(dataset, path, labelled, source)
     if source.detections is not None:
-        # Read apart, since detections can add frames that would change the score.
-        with silenced(pairing_log):  # it would say that they count as false
-            detected = load_format(dataset).read_detected(source, labelled, tracked.scenes)
-        others = {scene.name: scene for scene in detected}
+        add_detections(dataset, source, labelled, tracked.scenes)
         for scene in tracked.scenes:
-            scene.detections = _on_frames_of(scene, others.get(scene.name))
             check_crowding(source.detections, scene, scene.detections)
     return tracked
 
@@ -109,14 +101,6 @@ def _share_classes(tracked: Tracked) -> None:
             for boxes in (labels_of(scene), scene.detections, tracked.tracks[index])
         )
         scene.class_names = names
-
-
-def _on_frames_of(scene: Scene, other: Scene | None) -> Boxes:
-    if other is None:
-        return Boxes.of()
-    times = other.timestamps_us[other.detections.frames]
-    frames = np.searchsorted(scene.timestamps_us, times)
-    return other.detections.with_(frames=np.where(np.isin(times, scene.timestamps_us), frames, -1))
 
 
 def _paired_tables(

@@ -4,10 +4,11 @@ import colorsys
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
-from grae3dmot.core.boxes import IGNORED, NO_POINTS, Boxes
+from grae3dmot.core.boxes import IGNORED, NO_POINTS, Boxes, sensors_in
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import yaw_of
 from grae3dmot.evaluation.metrics.clear import Matcher
@@ -22,6 +23,17 @@ ERROR_COLOURS = {
     "false track": (255, 176, 32),
     "identity switch": (255, 64, 255),
 }
+_SENSOR_COLOURS = (  # none is a track's green or blue
+    (255, 150, 90),
+    (185, 140, 255),
+    (240, 230, 150),
+    (255, 150, 200),
+    (200, 200, 200),
+    (170, 110, 70),
+    (200, 60, 110),
+    (140, 140, 60),
+)
+_UNNAMED = "detections"  # for those of a lone sensor
 _TRAIL_S = 3.0
 
 
@@ -74,6 +86,9 @@ class FrameView:
     errors: dict[str, Boxes]
     labels: Boxes  # only when something is followed
     followed: dict[str, tuple[str, np.ndarray]]  # its caption and (0 or 1, 7) box
+    sensors: dict[str, Colour]  # the same in every frame
+    detections: dict[str, np.ndarray]  # (N, 7) by sensor, if the scene has any
+    seen_by: list[tuple[str, ...]]  # for each track, the sensors that saw it last
 
 
 def moments(scene: Scene, tracks: Boxes, focus: Focus = WHOLE) -> Iterator[FrameView]:
@@ -83,6 +98,11 @@ def moments(scene: Scene, tracks: Boxes, focus: Focus = WHOLE) -> Iterator[Frame
     errors = {
         name: boxes.by_frame(len(scene)) for name, boxes in find_errors(scene, tracks).items()
     }
+    detected = scene.detections.in_frame_order().by_frame(len(scene))
+    bits = {name: 1 << index for index, name in enumerate(scene.sensor_names)}
+    bits = bits or ({_UNNAMED: 0} if len(scene.detections) else {})
+    of_tracks = scene.meta.get("track_sensors", [])
+    sensors = dict(zip(sorted({*bits, *of_tracks}), cycle(_SENSOR_COLOURS)))
     past: dict[int, deque[tuple[float, np.ndarray]]] = defaultdict(deque)
     for frame, (time, boxes) in enumerate(
         zip(scene.times_s, tracks.by_frame(len(scene)), strict=True)
@@ -106,7 +126,22 @@ def moments(scene: Scene, tracks: Boxes, focus: Focus = WHOLE) -> Iterator[Frame
             state = scene.class_names[now.classes[0]] if len(now) else "not in this frame"
             marks[what] = f"{what} {name}: {state}", now.geometry
         wrong = {name: parts[frame] for name, parts in errors.items()}
-        yield FrameView(time, ego, boxes, names, trails, wrong, labels[frame], marks)
+        found = detected[frame]
+        by_sensor = {name: found.geometry[found.sensor_bits == bit] for name, bit in bits.items()}
+        seen_by = [sensors_in(own, of_tracks) for own in boxes.sensor_bits.tolist()]
+        yield FrameView(
+            time,
+            ego,
+            boxes,
+            names,
+            trails,
+            wrong,
+            labels[frame],
+            marks,
+            sensors,
+            by_sensor,
+            seen_by,
+        )
 
 
 def find_errors(scene: Scene, tracks: Boxes) -> dict[str, Boxes]:

@@ -23,6 +23,8 @@ from grae3dmot.viewer.moments import (
 SIZE = 640  # pixels a side
 _SUPERSAMPLE = 2
 _NAME_LENGTH = 6  # of a longer id, only the end is drawn
+_SENSOR_LENGTH = 40  # likewise
+_ROOM_FOR_DOTS_M = 80.0  # in a wider view, a track's dots for its sensors would cover other tracks
 _BACKGROUND, _GRID, _TEXT = (18, 21, 27), (36, 41, 50), (222, 226, 232)
 _HALO: dict[str, Any] = {"stroke_width": 4, "stroke_fill": _BACKGROUND}
 _LABEL_FILL = (58, 63, 74)
@@ -49,23 +51,34 @@ def draw(moment: FrameView, centre: complex, radius_m: float, title: str) -> Ima
         pen.line([(0, y), (size, y)], _GRID, 2)
     for corners in footprint(moment.labels.geometry):
         pen.polygon(pixels(corners), _LABEL_FILL, LABEL_COLOUR, 2)
+    glass = ImageDraw.Draw(image, "RGBA")  # so that one sensor's box does not hide another's
+    for sensor, geometry in moment.detections.items():
+        for corners in footprint(geometry):
+            glass.polygon(pixels(corners), (*moment.sensors[sensor], 130))
     for identity, trail in moment.trails.items():
         red, green, blue = colour_of(identity)
         pen.line(pixels(as_complex(np.array(trail))), (red // 2, green // 2, blue // 2), 4, "curve")
     for corners in footprint(moment.ego):
         pen.polygon(pixels(corners), EGO_COLOUR)
-    for corners, identity, name in zip(
-        footprint(moment.tracks.geometry), moment.tracks.ids.tolist(), moment.names, strict=True
+    for corners, identity, name, seen_by in zip(
+        footprint(moment.tracks.geometry),
+        moment.tracks.ids.tolist(),
+        moment.names,
+        moment.seen_by,
+        strict=True,
     ):
         outline, colour = pixels(corners), colour_of(identity)
         pen.line([*outline, outline[0]], colour, 4, "curve")
         pen.line(pixels(np.array([corners.mean(), (corners[0] + corners[3]) / 2])), colour, 3)
-        pen.text(
-            (max(x for x, _ in outline) + 4, min(y for _, y in outline) - 14),
-            name[-_NAME_LENGTH:],
-            colour,
-            small,
-        )
+        right, top = max(x for x, _ in outline) + 4, min(y for _, y in outline)
+        pen.text((right, top - 14), name[-_NAME_LENGTH:], colour, small)
+        for place, sensor in enumerate(seen_by if radius_m <= _ROOM_FOR_DOTS_M else ()):
+            left = right + 12 * place
+            pen.ellipse([left, top + 10, left + 9, top + 19], moment.sensors[sensor])
+    for row, (sensor, colour) in enumerate(moment.sensors.items()):
+        pen.rectangle([size - 44, 22 + 36 * row, size - 20, 46 + 36 * row], colour)
+        text = sensor[-_SENSOR_LENGTH:].replace("\n", " ")
+        pen.text((size - 54, 16 + 36 * row), text, _TEXT, large, anchor="ra", **_HALO)
     for row, (name, boxes) in enumerate(moment.errors.items()):
         for (x, y), length in zip(pixels(as_complex(boxes.xy)), boxes.geometry[:, 3], strict=True):
             reach = length / 2 * scale + 10

@@ -38,7 +38,10 @@ def record(scene: Scene, tracks: Boxes, path: Path, focus: Focus) -> None:
     origin = tracks.geometry[0, :3] if len(tracks) else np.zeros(3)
 
     def log(
-        name: str, geometry: np.ndarray, colours: list[Colour], labels: list[str] | None = None
+        name: str | list[str],
+        geometry: np.ndarray,
+        colours: list[Colour],
+        labels: list[str] | None = None,
     ) -> None:
         turns = quaternion_from_yaw(geometry[:, 6])[:, [1, 2, 3, 0]]
         centres, sizes = geometry[:, :3] - origin, geometry[:, 3:6]
@@ -54,9 +57,12 @@ def record(scene: Scene, tracks: Boxes, path: Path, focus: Focus) -> None:
         boxes = moment.tracks
         colours = [colour_of(identity) for identity in boxes.ids.tolist()]
         labels = [
-            f"{scene.class_names[k]} {i}" for k, i in zip(boxes.classes, moment.names, strict=True)
+            f"{scene.class_names[kind]} {name} {'+'.join(seen_by)}".strip()
+            for kind, name, seen_by in zip(boxes.classes, moment.names, moment.seen_by, strict=True)
         ]
         log("tracks", boxes.geometry, colours, labels)
+        for sensor, geometry in moment.detections.items():
+            log(["detections", sensor], geometry, [moment.sensors[sensor]])  # a list is escaped
         log("ego", moment.ego, [EGO_COLOUR])
         trails = [np.array(trail) - origin for trail in moment.trails.values()]
         stream.log("trails", rr.LineStrips3D(trails, colors=colours))

@@ -11,6 +11,7 @@ from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.outputs import claim
 from grae3dmot.core.scene import Scene
 from grae3dmot.evaluation.benchmarks import benchmark_of
+from grae3dmot.evaluation.files import add_detections
 from grae3dmot.evaluation.names import object_name, track_name
 from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
@@ -39,7 +40,7 @@ def view_file(
 
     When it follows a `track` or a `labelled` object, it shows the boxes that a diagnosis scores.
     """
-    reads, clip = (tracks, source.labels, source.poses), None
+    reads, clip = (tracks, source.labels, source.poses, source.detections), None
     if output is not None:
         clip = claim(output, CLIP, reads=reads, data_sets=[source.root], force=force)
     scene, boxes = _read_scene(dataset, tracks, source, scene_name)
@@ -49,6 +50,7 @@ def view_file(
         scene, boxes = benchmark_of(dataset).as_scored(scene, boxes)
     if min_score is not None:
         boxes = boxes[boxes.scores >= min_score]
+        scene.detections = scene.detections[scene.detections.scores >= min_score]
     focus = Focus(
         span_s,
         _identity("track", track, scene, boxes, track_name),
@@ -88,10 +90,13 @@ def _read_scene(
             {"label_topic": next(iter(source.settings.topics), None)}
         )
         source = replace(source, labels=tracks, settings=settings)
-    scenes = list(load_format(dataset).read_scenes(source, True))
+    labelled = list(load_format(dataset).read_scenes(replace(source, detections=None), True))
+    scenes = [replace(scene) for scene in labelled]  # which the tracks may give more frames
     names = [scene.name for scene in scenes]
     if not names or (name is not None and name not in names):
         raise GraeError(f"{tracks}: has no scene '{name or ''}'; it has {listing(names) or 'none'}")
     index = 0 if name is None else names.index(name)
     boxes = load_format(dataset).read_tracks(tracks, scenes, source)[0][index]
+    if source.detections is not None:
+        add_detections(dataset, source, labelled, scenes)
     return replace(scenes[index], labels=None) if alone else scenes[index], boxes

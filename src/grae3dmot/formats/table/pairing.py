@@ -9,7 +9,7 @@ from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.names import canonical_class
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, to_ego
-from grae3dmot.formats.sensors import on_one_clock, on_own_clocks
+from grae3dmot.formats.sensors import on_one_clock, on_own_clocks, set_sensors
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.table.checks import nearest, refuse_first, sample
 from grae3dmot.formats.table.reader import Table
@@ -58,12 +58,12 @@ def on_labelled_frames(
     table: Table,
     scenes: list[Scene],
     settings: ReadSettings,
-    way_to_skip: str = "give --unlabelled-frames skip",
+    way_to_skip: str | None = "give --unlabelled-frames skip",
 ) -> list[Boxes]:
     """The table's boxes for each scene, which gains the frames that count as empty.
 
     Only the scenes' attributes are replaced, never their arrays' contents, so a shallow copy of a
-    scene can be paired with another table.
+    scene can be paired with another table. Without `way_to_skip`, no rows are reported.
     """
     path, own = table.cells.path, partners(table, scenes)
     found, shared, added, skipped = [], 0, 0, 0
@@ -80,11 +80,7 @@ def on_labelled_frames(
         added += empty[other.detections.frames].sum()
         skipped += (boxes.frames < 0).sum()
         found.append(boxes[boxes.frames >= 0])
-        if other.sensor_names:
-            bits = np.zeros(len(scene) + 1, np.int64)  # the last is for frame -1
-            bits[frames] = other.extras["sensor_frames"]
-            scene.sensor_names = other.sensor_names
-            scene.extras = scene.extras | {"sensor_frames": bits[:-1]}
+        set_sensors(scene, other, frames)
     if own and not shared and any(len(scene.labels or ()) for scene in scenes):
         raise GraeError(
             f"{path}: shares no timestamp with the labels; both need the same clock and unit "
@@ -92,13 +88,13 @@ def on_labelled_frames(
         )
     if settings.check_units and not settings.box_frame:
         refuse_first(table.cells, _pose_mistakes(scenes, own, found))
-    if added:
+    if added and way_to_skip:
         log.warning(
             "%s: %d rows are in frames without label rows, and count as false. "
             "If those frames were never labelled, %s",
             *(path, added, way_to_skip),
         )
-    if skipped:
+    if skipped and way_to_skip:
         log.warning("%s: %d rows are in frames that are not labelled; left out", path, skipped)
     return found
 

@@ -23,6 +23,7 @@ from grae3dmot.formats.table.pairing import (
     poses_at,
 )
 from grae3dmot.formats.table.reader import Table, read_table
+from grae3dmot.formats.table.sensors import read_sightings
 from grae3dmot.formats.table.sheet import BINARY_SUFFIXES
 from grae3dmot.formats.unused import say_unheeded, say_unused
 
@@ -62,6 +63,7 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
             "If the labels call it something else, give --class-map",
             *(path, listing(unlabelled)),
         )
+    read_sightings(table.cells, scenes, tracks)
     for scene in scenes:
         scene.class_names = scene.class_names + unlabelled
         scene.meta["track_names"] = table.id_names
@@ -79,7 +81,8 @@ def read_detected(source: Source, labelled: list[Scene], scored: list[Scene]) ->
     table, known = read_table(source.detections, source, "detections"), labelled[0].class_names
     names = classes_of(table, known)
     numbers = np.array([known.index(name) if name in known else -1 for name in names], np.int64)
-    found, own = on_labelled_frames(table, labelled, source.settings), partners(table, labelled)
+    found = on_labelled_frames(table, labelled, source.settings, way_to_skip=None)
+    own = partners(table, labelled)
     for other, scene, boxes in zip(labelled, scored, found, strict=True):
         other.detections = boxes.with_(classes=numbers[boxes.classes])
         if scene.poses is None and scene.name in own:

@@ -1,10 +1,26 @@
-"""A table's `sensor` column: which rows are whose."""
+"""A table's `sensor` column: which rows are whose. Its tracks have `sensors` instead."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from grae3dmot.core.boxes import MAX_SENSORS
+from grae3dmot.core.boxes import MAX_SENSORS, Boxes
 from grae3dmot.core.names import fold
-from grae3dmot.formats.table.cells import BLANKS, Cells
+from grae3dmot.core.scene import Scene
+from grae3dmot.formats.table.cells import BLANKS, Cells, is_text
+
+
+def read_sightings(cells: Cells, scenes: list[Scene], tracks: list[Boxes]) -> None:
+    """Fill in the tracks' `sensor_bits` and their scenes' names for them, if the table has any."""
+    if "sensors" not in cells.others or not is_text(cells.table["sensors"]):
+        return
+    codes, texts = replace(cells, names={"sensors": "sensors"}).texts("sensors")
+    for scene, boxes in zip(scenes, tracks, strict=True):
+        present, rows = np.unique(codes[boxes.sources], return_inverse=True)
+        groups = [set(texts[code].split("+")) - {""} for code in present]
+        names = scene.meta["track_sensors"] = sorted(set[str]().union(*groups))[:MAX_SENSORS]
+        bits = [sum(1 << k for k, name in enumerate(names) if name in group) for group in groups]
+        boxes.sensor_bits = np.array(bits, np.int64)[rows]
 
 
 class SensorColumn:
