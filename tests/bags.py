@@ -1,9 +1,11 @@
 """ROS 2 bags for the tests, written as a detector and a localiser would publish them."""
 
+from pathlib import Path
 from types import SimpleNamespace as Msg
 from unittest.mock import patch
 
 import numpy as np
+from mcap.reader import make_reader
 from rosbags.rosbag2 import CompressionFormat, Reader, StoragePlugin, Writer
 from scipy.spatial.transform import Rotation
 
@@ -17,6 +19,7 @@ from grae3dmot.formats.source import Source
 ros = load_format("ros")
 AUTOWARE = "autoware_perception_msgs/msg/DetectedObjects"
 OLD_AUTOWARE = "autoware_auto_perception_msgs/msg/DetectedObjects"
+CASES = Path(__file__).parent / "formats/ros/cases"
 START_NS = 1_700_000_000_123_456_789
 CAR_SIZE = (4.5, 1.9, 1.6)
 
@@ -151,6 +154,15 @@ def write_bag(path, entries, sqlite=False, compression=None, definitions=None):
     return path
 
 
+def entries_of(name):
+    with (CASES / f"{name}.mcap").open("rb") as file:
+        return [
+            (channel.topic, schema.name, message.log_time, message.data)
+            for schema, channel, message in make_reader(file).iter_messages()
+            if channel.message_encoding == "cdr"
+        ]
+
+
 def read_scene(path, **settings):
     (scene,) = ros.read_scenes(Source(detections=path, settings=ReadSettings(**settings)), False)
     return scene
@@ -170,10 +182,11 @@ def messages(path, topic="/grae/tracks"):
 class Node:
     """A live `RosTracker` that is fed entries, on a clock that the test sets."""
 
-    def __init__(self, kind=VISION, world="odom"):
+    def __init__(self, kind=VISION, world="odom", tracker=None, by_topic=False):
+        self.by_topic = by_topic
         self.published, self.warnings, self.now_ns = [], [], 0
         self.tracker = RosTracker(
-            Tracker(check_units=False, warm_up=False),
+            tracker or Tracker(check_units=False, warm_up=False),
             kind,
             world,
             lambda *sent: self.published.append(sent),
@@ -187,6 +200,8 @@ class Node:
                 self.now_ns = log_ns if in_real_time else self.now_ns
                 if kind == TRANSFORMS:
                     self.tracker.on_transforms(data, topic == "/tf_static")
+                elif self.by_topic:
+                    self.tracker.on_detections(data, sensor=topic, message_type=kind)
                 else:
                     self.tracker.on_detections(data)
         return [data for topic, data in self.published if topic == "/grae/tracks"]

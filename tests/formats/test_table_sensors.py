@@ -4,11 +4,13 @@ import random
 import numpy as np
 import pytest
 
-from grae3dmot import GraeError
+from grae3dmot import GraeError, diagnose, evaluate, track
 from grae3dmot.core.boxes import MAX_SENSORS
+from grae3dmot.experiments.stages.extract import _by_sensor
 from grae3dmot.formats import load_format
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Provenance, Source
+from grae3dmot.jobs.timing import frames_of
 
 TABLE = load_format("table")
 BOX = {"class": "car", "score": 0.9, "z": 0.8, "length": 4.5, "width": 1.9, "height": 1.6, "yaw": 0}
@@ -119,3 +121,59 @@ def test_the_output_names_the_sensors_and_counts_frames_anew(read, tmp_path, suf
     (again,) = TABLE.read_scenes(Source(detections=path, may_be_tracks=True), False)
     assert again.timestamps_us.tolist() == scene.timestamps_us.tolist()
     assert not again.sensor_names
+
+
+def labels_in(folder, times=TIMES, **more):
+    rows = rows_of("lidar", times, track_id="a", **more)
+    return written(folder / "labels.csv", rows)
+
+
+@pytest.mark.parametrize("offline", [False, True])
+@pytest.mark.parametrize("camera_times", [TIMES, TIMES + 0.01, TIMES[::5] + 0.05])
+def test_tracks_of_two_sensors_are_scored_on_the_labelled_frames(tmp_path, camera_times, offline):
+    camera = rows_of("camera", camera_times, y=0.2, **{"class": "Vehicle", "score": 0.7})
+    path, out = written(tmp_path / "in.csv", counted(LIDAR) + counted(camera)), tmp_path / "t.csv"
+    tally = track(path, out, model="kalman", offline=offline)
+    rows = lines(out)
+    assert [float(row["timestamp"]) for row in rows] == pytest.approx(
+        np.union1d(TIMES, camera_times)
+    )
+    assert "camera+lidar" in {row["sensors"] for row in rows}
+    assert tally.left_out["fused"] == 20 * (camera_times is TIMES)
+    files = {"labels": labels_in(tmp_path), "detections": path}
+    report = evaluate(out, **files).whole
+    assert (report.overall["hota"] > 95, report.trust["withheld"]) == (True, 0)
+    assert not sum(diagnose(out, **files).counts.values())
+    assert track(out, tmp_path / "refined.csv", model="kalman", offline=True).tracks == 1
+
+
+def test_a_second_sensor_on_an_object_does_not_count_as_a_false_detection(tmp_path):
+    twice = [row for name in "abcd" for row in rows_of(name, TIMES)]
+    far = rows_of("a", TIMES[:10], y=20, score=0.5)
+    missed = rows_of("a", TIMES, y=-20, score=0.6)
+    labels = rows_of("", TIMES, track_id="a") + rows_of("", TIMES, y=-20, track_id="b")
+    labels = written(tmp_path / "labels.csv", labels)
+    path = written(tmp_path / "in.csv", twice + far + missed + rows_of("b", TIMES, -20, score=0.4))
+    assert evaluate(labels, labels=labels, detections=path).whole.trust["strong_score"] == 0.6
+
+
+def test_training_gets_each_sensor_alone_on_its_own_labelled_frames(tmp_path, caplog):
+    camera = rows_of("camera", TIMES[::2] + 0.02, y=0.2, **{"class": "vehicle"})
+    path = written(tmp_path / "in.csv", LIDAR + camera + rows_of("between", TIMES + 0.05))
+    source = Source(detections=path, labels=labels_in(tmp_path))
+    camera, lidar = _by_sensor(TABLE.read_scenes(source, True))
+    for scene, times, y in ((camera, TIMES[::2], 0.2), (lidar, TIMES, 0)):
+        assert (scene.times_s, scene.sensor_names) == (pytest.approx(times), [])
+        for boxes in (scene.detections, scene.labels):
+            assert boxes.frames.tolist() == list(range(len(times)))
+        assert scene.labels.xy[:, 0] == pytest.approx(10 + 5 * times)
+        assert set(scene.detections.xy[:, 1]) == {y}
+    assert "sensor 'between' has no labelled frame" in caplog.text
+
+
+def test_timing_makes_a_call_for_each_sensors_frame(read):
+    (scene,) = read(
+        [*LIDAR[:2], *rows_of("camera", [0.0]), {"timestamp": 0.05, "sensor": "camera"}]
+    )
+    calls = [(call["sensor"], call["timestamp"], len(call["boxes"])) for call in frames_of(scene)]
+    assert calls == [("camera", 0, 1), ("lidar", 0, 1), ("camera", 0.05, 0), ("lidar", 0.1, 1)]

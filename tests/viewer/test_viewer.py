@@ -83,3 +83,36 @@ def test_a_rerun_recording_holds_tracks_and_errors(grae, tracks):
     )
     data = tracks.with_suffix(".rrd").read_bytes()
     assert data.startswith(b"RRF") and b"/tracks" in data and b"errors/miss" in data
+
+
+@pytest.fixture
+def sensed(tmp_path):
+    """Two sensors with a car each, and one track that both have seen."""
+    header, box = "timestamp,class,score,x,y,z,length,width,height,yaw", "0.8,4.5,1.9,1.6,0"
+    rows = [f"0,car,0.9,{x},0,{box},{name}" for x, name in ((-10, "lidar"), (10, "front cam/0"))]
+    weak = f"0,car,0.1,0,10,{box},lidar"
+    (tmp_path / "b.csv").write_text("\n".join([f"{header},sensor", *rows, weak]))
+    (tmp_path / "t.csv").write_text(
+        f"{header},track_id,sensors\n0,car,0.9,0,0,{box},1,front cam/0+lidar"
+    )
+    return tmp_path / "t.csv", "--detections", tmp_path / "b.csv"
+
+
+def test_each_sensor_has_its_colour_on_its_boxes_its_tracks_and_the_legend(grae, sensed, tmp_path):
+    grae("view", *sensed, "-o", tmp_path / "t.gif")
+    with Image.open(tmp_path / "t.gif") as image:
+        pixels = np.array(image.convert("RGB"), float)
+    background = pixels[315, 5]
+    for row, (x, dot) in enumerate(((480, 360), (160, 366))):
+        colour = pixels[17 + 18 * row, 624]
+        assert pixels[325, x] == pytest.approx((colour + background) / 2, abs=20)
+        assert pixels[312, dot] == pytest.approx(colour, abs=12)
+    assert abs(pixels[17, 624] - pixels[35, 624]).max() > 100
+    assert pixels[165, 325] == pytest.approx(background)  # the weak box
+
+
+def test_a_rerun_recording_has_an_entity_for_each_sensor(grae, sensed, tmp_path):
+    pytest.importorskip("rerun", reason="needs the viewer extra")
+    grae("view", *sensed, "-o", tmp_path / "t.rrd")
+    data = (tmp_path / "t.rrd").read_bytes()
+    assert b"detections/lidar" in data and rb"detections/front\ cam\/0" in data

@@ -2,16 +2,17 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from bags import (
+    CASES,
     Node,
     at,
     boxes,
     detection,
     driving,
+    entries_of,
     header,
     parked,
     read_scene,
@@ -19,7 +20,6 @@ from bags import (
     tf_static,
     write_bag,
 )
-from mcap.reader import make_reader
 from mcap.writer import IndexType, Writer
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
@@ -28,7 +28,6 @@ from grae3dmot import GraeError
 from grae3dmot.formats.ros.definitions import TRANSFORMS, decode
 from grae3dmot.formats.ros.objects import read_objects
 
-CASES = Path(__file__).with_name("cases")
 TIMES = np.arange(20) / 10
 CAR = [(30, 4)]
 # Each bag's frames, the places of its parked cars, and its one warning.
@@ -58,15 +57,6 @@ def live(entries, world="odom"):
     node = Node(next(kind for _, kind, _, _ in entries if kind != TRANSFORMS), world)
     sent = node.play(entries, in_real_time=True)
     return [read_objects(decode(data, node.tracker.tracked_type)) for data in sent], node.warnings
-
-
-def entries_of(name):
-    with (CASES / f"{name}.mcap").open("rb") as file:
-        return [
-            (channel.topic, schema.name, message.log_time, message.data)
-            for schema, channel, message in make_reader(file).iter_messages()
-            if channel.message_encoding == "cdr"
-        ]
 
 
 def assert_cars(scene, frames, places):
