@@ -56,6 +56,7 @@ LIDAR, CAMERA = rows_of("lidar", TIMES), rows_of("camera", TIMES[::2] + 0.03, y=
 
 
 def test_each_sensor_has_its_own_frames_in_any_order_of_rows(read, caplog):
+    caplog.set_level("INFO")
     rows = counted(LIDAR) + counted(CAMERA)
     for order in (rows, random.Random(0).sample(rows, len(rows))):
         (scene,) = read(order)
@@ -63,7 +64,7 @@ def test_each_sensor_has_its_own_frames_in_any_order_of_rows(read, caplog):
         assert scene.extras["sensor_frames"].tolist() == [2, 1, 2] * 10
         assert scene.detections.sensor_bits.tolist() == [2, 1, 2] * 10
         assert scene.detections.xy[:, 0] == pytest.approx(10 + 5 * scene.times_s)
-    assert not caplog.text
+    assert [text.endswith("'camera' (10), 'lidar' (20)") for text in caplog.messages] == [True] * 2
 
 
 def test_stamps_of_different_sensors_within_a_millisecond_are_one_frame(read):
@@ -79,7 +80,7 @@ def test_a_row_without_a_box_is_an_empty_frame_of_its_sensor_or_of_all(read):
     assert scene.extras["sensor_frames"][-2:].tolist() == [1, 3]
 
 
-@pytest.mark.parametrize("names", [("Lidar", " lidar "), ("1", "1.0")])
+@pytest.mark.parametrize("names", [("Lidar", " lidar "), ("1", "1.0"), ("a b", "a  b\0")])
 def test_names_as_people_type_them_are_one_sensor(read, names):
     rows = [row | {"sensor": names[index % 2]} for index, row in enumerate(LIDAR)]
     assert sorted(read(rows + CAMERA)[0].sensor_names) == sorted([names[0], "camera"])

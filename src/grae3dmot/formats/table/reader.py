@@ -81,6 +81,7 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
         parts[name] = {s: scene_of(name, key, own) for s, own in sensors.split(rows).items()}
     if any(len(own) > 1 for own in parts.values()):
         table.sensor_column = sensors.title
+        sensors.say_found()
     for name, own in parts.items():
         is_named = table.sensor_column and "" not in own
         table.scenes[name] = on_one_clock(own) if is_named else next(iter(own.values()))

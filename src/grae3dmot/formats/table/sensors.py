@@ -1,13 +1,17 @@
 """A table's `sensor` column: which rows are whose. Its tracks have `sensors` instead."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
 
 from grae3dmot.core.boxes import MAX_SENSORS, Boxes
+from grae3dmot.core.errors import listing
 from grae3dmot.core.names import fold
 from grae3dmot.core.scene import Scene
 from grae3dmot.formats.table.cells import BLANKS, Cells, is_text
+
+log = logging.getLogger(__name__)
 
 
 def read_sightings(cells: Cells, scenes: list[Scene], tracks: list[Boxes]) -> None:
@@ -32,6 +36,7 @@ class SensorColumn:
         self.codes = np.full(len(cells), -1)  # an index into `names`; -1 for a blank
         if self.title and "track_id" not in cells:  # tracks are of all sensors at once
             codes, spellings = cells.texts("sensor")
+            spellings = [" ".join(filter(None, map(_visible, s.split()))) for s in spellings]
             named = {fold(name): name for name in sorted(spellings, reverse=True)}
             indices = {name: index for index, name in enumerate(sorted(set(named) - set(BLANKS)))}
             self.names = [named[name] for name in indices]
@@ -53,6 +58,17 @@ class SensorColumn:
             self._refuse(np.arange(len(self.codes)) == row, cause + "that a sequence may have")
         return {self.names[k]: rows[(codes == k) | (codes < 0)] for k in present} or {"": rows}
 
+    def say_found(self) -> None:
+        """Log the sensors with their numbers of rows, in which a misspelt name stands out."""
+        counts = np.bincount(self.codes[self.codes >= 0])
+        found = (f"{name!r} ({count})" for name, count in zip(self.names, counts, strict=True))
+        log.info("%s: sensors, with their rows: %s", self._cells.path, listing(found, MAX_SENSORS))
+
     def _refuse(self, bad: np.ndarray, cause: str) -> None:
         way_out = f"To track all rows as one sensor's, give --column {self.title}=other"
         self._cells.refuse(bad, f"{cause}. {way_out}")
+
+
+def _visible(word: str) -> str:
+    """Without such characters as the NUL that fixed-width exports leave."""
+    return "".join(filter(str.isprintable, word))
