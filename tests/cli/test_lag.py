@@ -26,7 +26,7 @@ def test_a_table_gains_and_says_how_far_it_looked_ahead(grae, said, folder):
     delayed = json.loads(grae("evaluate", *files, "--json"))
     assert (delayed["offline"], delayed["lag_s"]) == (True, 1.5)
     assert grae("evaluate", *files).startswith(NOTE)
-    assert NOTE in json.loads(grae("diagnose", *files, "--json"))["notes"]
+    assert f"These are {NOTE.lower()}" in json.loads(grae("diagnose", *files, "--json"))["notes"]
     grae("track", BOXES, "-o", "t.csv")
     assert not (folder / "t.csv.provenance.json").exists()
     assert delayed["hota"] > json.loads(grae("evaluate", *files, "--json"))["hota"]

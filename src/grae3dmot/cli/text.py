@@ -76,7 +76,8 @@ def scores_text(scores: "Scores") -> str:
     """Lay out what `grae evaluate` prints, with the unseen scenes first."""
     from grae3dmot.evaluation.files import later_frames_note
 
-    return "\n".join(filter(None, [later_frames_note(scores.look_ahead_s), _tables(scores)]))
+    note = later_frames_note(scores.look_ahead_s).capitalize()
+    return f"{note}\n" * scores.offline + _tables(scores)
 
 
 def _tables(scores: "Scores") -> str:

@@ -70,10 +70,10 @@ class Scores:
 
 
 def later_frames_note(look_ahead_s: float) -> str:
-    """Say in a sentence which later frames some tracks have used; blank for none."""
-    if 0 < look_ahead_s < math.inf:
-        return f"Delayed tracks: they have used later frames, up to {look_ahead_s:g} s ahead."
-    return "Offline tracks: they have used later frames." if look_ahead_s else ""
+    """Say which later frames some tracks have used, given that they have used any."""
+    if look_ahead_s < math.inf:
+        return f"delayed tracks: they have used later frames, up to {look_ahead_s:g} s ahead."
+    return "offline tracks: they have used later frames."
 
 
 def read_labelled(dataset: str, source: Source) -> list[Scene]:

@@ -109,7 +109,7 @@ def diagnose_unseen(
         notes, tracked = [f"The {seen} scenes that the weights were trained on are left out."], rest
     elif seen:
         notes = [f"No unseen scenes: the weights were trained on all {seen}."]
-    notes += filter(None, [later_frames_note(tracked.look_ahead_s)])
+    notes += [f"These are {later_frames_note(tracked.look_ahead_s)}"] * bool(tracked.look_ahead_s)
     found = diagnose(dataset, tracked.scenes, tracked.tracks, detected, min_score, case_count)
     return replace(found, notes=found.notes + notes)
 
