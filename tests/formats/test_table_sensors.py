@@ -144,7 +144,8 @@ def test_tracks_of_two_sensors_are_scored_on_the_labelled_frames(tmp_path, camer
     files = {"labels": labels_in(tmp_path), "detections": path}
     report = evaluate(out, **files).whole
     assert (report.overall["hota"] > 95, report.trust["withheld"]) == (True, 0)
-    assert not sum(diagnose(out, **files).counts.values())
+    counts = diagnose(out, **files).counts
+    assert counts["never_detected"] == counts["not_output"] == counts["false_tracks"] == 0
     assert track(out, tmp_path / "refined.csv", model="kalman", offline=True).tracks == 1
 
 

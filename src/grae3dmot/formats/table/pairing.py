@@ -42,6 +42,8 @@ def paired_classes(names: list[str], labelled: list[str]) -> list[str]:
 
 def classes_of(table: Table, labelled: list[str]) -> list[str]:
     """As `paired_classes`, but each sensor may have its own synonyms."""
+    if "sensors" in table.cells.others:  # tracks, in the spelling of one sensor or another
+        return [paired_classes([name], labelled)[0] for name in table.classes]
     if not any(scene.sensor_names for scene in table.scenes.values()):
         return paired_classes(table.classes, labelled)
     names = list(table.classes)

@@ -18,7 +18,6 @@ from grae3dmot.formats.table.columns import EGO, TIME, key
 from grae3dmot.formats.table.pairing import (
     classes_of,
     on_labelled_frames,
-    paired_classes,
     partners,
     poses_at,
 )
@@ -56,7 +55,7 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
     table, provenance = _read_boxes(path, source, "tracks"), Provenance.load_beside(path)
     _check_box_frame(path, [*scenes, *table.scenes.values()], source)
     tracks = on_labelled_frames(table, scenes, source.settings)
-    names = paired_classes(table.classes, scenes[0].class_names)
+    names = classes_of(table, scenes[0].class_names)
     if unlabelled := sorted(set(names) - set(scenes[0].class_names)):
         log.warning(
             "%s: no label has class %s, so those rows count as false. "
