@@ -97,11 +97,10 @@ def _check_box_frame(path: Path, scenes: Iterable[Scene], source: Source) -> Non
 def _read_boxes(path: Path, source: Source, role: Role) -> Table:
     """For scoring or training, where no output carries the table's other columns on."""
     table = read_table(path, source, role)
-    unused = [name for name in table.cells.others if name != table.sensor_column]
-    if role == "tracks":
-        of_sensors = ("sensors", "sensor") if "sensors" in unused else ()
-        unused = [n for n in unused if not (_ABOUT_A_TRACK.fullmatch(key(n)) or n in of_sensors)]
-    say_unused(path, unused)
+    others = table.cells.others
+    read = ("sensors", "sensor") if "sensors" in others else (table.sensor_column,)
+    ours = _ABOUT_A_TRACK.fullmatch if role == "tracks" else lambda _: False
+    say_unused(path, [name for name in others if not (name in read or ours(key(name)))])
     return table
 
 
