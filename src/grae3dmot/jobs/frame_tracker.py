@@ -1,5 +1,6 @@
 """A tracker for a stream of ROS frames, whose boxes are in the world and whose stamps are in ns."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,11 +9,8 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.scene import MAX_STEP_S
 from grae3dmot.core.spatial.geometry import (
-    make_poses,
-    quaternion_from_yaw,
     to_ego,
     to_world,
-    yaw_of,
 )
 from grae3dmot.tracking.result import FrameTracks, TrackedBoxes
 
@@ -57,7 +55,8 @@ class FrameTracker:
                 **({"sensor": frame.sensor} if frame.sensor else {}),
             )
             if self._has_lag:
-                self._pending[time_s] = frame.stamp_ns, pose
+                if self._pending.get(time_s, (0, None))[1] is None:  # the first pose counts
+                    self._pending[time_s] = frame.stamp_ns, pose
                 due += self._placed(found, class_names)
         if self._newest is None or step_us > 0:
             self._newest, self._elapsed_us, self._is_set_back = (
@@ -80,18 +79,21 @@ class FrameTracker:
     def _placed(self, frames: list[Any], class_names: list[str]) -> Due:
         due = []
         for found in frames:
-            stamp_ns, pose = self._pending.pop(found.timestamp)
+            stamp_ns, pose = self._pending[found.timestamp]
+            # A frame that came after its time was due has no tracks of its own.
+            self._pending = {t: own for t, own in self._pending.items() if t > found.timestamp}
             due.append((stamp_ns, _in_world(found, pose, class_names)))
         return due
 
 
 def _upright(ego: np.ndarray | None) -> np.ndarray | None:
     """The ego's place and heading as (1, 4, 4), so that its tilt never reaches the tracker."""
-    return (
-        None
-        if ego is None
-        else make_poses(ego[None, :3, 3], quaternion_from_yaw(yaw_of(ego[None])))
-    )
+    if ego is None:
+        return None
+    pose, yaw = np.eye(4), math.atan2(ego[1, 0], ego[0, 0])
+    pose[:2, :2] = (math.cos(yaw), -math.sin(yaw)), (math.sin(yaw), math.cos(yaw))
+    pose[:3, 3] = ego[:3, 3]
+    return pose[None]
 
 
 def _in_world(found: FrameTracks, pose: np.ndarray | None, class_names: list[str]) -> Boxes:
