@@ -59,14 +59,11 @@ class FrameTracker:
                     self._pending[time_s] = frame.stamp_ns, pose
                 due += self._placed(found, class_names)
         if self._newest is None or step_us > 0:
-            self._newest, self._elapsed_us, self._is_set_back = (
-                frame,
-                self._elapsed_us + step_us,
-                False,
-            )
-        return (
-            due if self._has_lag else [(self._newest.stamp_ns, _in_world(found, pose, class_names))]
-        )
+            self._newest, self._is_set_back = frame, False
+            self._elapsed_us += step_us
+        if self._has_lag:
+            return due
+        return [(self._newest.stamp_ns, _in_world(found, pose, class_names))]
 
     def flush(self, class_names: list[str]) -> Due:
         """Give the tracks that still wait for later frames, at the end of the stream."""
