@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from grae3dmot.core.names import plain_class
 from grae3dmot.core.settings import Settings
@@ -47,6 +47,12 @@ class ReadSettings(Settings):
     box_frame: Literal["ego", "world"] | None = None  # of boxes beside a pose; if unset, ego
     # whether a frame without label rows is empty, or is not scored
     unlabelled_frames: Literal["auto", "empty", "skip"] = "auto"
+
+    @field_validator("topic")
+    @classmethod
+    def _one_as_text(cls, topic: str | list[str] | None) -> str | list[str] | None:
+        """So that the command and Python give one topic the same fingerprint."""
+        return topic[0] if isinstance(topic, list) and len(topic) == 1 else topic
 
     @property
     def topics(self) -> list[str]:

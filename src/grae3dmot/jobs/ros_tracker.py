@@ -25,7 +25,8 @@ from grae3dmot.formats.source import Source
 from grae3dmot.jobs.frame_tracker import Due, FrameTracker
 
 if TYPE_CHECKING:
-    from grae3dmot import LagTracker, Tracker
+    from grae3dmot.tracking.lag.tracker import LagTracker
+    from grae3dmot.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 

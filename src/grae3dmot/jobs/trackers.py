@@ -12,7 +12,6 @@ from typing import Any
 
 from msgspec import UNSET
 
-import grae3dmot
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.io.fingerprints import (
     content_of,
@@ -23,7 +22,7 @@ from grae3dmot.core.io.fingerprints import (
 )
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.settings import merge
-from grae3dmot.core.shipped import REFINERS, SHIPPED
+from grae3dmot.core.shipped import REFINERS, REVISERS, SHIPPED
 from grae3dmot.formats import load_format
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Provenance
@@ -76,7 +75,9 @@ class TrackerRecipe:
         if self.offline:  # it is slow to import
             from grae3dmot.tracking.offline.tracker import OfflineTracker as kind
         elif self.lag_s is not None:
-            kind = partial(grae3dmot.LagTracker, self.lag_s)
+            from grae3dmot.tracking.lag.tracker import LagTracker
+
+            kind = partial(LagTracker, self.lag_s)
         tracker = kind(
             self.model,
             device=self.device,
@@ -101,7 +102,8 @@ def recipe_fingerprint(recipe: TrackerRecipe) -> str:
     """Digest the recipe, the files of its model and format, our code and the libraries."""
     files = {name: content_of(path) for name, path in files_of(str(recipe.model)).items()}
     files |= {name: content_of(path) for name, path in code_of(recipe.dataset)[0].items()}
-    judges = list(map(content_of, REFINERS)) if recipe.offline else []
+    shipped = REFINERS if recipe.offline else () if recipe.lag_s is None else REVISERS
+    judges = list(map(content_of, shipped))
     nameless = replace(recipe, model="") if "weights" in files else recipe
     libraries = {name: version_of(name) for name in code_of(str(recipe.model))[1]}
     return fingerprint([nameless, files, judges, libraries, installation()])

@@ -199,7 +199,7 @@ def test_a_delayed_bag_keeps_its_times_and_is_what_the_node_publishes(grae, tmp_
     grae("track", path, "-o", out := tmp_path / "out.mcap", "--lag", "1")
     assert [len(message.detections) for message in messages(out)] == [1] * 30
     with open_bag(out) as bag:
-        logged = [m.log_ns for _, m in bag.messages(bag.topics) if m.topic == "/grae/tracks"]
+        logged = [m.log_ns for t, m in bag.messages(bag.topics) if t.name == "/grae/tracks"]
     assert logged == [at(t + 0.05) for t in TIMES]
     node = Node(tracker=LagTracker(1.0))
     assert 18 <= len(node.play(entries)) <= 20
