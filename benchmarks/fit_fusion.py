@@ -1,4 +1,4 @@
-"""Fits the weights in tracking/sensors/evidence.py, and prints them.
+"""Fits the weights in tracking/sensors/cues.py, and prints them.
 
 python benchmarks/fit_fusion.py DATA
 
@@ -22,12 +22,12 @@ from grae3dmot.core.spatial.matching import best_matching
 from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
 from grae3dmot.simulation.rigs import rig_scenes
-from grae3dmot.tracking.sensors.evidence import CUE_NAMES, FITTED
+from grae3dmot.tracking.sensors.cues import CUES, FITTED
 from grae3dmot.tracking.sensors.scenes import noted_frames
 from grae3dmot.tracking.whole_scene import started
 
-MODELS = "default", "default", "open", "default", "kalman"  # take turns
-SIMULATED_RIGS, SIMULATED_SHARE = 150, 0.3  # of the rows
+MODELS = (*["default"] * 8, "open", "kalman")  # take turns
+SIMULATED_RIGS, SIMULATED_SHARE = 100, 0.12  # of the rows
 ROWS, MOST_SENSORS = 150_000, 3
 Rows = dict[str, np.ndarray]
 
@@ -58,7 +58,7 @@ def _beside(camera: Scene, lidar: Scene) -> Scene:
     boxes = boxes.with_(frames=same.argmax(1)[boxes.frames], classes=classes[boxes.classes])
     is_small = np.isin(camera.class_names, ["pedestrian", "bicycle", "motorcycle"])[boxes.classes]
     ranges_m = np.linalg.norm(boxes.xy - camera.poses[boxes.frames, :2, 3], axis=1)
-    return replace(camera, detections=boxes[ranges_m < np.where(is_small, 40, 50)])
+    return replace(camera, detections=boxes[ranges_m < np.where(is_small, 40, 50)], extras={})
 
 
 def samples(tracker: Tracker, scene: Scene) -> Iterator[Rows]:
@@ -110,8 +110,8 @@ def gather(data: Path) -> Rows:
 
 
 def loss_of(weights: torch.Tensor, rows: dict[str, torch.Tensor]) -> torch.Tensor:
-    """The equations of `evidence.py` and `combining.py`, with gradients."""
-    cue = dict(zip(CUE_NAMES, rows["cues"].unbind(-1), strict=True))
+    """The equations of `confidence.py` and `combining.py`, with gradients."""
+    cue = dict(zip(CUES.names, rows["cues"].unbind(-1), strict=True))
     support, doubt, log_trust, sharpness = (rows["cues"] @ weights).unbind(-1)
     said = torch.where(cue["has_view"] > 0, support, doubt.clamp(max=0))
     moved = (cue["freshness"] * said * torch.where(said < 0, cue["covered"], 1)).sum(1)
@@ -131,11 +131,11 @@ def loss_of(weights: torch.Tensor, rows: dict[str, torch.Tensor]) -> torch.Tenso
     return entropy + (right * (2 * (miss**2 + 0.05**2).sqrt() + resize)).mean()
 
 
-def fit(gathered: Rows, terms: dict[str, dict[str, float]]) -> tuple[dict, float]:
+def fit(gathered: Rows) -> dict[str, dict[str, float]]:
     rows = {name: torch.from_numpy(column) for name, column in gathered.items()}
-    used = torch.tensor([[cue in own for own in terms.values()] for cue in CUE_NAMES])
+    used = torch.tensor([[cue in own for own in FITTED.values()] for cue in CUES.names])
     weights = torch.zeros(used.shape, dtype=torch.float64)
-    weights[CUE_NAMES.index("one")] = torch.tensor([0, -1, 0, 1])
+    weights[CUES.names.index("one")] = torch.tensor([0, -1, 0, 1])
     optimiser = torch.optim.LBFGS(
         [weights.requires_grad_()], max_iter=80, line_search_fn="strong_wolfe"
     )
@@ -148,10 +148,10 @@ def fit(gathered: Rows, terms: dict[str, dict[str, float]]) -> tuple[dict, float
 
     optimiser.step(loss)
     return {
-        say: {cue: round(weights[CUE_NAMES.index(cue), column].item(), 2) for cue in own}
-        for column, (say, own) in enumerate(terms.items())
-    }, loss().item()
+        say: {cue: round(weights[CUES.names.index(cue), column].item(), 2) for cue in own}
+        for column, (say, own) in enumerate(FITTED.items())
+    }
 
 
 if __name__ == "__main__":
-    print("FITTED =", fit(gather(Path(sys.argv[1])), FITTED)[0])
+    print("FITTED =", fit(gather(Path(sys.argv[1]))))

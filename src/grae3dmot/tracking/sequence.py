@@ -49,7 +49,7 @@ class TrackedSequence:
         """Forget all tracks and classes."""
         self.engine = Engine(self.method, self.associator.refines)
         self.associator.reset()
-        self.latest = Latest()
+        self.given, self.latest = self.engine.detections, Latest()  # the last frame, in and out
         self.steps = self.steps_with_boxes = 0
         self.set_classes([], [])
 
@@ -57,7 +57,7 @@ class TrackedSequence:
         """Advance to a frame of rows of DETECTION, whose output is then the `latest`."""
         last = self.latest.timestamp
         reports = self.advance(boxes, 0.0 if last is None else now_s - last, ego)
-        self.latest = Latest(now_s, reports, self.class_names)
+        self.given, self.latest = boxes, Latest(now_s, reports, self.class_names)
 
     def take(self, given: Given, now_s: float, ego: complex) -> None:
         """Track a caller's frame, whose classes may be new."""

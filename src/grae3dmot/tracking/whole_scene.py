@@ -8,7 +8,7 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.tracking.engine.detections import NO_POSE, detections_of
+from grae3dmot.tracking.engine.detections import NO_POSE, detections_by_frame
 from grae3dmot.tracking.engine.state import REPORT
 from grae3dmot.tracking.inputs import ego_centres
 from grae3dmot.tracking.result import presented
@@ -39,7 +39,7 @@ def started(rig: Rig, scene: Scene) -> Callable[[int, int], np.ndarray]:
     for name in scene.sensor_names:
         rig.index_of(name)
     own = scene.by_sensor() if rig.fuses else {}
-    boxes = {k: _by_frame(own[k], rig.first.classes) for k in own}
+    boxes = {k: detections_by_frame(own[k], rig.first.classes) for k in own}
     times = scene.times_s.tolist()
 
     def estimates_at(sensor: int, frame: int) -> np.ndarray:
@@ -57,7 +57,7 @@ def own_frames(
     sequence: TrackedSequence, scene: Scene, frames: Iterable[int]
 ) -> Iterator[tuple[np.ndarray, float]]:
     """Track a lone sensor's frames, and yield each one's rows of REPORT and how old they are."""
-    boxes = _by_frame(scene, sequence.classes)
+    boxes = detections_by_frame(scene, sequence.classes)
     times, ego = scene.times_s.tolist(), ego_centres(scene.poses, len(scene)).tolist()
     looked = scene.extras.get("looked", np.ones(len(scene), bool)).tolist()
     for frame in frames:
@@ -66,12 +66,6 @@ def own_frames(
         last, reports, *_ = sequence.latest
         elapsed_s = 0.0 if last is None else times[frame] - last
         yield reports if elapsed_s <= CARRIED_S else reports[:0], elapsed_s
-
-
-def _by_frame(scene: Scene, classes: np.ndarray) -> list[np.ndarray]:
-    detections = detections_of(scene.detections, classes)
-    bounds = np.searchsorted(scene.detections.frames, np.arange(len(scene) + 1)).tolist()
-    return [detections[start:stop] for start, stop in zip(bounds, bounds[1:], strict=False)]
 
 
 def boxes_of(frames: Iterable[tuple[np.ndarray, float]], scene: Scene, details: bool) -> Boxes:

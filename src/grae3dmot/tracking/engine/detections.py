@@ -3,6 +3,7 @@
 import cmath
 import math
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.names import ORDINARY
 from grae3dmot.core.scalars import squared, wrap
+from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.sweep import sweep_of, window
 from grae3dmot.tracking.calibration.detector import note_middle, note_reach
 from grae3dmot.tracking.calibration.scores import read_scores, score_at
@@ -127,6 +129,13 @@ def detections_of(boxes: Boxes, classes: np.ndarray) -> np.ndarray:
     detections = as_detections(geometry, scores, velocities, class_ids, classes, NO_POSE)
     detections["source"], detections["flags"] = boxes.sources, boxes.flags
     return detections
+
+
+def detections_by_frame(scene: Scene, classes: np.ndarray) -> list[np.ndarray]:
+    """Each frame's rows of DETECTION."""
+    detections = detections_of(scene.detections, classes)
+    bounds = np.searchsorted(scene.detections.frames, np.arange(len(scene) + 1)).tolist()
+    return [detections[start:stop] for start, stop in pairwise(bounds)]
 
 
 @step

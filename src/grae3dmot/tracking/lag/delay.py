@@ -167,8 +167,8 @@ class Delay:
             until_s = time_s + self._lag_s + self._slack_s(window)
             window = window.revised(until_s, self._reviser, first.engine.rules, first.classes)
             if fuses or self.sensor_names:
-                reports = _reports_in(window.estimates)
-                self._fusion.note(sensor, time_s, reports, frame.pose, len(first.classes))
+                given = window.frames[window.due - 1].given
+                self._fusion.note(sensor, time_s, given, frame.pose, len(first.classes))
         return window
 
 

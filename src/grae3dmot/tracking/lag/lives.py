@@ -48,6 +48,7 @@ class Snapshot(NamedTuple):
     tracks: np.ndarray
     stream: np.ndarray
     histogram: np.ndarray
+    given: np.ndarray  # the frame's boxes
 
 
 class Lives(NamedTuple):

@@ -19,7 +19,7 @@ def snapshot_of(sequence: TrackedSequence) -> Snapshot:
     """Take what the latest frame has left in a sequence."""
     engine, time_s = sequence.engine, sequence.latest.timestamp
     assert time_s is not None
-    return Snapshot(time_s, engine.tracks, engine.stream, engine.histogram)
+    return Snapshot(time_s, engine.tracks, engine.stream, engine.histogram, sequence.given)
 
 
 @dataclass(frozen=True)

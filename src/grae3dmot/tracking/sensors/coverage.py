@@ -1,4 +1,4 @@
-"""Coverage: where and when a sensor could have seen an object, as its tracks or settings say."""
+"""Coverage: where and when a sensor could have seen an object, as its boxes or settings say."""
 
 import cmath
 import math
@@ -7,6 +7,7 @@ import numpy as np
 
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.scalars import clip, is_known, norm, wrap
+from grae3dmot.core.scene import MIN_STEP_S
 from grae3dmot.tracking.engine.state import Row
 
 # These are set by hand.
@@ -23,6 +24,7 @@ SENSOR = np.dtype(
         ("time_s", float),  # of its latest frame
         ("period_s", float),  # between its frames; 0 before the first
         ("origin", complex),  # where it was then; without a pose or a mount, amid its boxes
+        ("velocity", complex),  # of that origin
         ("heading", complex),  # of the ego
         ("reach_m", float, _BEARINGS),  # the range of its furthest boxes lately
         # From the settings. A zero leaves it to the boxes.
@@ -39,12 +41,15 @@ SENSOR = np.dtype(
 def note_frame(
     sensors: np.ndarray,
     class_reach_m: np.ndarray,
-    reports: np.ndarray,
+    boxes: np.ndarray,
     now_s: float,
     origin: complex,
     heading: complex,
 ) -> None:
-    """Take a frame's output into one row of SENSOR, and into that sensor's reach for each class."""
+    """Take rows of DETECTION into one row of SENSOR, and into its reach for each class.
+
+    Even a weak box shows that the sensor looks at its place, and knows its class.
+    """
     sensor = sensors[0]
     step_s = abs(now_s - sensor.time_s) if sensor.period_s else np.inf
     sensor.period_s = min(step_s, _PERIOD_GROWTH * sensor.period_s) or _FIRST_PERIOD_S
@@ -52,19 +57,19 @@ def note_frame(
     if not is_known(origin):
         rate = -math.expm1(-step_s / _MIDDLE_S) if sensor.reach_m.any() else 1.0
         origin = sensor.origin
-        for report in reports:
-            origin += rate * (_centre(report) - sensor.origin) / len(reports)
+        for box in boxes:
+            origin += rate * (box.centre - sensor.origin) / len(boxes)
+    sensor.velocity = (origin - sensor.origin) * (1 / max(step_s, MIN_STEP_S))
     sensor.time_s, sensor.origin, sensor.heading = now_s, origin, heading
     for bearing in range(_BEARINGS):
         sensor.reach_m[bearing] *= fade
     for class_id in range(len(class_reach_m)):
         class_reach_m[class_id] *= fade
-    for report in reports:
-        if not report.unseen_s:
-            ray = _ray(sensor, _centre(report))
-            bearing, range_m = _bearing(ray), norm(ray) + 1e-3
-            sensor.reach_m[bearing] = max(sensor.reach_m[bearing], range_m)
-            class_reach_m[report.class_id] = max(class_reach_m[report.class_id], range_m)
+    for box in boxes:
+        ray = _ray(sensor, box.centre)
+        bearing, range_m = _bearing(ray), norm(ray) + 1e-3
+        sensor.reach_m[bearing] = max(sensor.reach_m[bearing], range_m)
+        class_reach_m[box.class_id] = max(class_reach_m[box.class_id], range_m)
 
 
 @step
@@ -84,15 +89,17 @@ def coverage(sensor: Row, class_reach_m: float, centre: complex) -> float:
 
 
 @step
+def beyond_m(sensor: Row, class_reach_m: float, centre: complex, now_s: float) -> float:
+    """How far a place is beyond the sensor's reach by now. Within it, that is negative."""
+    origin = sensor.origin + sensor.velocity * (now_s - sensor.time_s)
+    return norm(centre - origin) - (sensor.stated_range_m or class_reach_m)
+
+
+@step
 def freshness(sensor: Row, now_s: float) -> float:
     """How far a sensor's latest frame speaks for the present: 1, and less once it is overdue."""
     overdue_s = abs(now_s - sensor.time_s) - _PATIENCE * sensor.period_s
     return math.exp(-max(overdue_s, 0.0) / _FADE_S) * (sensor.period_s > 0)
-
-
-@step
-def _centre(report: Row) -> complex:
-    return complex(report.box[0], report.box[1])
 
 
 @step

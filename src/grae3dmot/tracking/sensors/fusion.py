@@ -12,9 +12,10 @@ from grae3dmot.core.errors import GraeError
 from grae3dmot.core.names import canonical_class, plain_class
 from grae3dmot.tracking.engine.state import ESTIMATE, REPORT, rules_row, typed
 from grae3dmot.tracking.inputs import place_of
-from grae3dmot.tracking.sensors import evidence
 from grae3dmot.tracking.sensors.combining import combined
+from grae3dmot.tracking.sensors.confidence import judged
 from grae3dmot.tracking.sensors.coverage import SENSOR, note_frame
+from grae3dmot.tracking.sensors.cues import CUES, cues_of, says_of
 from grae3dmot.tracking.sensors.grouping import grouped
 from grae3dmot.tracking.sensors.identities import CLAIM, identified
 from grae3dmot.tracking.sensors.views import VIEW, views_of
@@ -57,15 +58,15 @@ class Fusion:
         return place_of(pose, self._method.of_sensor(self.names[index]).position)
 
     def note(
-        self, index: int, now_s: float, reports: np.ndarray, pose: np.ndarray, class_count: int
+        self, index: int, now_s: float, boxes: np.ndarray, pose: np.ndarray, class_count: int
     ) -> None:
-        """Take in a sensor's frame: the rows of REPORT that it alone would output."""
+        """Take in a sensor's frame, with all its boxes as rows of DETECTION."""
         self.sensors, reach = _joined([self.sensors], SENSOR), self.class_reach_m
         self.class_reach_m = np.zeros((len(self.names), max(class_count, reach.shape[1])))
         self.class_reach_m[: len(reach), : reach.shape[1]] = reach
         heading = cmath.rect(1.0, math.atan2(pose[1, 0], pose[0, 0]) if len(pose) else 0.0)
         own = self.sensors[index : index + 1], self.class_reach_m[index]
-        note_frame(*own, reports, now_s, self.origin(index, pose), heading)
+        note_frame(*own, boxes, now_s, self.origin(index, pose), heading)
 
     def take_over(self, tracks: np.ndarray, next_id: int) -> None:
         """Go on with the ids that the first sensor's `tracks` had while it was alone."""
@@ -86,11 +87,10 @@ class Fusion:
         `classes` are rows of CLASS. A report's `source` is from a sensor with an `asked` bit.
         """
         views, groups, cues = self.described(estimates, now_s, classes, class_names)
-        says = (cues.view(float).reshape(-1, len(evidence.WEIGHTS)) @ evidence.WEIGHTS).reshape(-1)
-        says = typed(says, evidence.SAY).reshape(groups.shape)
+        says = says_of(cues)
         reports, shares = combined(views, groups, says, self._spelled[1], asked)
         reports = typed(reports, REPORT)
-        shown = evidence.judged(reports, views, groups, cues, says, classes, self._rules)
+        shown = judged(reports, views, groups, cues, says, classes, self._rules)
         reports, claims, self.next_id = identified(
             reports, shown, views, groups, shares, self.sensors, self.claims, self.next_id, now_s
         )
@@ -112,8 +112,8 @@ class Fusion:
         rows, counts = _joined(estimates, ESTIMATE), np.array(list(map(len, estimates)))
         views = typed(views_of(rows, counts, self.sensors, spellings, classes, now_s), VIEW)
         groups = grouped(views, len(self.names), self._rules)
-        cues = evidence.cues_of(views, groups, self.sensors, reach_m, now_s)
-        return views, groups, typed(cues.reshape(-1), evidence.CUES).reshape(groups.shape)
+        cues = cues_of(views, groups, self.sensors, reach_m, now_s)
+        return views, groups, typed(cues.reshape(-1), CUES).reshape(groups.shape)
 
     @property
     def left_out(self) -> dict[str, int]:

@@ -115,8 +115,8 @@ class Rig:
             return fusion.names.index(sensor)
         was_alone = first.latest.timestamp is not None and not self.fuses
         if first.latest.timestamp is not None and not fusion.names:
-            unnamed, no_reports = fusion.index_of(None), first.latest.reports[:0]
-            fusion.note(unnamed, first.latest.timestamp, no_reports, NO_POSE, len(first.classes))
+            unnamed, no_boxes = fusion.index_of(None), first.given[:0]  # their pose is gone
+            fusion.note(unnamed, first.latest.timestamp, no_boxes, NO_POSE, len(first.classes))
         if was_alone:
             fusion.take_over(first.engine.tracks, int(first.engine.stream["next_id"][0]))
         if index := fusion.index_of(sensor):
@@ -129,7 +129,7 @@ class Rig:
             return sequence.latest
         now, reports, names, _ = sequence.latest
         assert now is not None
-        fusion.note(index, now, reports, pose, len(names))
+        fusion.note(index, now, sequence.given, pose, len(names))
         if self.fuses:
             now = float(fusion.sensors["time_s"].max())
             estimates = [own.estimates() for own in self.sequences]

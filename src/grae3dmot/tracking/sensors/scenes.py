@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from grae3dmot.core.scene import Scene
-from grae3dmot.tracking.engine.detections import NO_POSE
-from grae3dmot.tracking.engine.state import ESTIMATE, REPORT, typed
+from grae3dmot.tracking.engine.detections import NO_POSE, classes_of, detections_by_frame
+from grae3dmot.tracking.engine.state import ESTIMATE
 from grae3dmot.tracking.sensors.fusion import Fusion
 
 
@@ -22,13 +22,13 @@ def noted_frames(
     """
     latest = [np.zeros(0, ESTIMATE) for name in scene.sensor_names if fusion.index_of(name) >= 0]
     given = (scene.extras["sensor_frames"] * scene.extras.get("looked", True)).tolist()
-    times = scene.times_s.tolist()
+    times, classes = scene.times_s.tolist(), classes_of(range(len(scene.class_names)))
+    boxes = {k: detections_by_frame(own, classes) for k, own in scene.by_sensor().items()}
     for frame in frames:
         pose = NO_POSE if scene.poses is None else scene.poses[frame]
         for sensor in (k for k in range(len(latest)) if given[frame] >> k & 1):
-            own = latest[sensor] = estimates_at(sensor, frame)
-            output = typed(own["report"][own["is_output"]], REPORT)
-            fusion.note(sensor, times[frame], output, pose, len(scene.class_names))
+            latest[sensor] = estimates_at(sensor, frame)
+            fusion.note(sensor, times[frame], boxes[sensor][frame], pose, len(classes))
         yield latest, times[frame], given[frame]
 
 

@@ -58,6 +58,16 @@ def views_of(
 
 
 @step
+def lead_of(views: np.ndarray, rows: np.ndarray) -> int:
+    """Of a group's `rows`, in which -1 stands for none, that of the surest view."""
+    lead = -1
+    for row in rows:
+        if row >= 0 and (lead < 0 or views[row].confidence > views[lead].confidence):
+            lead = row
+    return lead
+
+
+@step
 def solved(mean: float, skew: complex, vector: complex) -> complex:
     """C⁻¹ v."""
     return (mean * vector - skew * vector.conjugate()) / (mean**2 - squared(skew))
