@@ -1,7 +1,7 @@
 """Checks on what a caller passes to a `Tracker`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from grae3dmot.core import plausibility
 from grae3dmot.core.boxes import (
     MAX_COORDINATE_M,
+    MAX_SENSORS,
     MAX_SIZE_M,
     MAX_SPEED_MPS,
     MAX_YAW_RAD,
@@ -127,6 +128,15 @@ def place_of(pose: np.ndarray, mount: Sequence[float] | None = None) -> complex:
 def ego_centres(poses: np.ndarray | None, count: int) -> np.ndarray:
     """Where the ego is in each of `count` frames, as x + iy; NaN without (F, 4, 4) poses."""
     return np.full(count, complex(np.nan, np.nan)) if poses is None else as_complex(poses[:, :2, 3])
+
+
+def read_sensor(sensor: Any, known: Collection[Any]) -> Any:
+    """A sensor's name, which may be one more than those `known` so far."""
+    if not isinstance(sensor, str | int | np.integer | None):
+        raise GraeError(f"sensor: {sensor!r} is neither a name nor a whole number")
+    if len(known) >= MAX_SENSORS and sensor not in known:
+        raise GraeError(f"sensor: {sensor!r} is one too many; the limit is {MAX_SENSORS}")
+    return sensor
 
 
 def read_seconds(timestamp: Any) -> float:

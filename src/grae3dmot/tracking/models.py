@@ -3,11 +3,12 @@
 import importlib.util
 import pkgutil
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from grae3dmot.core.errors import GraeError, listing, require
-from grae3dmot.core.names import canonical_class, plain_class
+from grae3dmot.core.names import canonical_class, plain_class, role_of
 from grae3dmot.core.shipped import MODEL_NAMES
 from grae3dmot.core.shipped import SHIPPED as SHIPPED
 from grae3dmot.models.settings import SegmentOps
@@ -16,6 +17,7 @@ from grae3dmot.tracking.associators.baselines import BASELINES
 from grae3dmot.tracking.associators.grae.associator import Grae
 from grae3dmot.tracking.associators.interface import Associator
 from grae3dmot.tracking.associators.motformer.associator import Motformer
+from grae3dmot.tracking.settings import Method
 from grae3dmot.tracking.storage.weights import Weights
 
 _CLASS_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
@@ -98,6 +100,15 @@ def require_torch_for(weights: Weights) -> None:
             'grae3dmot, run: pip install ".[train]". To use them without torch from then on, run: '
             f"grae convert {weights.place} -o converted.safetensors"
         )
+
+
+def class_row(
+    name: Any, class_map: Mapping[Any, str], model_classes: Sequence[str], method: Method
+) -> tuple[int, int, float]:
+    """A user's class as a row of CLASS."""
+    mapped = class_map.get(name, name)
+    role = role_of(name) or role_of(mapped)
+    return class_kind(mapped, model_classes), role, method.output_threshold(name, mapped)
 
 
 def class_kind(name: object, model_classes: Sequence[str]) -> int:

@@ -23,7 +23,10 @@ class FrameTracks:
     velocities: np.ndarray  # (M, 2) m/s over the ground
     scores: np.ndarray  # (M,) the present confidence, in [0, 1]
     classes: np.ndarray  # (M,) each track's likeliest, as it was given
-    sources: np.ndarray  # (M,) row of this frame's input; -1 for a box that is only predicted
+    sources: np.ndarray  # (M,) row of this frame's input; -1 for a box that none of them went into
+    predicted: np.ndarray = field(
+        kw_only=True
+    )  # (M,) whether no sensor has detected it now
     sensor_bits: np.ndarray = field(kw_only=True)  # (M,) `sensors`, as bits of `sensor_names`
     sensor_names: np.ndarray = field(kw_only=True)  # (S,) every sensor so far, as it was given
 
@@ -31,11 +34,6 @@ class FrameTracks:
     def sensors(self) -> list[tuple[Any, ...]]:
         """For each track, the names of the sensors that saw it last."""
         return [sensors_in(bits, self.sensor_names.tolist()) for bits in self.sensor_bits.tolist()]
-
-    @property
-    def predicted(self) -> np.ndarray:
-        """(M,) whether the box is a prediction, for which there was no detection."""
-        return self.sources < 0
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -54,11 +52,6 @@ class TrackedBoxes(FrameTracks):
     class_probabilities: np.ndarray  # (M, C) if the object is real; each row sums to 1
     class_names: np.ndarray  # (C,) every class since `reset`, as it was given
 
-    @property
-    def predicted(self) -> np.ndarray:
-        """(M,) whether the box is a prediction, for which no sensor had a detection."""
-        return (self.sources < 0) & (self.unseen_s > 0)
-
 
 class Latest(NamedTuple):
     """What the last frame output. It is only ever replaced whole, so any thread may read it."""
@@ -70,27 +63,34 @@ class Latest(NamedTuple):
 
     def after(self, elapsed_s: float, pose: np.ndarray) -> TrackedBoxes:
         """The tracks `elapsed_s` later: in the frame of a 4×4 `pose`, or else the world's."""
-        boxes, classes, scores, velocities, ids, _, sources, *details = presented(
+        boxes, classes, scores, velocities, ids, _, sources, bits, predicted, *details = presented(
             self.reports, elapsed_s, pose, len(self.class_names)
         )
         names = self.class_names[classes]
         details.append(self.class_names.copy())
-        sensors = self.reports["sensor_bits"].copy(), self.sensor_names.copy()
-        columns = ids, boxes, velocities, scores, names, sources, *details
-        return TrackedBoxes(*columns, sensor_bits=sensors[0], sensor_names=sensors[1])
+        return TrackedBoxes(
+            *(ids, boxes, velocities, scores, names, sources, *details),
+            predicted=predicted,
+            sensor_bits=bits,
+            sensor_names=self.sensor_names.copy(),
+        )
 
 
 @kernel
 def presented(
     reports: np.ndarray, elapsed_s: float, pose: np.ndarray, class_count: int
 ) -> tuple[np.ndarray, ...]:
-    """`DetailedBoxes` columns without `frames`, `elapsed_s` later; with a pose, in its frame."""
+    """The tracks `elapsed_s` later, and with a pose in its frame.
+
+    They are the columns of `Boxes` without `frames`, which are predicted, and the details.
+    """
     count = len(reports)
     geometry, velocities = np.empty((count, 7)), np.empty((count, 2))
     ids, classes, hits = np.full(count, 0), np.full(count, 0), np.full(count, 0)
     flags, sources, covariances = np.full(count, 0), np.full(count, -1), np.empty((count, 4, 4))
     scores, ages_s, unseen_s = np.empty(count), np.empty(count), np.empty(count)
     yaw_rates, climbs, shares = np.empty(count), np.empty(count), np.zeros((count, class_count))
+    bits, predicted = np.full(count, 0), np.full(count, False)
     turn = math.atan2(pose[1, 0], pose[0, 0]) if len(pose) else 0.0
     unturn = cmath.rect(1.0, -turn)
     for row, report in enumerate(reports):
@@ -110,13 +110,14 @@ def presented(
             box[2] += report.climb * elapsed_s
         else:
             sources[row] = report.source
+        bits[row], predicted[row] = report.sensor_bits, sources[row] < 0 < unseen_s[row]
         if len(pose):
             _to_ego(box, pose)
         box[6] = wrap(box[6] - turn, 2 * np.pi)
         velocity = report.velocity * unturn
         velocities[row, 0], velocities[row, 1] = velocity.real, velocity.imag
         fill_covariance(covariances[row], report, unseen_s[row], unturn)
-    boxes = geometry, classes, scores, velocities, ids, flags, sources
+    boxes = geometry, classes, scores, velocities, ids, flags, sources, bits, predicted
     return boxes + (covariances, ages_s, hits, unseen_s, yaw_rates, climbs, shares)  # noqa: RUF005
 
 

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from grae3dmot.core.names import role_of
 from grae3dmot.tracking.associators.interface import Associator, check_tracks, checked_pairs
 from grae3dmot.tracking.calibration.velocities import CLEAR_LOSS_M
 from grae3dmot.tracking.engine.detections import as_detections
 from grae3dmot.tracking.engine.engine import Engine
 from grae3dmot.tracking.engine.state import CLASS
 from grae3dmot.tracking.inputs import Given
-from grae3dmot.tracking.models import class_kind
+from grae3dmot.tracking.models import class_row
 from grae3dmot.tracking.result import Latest
 from grae3dmot.tracking.settings import Method
 
@@ -91,16 +90,12 @@ class TrackedSequence:
         """Number the classes in this order, and say which of the `present` the model lacks."""
         self._numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
         known = list(self.associator.classes)
-        self.classes = np.array([self._class_row(name, known) for name in self._numbers], CLASS)
+        rows = [class_row(name, self.class_map, known, self.method) for name in self._numbers]
+        self.classes = np.array(rows, CLASS)
         self.class_names = np.array(list(self._numbers), object)
         for name in dict.fromkeys(present):
             if known and self.classes["kind"][self._numbers[name]] < 0:
                 self._say(f"the model has no class {name!r}; it is tracked by shape and motion")
-
-    def _class_row(self, name: Any, known: list[str]) -> tuple[int, int, float]:
-        mapped = self.class_map.get(name, name)
-        role = role_of(name) or role_of(mapped)
-        return class_kind(mapped, known), role, self.method.output_threshold(name, mapped)
 
     def _count(self, boxes: int) -> None:
         self.steps += 1

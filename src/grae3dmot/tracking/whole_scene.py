@@ -70,11 +70,11 @@ def own_frames(
 
 def boxes_of(frames: Iterable[tuple[np.ndarray, float]], scene: Scene, details: bool) -> Boxes:
     """Join each frame's rows of REPORT, moved on by its seconds, as boxes in the world frame."""
-    wanted, bits, parts = slice(None if details else 7), [], []
+    wanted, parts = slice(None if details else 9), []
     for reports, elapsed_s in chain([(np.zeros(0, REPORT), 0.0)], frames):
         parts.append(presented(reports, elapsed_s, NO_POSE, len(scene.class_names))[wanted])
-        bits.append(reports["sensor_bits"].copy())
     columns = list(map(np.concatenate, zip(*parts, strict=True)))
-    numbers = np.repeat(np.arange(-1, len(scene)), list(map(len, bits)))
-    columns[5:6] = numbers, columns[5].astype(np.uint8)  # before the flags
-    return (DetailedBoxes if details else Boxes)(*columns, sensor_bits=np.concatenate(bits))
+    numbers = np.repeat(np.arange(-1, len(scene)), [len(part[0]) for part in parts])
+    flags, sources, bits, _ = columns[5:9]
+    columns[5:9] = numbers, flags.astype(np.uint8), sources
+    return (DetailedBoxes if details else Boxes)(*columns, sensor_bits=bits)

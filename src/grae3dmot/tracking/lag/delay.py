@@ -78,9 +78,7 @@ class Delay:
         streams = [sequence.engine.stream[0] for sequence in self.rig.sequences]
         counts = {why: sum(int(own[why]) for own in streams) for why in ("weak", "duplicate")}
         counts["unlikely"] = sum(window.unlikely for window in self._windows)
-        for why, count in self._fusion.left_out.items() if self._has_fused else ():
-            counts[why] = max(counts.get(why, 0) + count, 0)
-        return counts
+        return self._fusion.recounted(counts) if self._has_fused else counts
 
     def add(self, time_s: float, pose: np.ndarray, index: int | None, rows: int = 0) -> None:
         """Take the frame that the rig's sequence `index` has just tracked from `rows` boxes, or

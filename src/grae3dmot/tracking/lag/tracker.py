@@ -36,11 +36,6 @@ class LaggedTracks(FrameTracks):
     timestamp: float  # as it was given
     unseen_s: np.ndarray  # (M,) to the track's nearest detection, before or after
 
-    @property
-    def predicted(self) -> np.ndarray:
-        """(M,) whether the box is filled in, for which no sensor had a detection."""
-        return (self.sources < 0) & (self.unseen_s > 0)
-
 
 def check_lag(lag_s: Any) -> float:
     """Refuse what is no number of seconds from 0 to MAX_LAG_S."""
@@ -166,4 +161,4 @@ class LagTracker:
         out = Latest(time_s, due.reports, *names).after(due.elapsed_s, pose)
         columns = out.ids, out.boxes, out.velocities, out.scores, out.classes, out.sources
         sensors = {"sensor_bits": out.sensor_bits, "sensor_names": out.sensor_names}
-        return LaggedTracks(*columns, time_s, out.unseen_s, **sensors)
+        return LaggedTracks(*columns, time_s, out.unseen_s, predicted=out.predicted, **sensors)

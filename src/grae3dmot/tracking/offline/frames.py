@@ -5,7 +5,7 @@ Frames that the detector did not look at count as no miss, and are filled in at 
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,60 +13,82 @@ from grae3dmot.core.boxes import Boxes, check_frames, number
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import to_ego, to_world, wrap
-from grae3dmot.tracking.inputs import check_step, read_frame, read_seconds
+from grae3dmot.tracking.inputs import check_step, read_frame, read_seconds, read_sensor
 from grae3dmot.tracking.offline.spans import Spans
 from grae3dmot.tracking.result import FrameTracks
 
 _NEEDED = ("boxes", "scores", "classes", "timestamp")
-_OPTIONAL = ("velocities", "ego_pose", "ids")
+_OPTIONAL = ("velocities", "ego_pose", "ids", "sensor")
 
 
-def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> Scene:
-    """Check a caller's frames and join them. Each detection's source is its row in its frame."""
+class Call(NamedTuple):
+    """One of a caller's frames."""
+
+    frame: int  # in the scene
+    pose: np.ndarray  # 4×4, or empty
+    rows: range  # the `sources` of its boxes
+
+
+def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> tuple[Scene, list[Call]]:
+    """Check a caller's frames and join them, with one frame of the scene for each timestamp."""
     parts, names, ids = [Boxes.of()], list[Any](), []
-    times, poses = list[float](), list[np.ndarray]()
+    calls, times, senders = list[Call](), list[float](), list[int]()
+    earlier, checked = dict[Any, list[float]](), set()  # each sensor's times; those with boxes
     for index, frame in enumerate(frames):
         try:
             _check_keys(frame)
             given = read_frame(*(frame.get(key) for key in (*_NEEDED[:3], *_OPTIONAL[:2])))
-            if check_units and not names:  # as online, only until the first boxes are accepted
+            own = earlier.setdefault(sensor := read_sensor(frame.get("sensor"), earlier), [])
+            if check_units and sensor not in checked:  # as online, until its first boxes
                 given.check_units()
-            times.append(read_seconds(frame["timestamp"]))
-            check_step(times[-1], times[-2] if index else None, index == 1)
-            if poses and len(given.pose) != len(poses[0]):
+            own.append(read_seconds(frame["timestamp"]))
+            check_step(own[-1], own[-2] if len(own) > 1 else None, index == 1)
+            if calls and len(given.pose) != len(calls[0].pose):
                 raise GraeError("ego_pose: give one for every frame or for none")
             velocities = given.velocities if len(given.velocities) else np.nan
             boxes = Boxes.of(given.geometry, 0, given.scores, velocities, -1, index, 0, given.rows)
             ids += _ids(frame.get("ids"), len(boxes) + given.broken, boxes.sources)
         except GraeError as error:
             raise GraeError(f"frame {index}: {error}") from None
+        first = calls[-1].rows.stop if calls else 0
+        calls.append(Call(index, given.pose, range(first, first + len(boxes) + given.broken)))
+        checked |= {sensor} if len(boxes) else set()
+        times.append(own[-1])
+        senders.append(list(earlier).index(sensor))
         parts.append(boxes)
-        poses.append(given.pose)
         names += given.names
     boxes = Boxes.concatenate(parts)
     boxes.classes, class_names = number(names)
     boxes.ids = number([None, *ids])[0][1:] - 1
     check_frames(boxes, lambda row: f"frame {boxes.frames[row]}: ids, row {boxes.sources[row]}")
-    times_us = ((np.array(times) - times[:1]) * 1e6).round().astype(np.int64)
-    scene = Scene("", "", "", class_names, times_us, detections=boxes)
-    if poses and len(poses[0]):
-        scene.poses = np.array(poses)
-        scene.detections = to_world(boxes, scene.poses)
-    return scene
+    times_us = ((np.array(times) - min(times, default=0)) * 1e6).round().astype(np.int64)
+    times_us, first_calls, places = np.unique(times_us, True, True)
+    scene = Scene("", "", "", class_names, times_us)
+    if calls and len(calls[0].pose):
+        poses = np.array([call.pose for call in calls])
+        boxes, scene.poses = to_world(boxes, poses), poses[first_calls]
+    if list(earlier) not in ([], [None]):
+        bits, scene.sensor_names = 1 << np.array(senders), list(earlier)
+        scene.extras["sensor_frames"] = np.bincount(places, bits).astype(np.int64)
+        boxes.sensor_bits = bits[boxes.frames]
+    boxes.sources += np.array([call.rows.start for call in calls], np.int64)[boxes.frames]
+    scene.detections = boxes.with_(frames=places[boxes.frames]).in_frame_order()
+    return scene, [call._replace(frame=int(places[call.frame])) for call in calls]
 
 
-def frame_results(scene: Scene, tracks: Boxes) -> list[FrameTracks]:
-    """Split tracks by frame, in the ego's frame if the caller gave poses."""
+def frame_results(scene: Scene, calls: list[Call], tracks: Boxes) -> list[FrameTracks]:
+    """Give each call the tracks of its time, in its ego's frame if it had a pose."""
     names, sensors = np.array(scene.class_names, object), np.array(scene.sensor_names, object)
-    tracks = tracks if scene.poses is None else to_ego(tracks, scene.poses)
-    return [
-        FrameTracks(
-            *(own.ids, own.geometry, own.velocities, own.scores, names[own.classes], own.sources),
-            sensor_bits=own.sensor_bits,
-            sensor_names=sensors,
-        )
-        for own in tracks.by_frame(len(scene))
-    ]
+    by_frame, results = tracks.by_frame(len(scene)), []
+    for frame, pose, rows in calls:
+        own = by_frame[frame].with_(frames=np.zeros(len(by_frame[frame]), np.int64))
+        own = to_ego(own, pose[None]) if len(pose) else own
+        is_own = (rows.start <= own.sources) & (own.sources < rows.stop)
+        columns = own.ids, own.geometry, own.velocities, own.scores, names[own.classes]
+        sources = np.where(is_own, own.sources - rows.start, -1)
+        marks = {"sensor_bits": own.sensor_bits, "sensor_names": sensors}
+        results.append(FrameTracks(*columns, sources, predicted=own.sources < 0, **marks))
+    return results
 
 
 def _check_keys(frame: Mapping[str, Any]) -> None:
@@ -75,7 +97,7 @@ def _check_keys(frame: Mapping[str, Any]) -> None:
     if missing := [key for key in _NEEDED if key not in frame]:
         raise GraeError(f"has no {listing(missing)}")
     if unknown := [repr(key) for key in frame if key not in _NEEDED + _OPTIONAL]:
-        raise GraeError(f"unknown key {listing(unknown)}; use {listing(_NEEDED + _OPTIONAL, 7)}")
+        raise GraeError(f"unknown key {listing(unknown)}; use {listing(_NEEDED + _OPTIONAL, 8)}")
 
 
 def _ids(given: Any, count: int, rows: np.ndarray) -> list[Any]:

@@ -27,31 +27,47 @@ class JudgedRows(NamedTuple):
     present: np.ndarray  # (N,) whether the row is detected, or expected to be close to its object
 
 
-def output_rows(
+class Verdicts(NamedTuple):
+    """What becomes of each of the judged rows."""
+
+    scores: np.ndarray  # with the floor
+    is_output: np.ndarray
+    is_strong: np.ndarray  # its detection has a strong score
+
+
+def verdicts_on(
     judged: JudgedRows,
     seen: Observations,
     recording: Recording,
     rules: Method,
     thresholds: np.ndarray,
-) -> Boxes:
-    """Give the rows that reach their class's entry in `thresholds`, with their ids renumbered."""
+) -> Verdicts:
+    """A row is output if it reaches its class's entry in `thresholds`."""
     boxes, present = judged
     spans, least = Spans(np.bincount(boxes.ids)), thresholds[boxes.classes]
+    scores, is_strong = boxes.scores, np.zeros(len(boxes), bool)
     if rules.floor_score:
-        held = present & (boxes.scores >= rules.floor_score)
-        held[_strong_rows(boxes, held, seen, rules)] = True
+        held = present & (scores >= rules.floor_score)
+        lifted, strong = _strong_rows(boxes, held, seen, rules)
+        held[lifted] = is_strong[strong] = True
         held[_coasting_rows(boxes, held, spans, recording, rules)] = True
         before, after = spans.nearest(held)
         held |= spans.between(held) & (after - before - 1 <= _BLINK_FRAMES)
-        boxes = boxes.with_(scores=np.maximum(boxes.scores, held * rules.floor_score))
-        present = present | held
-    kept = (boxes.scores >= least) & present
-    boxes = boxes[kept | (spans.between(kept) & (boxes.scores >= least / 2))]
+        scores, present = np.maximum(scores, held * rules.floor_score), present | held
+    kept = (scores >= least) & present
+    return Verdicts(scores, kept | (spans.between(kept) & (scores >= least / 2)), is_strong)
+
+
+def output_rows(judged: JudgedRows, verdicts: Verdicts) -> Boxes:
+    """Give the rows that are output, with their ids renumbered."""
+    boxes = judged.boxes.with_(scores=verdicts.scores)[verdicts.is_output]
     return boxes.with_(ids=np.cumsum(np.diff(boxes.ids, prepend=-1) != 0) - 1)
 
 
-def _strong_rows(boxes: Boxes, held: np.ndarray, seen: Observations, rules: Method) -> np.ndarray:
-    """Find the rows that the floor lifts for their detection's score.
+def _strong_rows(
+    boxes: Boxes, held: np.ndarray, seen: Observations, rules: Method
+) -> tuple[np.ndarray, np.ndarray]:
+    """Find the rows that the floor lifts for their detection's score, and the strong ones.
 
     What is strong or fair follows from the refiner's confidences over the whole recording.
     """
@@ -61,11 +77,12 @@ def _strong_rows(boxes: Boxes, held: np.ndarray, seen: Observations, rules: Meth
     strong = least_score_at(seen.scores, believed, max(rules.strong_precision, _LEAST_PRECISION))
     fair = least_score_at(seen.scores, believed, FAIR_SHARE * rules.strong_precision)
     stream["strong_score"] = strong
-    asked = ~held[rows] & (seen.scores[own] >= fair)
-    rows, tracks = rows[asked], np.zeros(asked.sum(), TRACK)
-    tracks["confidence"], tracks["last"]["score"] = boxes.scores[rows], seen.scores[own[asked]]
-    tracks["sizes"] = boxes.geometry[rows, 3:6]
-    return rows[_deserve_floor(tracks, stream, fair, rules_row(rules, True))]
+    is_asked = ~held[rows] & (seen.scores[own] >= fair)
+    asked, tracks = rows[is_asked], np.zeros(is_asked.sum(), TRACK)
+    tracks["confidence"], tracks["last"]["score"] = boxes.scores[asked], seen.scores[own[is_asked]]
+    tracks["sizes"] = boxes.geometry[asked, 3:6]
+    lifted = asked[_deserve_floor(tracks, stream, fair, rules_row(rules, True))]
+    return lifted, rows[seen.scores[own] >= strong]
 
 
 def _coasting_rows(

@@ -38,6 +38,7 @@ class Observations(Columns):
     climbs: np.ndarray
     sizes: np.ndarray  # (N, 3)
     headings: np.ndarray
+    covariances: np.ndarray  # (N, 4, 4) of that pass's track
     velocities: np.ndarray  # NaN where unknown
     scores: np.ndarray
     ranks: np.ndarray  # the share of the observations that score lower
@@ -92,6 +93,7 @@ def observations_of(scene: Scene, tracker: Tracker, progress: Progress = iter) -
         climbs=older.vertical_velocities,
         sizes=boxes.geometry[:, 3:6],
         headings=np.exp(1j * boxes.geometry[:, 6]),
+        covariances=older.covariances,
         velocities=velocities if (abs(velocities) > 0).any() else velocities * np.nan,
         scores=boxes.scores,
         ranks=lower / max(len(boxes), 1),

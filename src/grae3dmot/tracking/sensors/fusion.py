@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from grae3dmot.core.boxes import MAX_SENSORS
-from grae3dmot.core.errors import GraeError
 from grae3dmot.core.names import canonical_class, plain_class
 from grae3dmot.tracking.engine.state import ESTIMATE, REPORT, rules_row, typed
 from grae3dmot.tracking.inputs import place_of
@@ -40,8 +38,6 @@ class Fusion:
         """Give a sensor's index, and add the sensor if it is new."""
         if name in self.names:
             return self.names.index(name)
-        if len(self.names) == MAX_SENSORS:
-            raise GraeError(f"sensor: {name!r} is one too many; the limit is {MAX_SENSORS}")
         sensor, stated = np.zeros(1, SENSOR), self._method.of_sensor(name)
         if stated.field_of_view_deg:
             sensor["stated_half_view"] = math.radians(stated.field_of_view_deg) / 2
@@ -115,10 +111,10 @@ class Fusion:
         cues = cues_of(views, groups, self.sensors, reach_m, now_s)
         return views, groups, typed(cues.reshape(-1), CUES).reshape(groups.shape)
 
-    @property
-    def left_out(self) -> dict[str, int]:
-        """How many more detections are in no output row than their sensors have counted."""
-        return {why: int(self.counts[why].sum()) for why in ("unlikely", "fused")}
+    def recounted(self, left_out: dict[str, int]) -> dict[str, int]:
+        """Correct the sensors' own counts of the detections that are in no output row."""
+        unlikely = max(left_out["unlikely"] + int(self.counts["unlikely"].sum()), 0)
+        return left_out | {"unlikely": unlikely, "fused": int(self.counts["fused"].sum())}
 
     def _count(
         self, views: np.ndarray, groups: np.ndarray, shown: np.ndarray, now_s: float

@@ -8,7 +8,7 @@ import numpy as np
 from grae3dmot.core.errors import GraeError, interruptible
 from grae3dmot.core.scene import MAX_LATE_S, MAX_STEP_S, MIN_STEP_S
 from grae3dmot.tracking.engine.detections import NO_POSE
-from grae3dmot.tracking.inputs import Given, check_step, place_of, read_seconds
+from grae3dmot.tracking.inputs import Given, check_step, place_of, read_seconds, read_sensor
 from grae3dmot.tracking.result import Latest, TrackedBoxes
 from grae3dmot.tracking.sensors.fusion import Fusion
 from grae3dmot.tracking.sequence import SequenceCheckpoint, TrackedSequence
@@ -49,9 +49,7 @@ class Rig:
         """How many detections are in no output row, by cause."""
         streams = [sequence.engine.stream[0] for sequence in self.sequences]
         counts = {why: sum(int(own[why]) for own in streams) for why in _CAUSES}
-        for why, count in self.fusion.left_out.items() if self.fuses else ():
-            counts[why] = max(counts.get(why, 0) + count, 0)
-        return counts
+        return self.fusion.recounted(counts) if self.fuses else counts
 
     def update(self, given: Given, timestamp: Any, sensor: Any, check_units: bool) -> TrackedBoxes:
         """Track a caller's frame, whole or not at all, and give the tracks at the newest time."""
@@ -109,9 +107,7 @@ class Rig:
     def index_of(self, sensor: Any) -> int:
         """Give a sensor's index, and start its sequence if it is new."""
         fusion, first = self.fusion, self.first
-        if not isinstance(sensor, str | int | np.integer | None):
-            raise GraeError(f"sensor: {sensor!r} is neither a name nor a whole number")
-        if sensor in fusion.names:
+        if read_sensor(sensor, fusion.names) in fusion.names:
             return fusion.names.index(sensor)
         was_alone = first.latest.timestamp is not None and not self.fuses
         if first.latest.timestamp is not None and not fusion.names:
