@@ -143,7 +143,7 @@ def test_tracks_of_two_sensors_are_scored_on_the_labelled_frames(tmp_path, camer
     assert tally.left_out["fused"] == 20 * (camera_times is TIMES)
     files = {"labels": labels_in(tmp_path), "detections": path}
     report = evaluate(out, **files).whole
-    assert (report.overall["hota"] > 95, report.trust["withheld"]) == (True, 0)
+    assert (report.overall["idf1"], report.trust["withheld"]) == (100, 0)
     counts = diagnose(out, **files).counts
     assert counts["never_detected"] == counts["not_output"] == counts["false_tracks"] == 0
     assert track(out, tmp_path / "refined.csv", model="kalman", offline=True).tracks == 1
