@@ -24,9 +24,7 @@ class FrameTracks:
     scores: np.ndarray  # (M,) the present confidence, in [0, 1]
     classes: np.ndarray  # (M,) each track's likeliest, as it was given
     sources: np.ndarray  # (M,) row of this frame's input; -1 for a box that none of them went into
-    predicted: np.ndarray = field(
-        kw_only=True
-    )  # (M,) whether no sensor has detected it now
+    predicted: np.ndarray = field(kw_only=True)  # (M,) whether no sensor has detected it now
     sensor_bits: np.ndarray = field(kw_only=True)  # (M,) `sensors`, as bits of `sensor_names`
     sensor_names: np.ndarray = field(kw_only=True)  # (S,) every sensor so far, as it was given
 

@@ -18,6 +18,7 @@ _DEGREES = 3.0  # of freedom of Student's distribution, since errors have heavy 
 _LOG_OTHER_DENSITY = -5.0  # of another object, per m²
 _OTHER_CLASS_COST, _SIZE_COST, _HEIGHT_COST = 1.5, 3.0, 0.5  # in log odds
 _BELIEF_WEIGHT = 1.5  # two likely views come before a nearer unlikely one
+_TURN_S = 0.6  # the longest that one of two such tracks is missed while it has the better claim
 _FURTHEST_M, _CANDIDATES = 12.0, 4  # for each view and each other sensor
 
 
@@ -26,6 +27,7 @@ def grouped(views: np.ndarray, sensor_count: int, rule_rows: np.ndarray) -> np.n
     """Give each object's rows of `views` as (objects, sensors), with -1 where a sensor has none.
 
     The likeliest pairs are joined first, unless that would put two views of a sensor together.
+    A view that is left over for that reason is dropped, if it only takes turns with the other.
     """
     pairs, costs = _candidates(views, sensor_count, rule_rows[0])
     leaders, bits = np.full(len(views), 0), np.full(len(views), 0)
@@ -35,12 +37,33 @@ def grouped(views: np.ndarray, sensor_count: int, rule_rows: np.ndarray) -> np.n
         a, b = _leader(leaders, pairs[pair, 0]), _leader(leaders, pairs[pair, 1])
         if not bits[a] & bits[b]:
             leaders[max(a, b)], bits[min(a, b)] = min(a, b), bits[a] | bits[b]
-    groups, places, count = np.full((len(views), sensor_count), -1), np.full(len(views), 0), 0
+    groups = np.full((len(views), sensor_count), -1)
     for row, view in enumerate(views):
-        places[row] = count
-        groups[places[_leader(leaders, row)], view.sensor] = row
-        count += leaders[row] == row
+        groups[_leader(leaders, row), view.sensor] = row
+    for pair in range(len(pairs)):
+        own, other = pairs[pair, 0], _leader(leaders, pairs[pair, 1])
+        is_alone = leaders[own] == own and bits[own] == 1 << views[own].sensor
+        twin = groups[other, views[own].sensor]
+        if is_alone and twin >= 0 and _take_turns(views[own], views[twin], views[pairs[pair, 1]]):
+            bits[own] = 0
+    count = 0
+    for row in range(len(views)):
+        if leaders[row] == row and bits[row]:
+            for sensor in range(sensor_count):
+                groups[count, sensor] = groups[row, sensor]
+            count += 1
     return groups[:count]
+
+
+@step
+def _take_turns(view: Row, twin: Row, other: Row) -> bool:
+    """A noisy sensor may have two tracks on an object that a better one, the `other`, detects.
+
+    It never detects both at once.
+    """
+    unseen_s, twin_s = view.estimate.report.unseen_s, twin.estimate.report.unseen_s
+    is_better = not other.estimate.report.unseen_s and other.variance < view.variance
+    return is_better and unseen_s != twin_s and twin_s <= max(unseen_s, _TURN_S)
 
 
 @step
