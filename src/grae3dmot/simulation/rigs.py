@@ -6,7 +6,7 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
-from grae3dmot.core.spatial.geometry import wrap
+from grae3dmot.core.spatial.geometry import as_xy, wrap
 from grae3dmot.simulation.detection import perceive, report
 from grae3dmot.simulation.detector import View
 from grae3dmot.simulation.drives import drawn_detector, labelled
@@ -18,6 +18,7 @@ _TICKS_HZ, _TICKS = 20, 200  # each sensor gives every so many ticks a frame
 _RATES_HZ = (2, 5, 10)
 _FURTHER_SENSORS = "camera", "camera", "lidar"  # are drawn from these; the first is a lidar
 _HIGHWAY_SHARE, _NARROW_SHARE, _SILENT_SHARE = 0.2, 0.4, 0.2
+_RANGE_ERROR = 0.03  # the spread of the share by which all of a camera's ranges are off
 
 
 def rig_scenes(seed: int, count: int) -> Iterator[Scene]:
@@ -52,6 +53,8 @@ def _rig(name: str, rng: Rng) -> Scene:
         if index and rng.random() < _NARROW_SHARE:
             bearings = np.angle(view.rays(own)) - world.ego_yaw[own.frames]
             own = own[abs(wrap(bearings - np.pi * (rng.random() < 0.3))) < rng.uniform(0.5, 1.6)]
+        if kind == "camera":
+            own.xy[:] += as_xy(view.rays(own)) * rng.normal(0, _RANGE_ERROR)
         own.velocities[:] = np.nan
         own.sensor_bits[:] = 1 << index
         boxes.append(own[looks[own.frames]])

@@ -8,7 +8,7 @@ from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.scalars import clip, half_logit, norm, squared
 from grae3dmot.tracking.engine.state import Row, typed
 from grae3dmot.tracking.sensors.coverage import beyond_m, coverage, freshness
-from grae3dmot.tracking.sensors.views import lead_of, squared_distance
+from grae3dmot.tracking.sensors.views import lead_of, squared_length
 
 CUES = np.dtype(
     [
@@ -31,6 +31,7 @@ CUES = np.dtype(
         ("recall", float),  # its mean confidence in the others' sure objects that it covers
         ("usual_spread", float),  # of its sure views
         ("depth", float),  # how far their errors lie along its ray, from -1 to 1
+        ("blame", float),  # those two, as far as the views are further apart than their errors
     ]
 )
 
@@ -38,31 +39,32 @@ CUES = np.dtype(
 # sensor has a view of it, and where it has none. The others weigh a view in the box.
 FITTED = {
     "support": {
-        "one": 2.55,
-        "lead": -0.47,
-        "lead_elapsed": 0.99,
-        "range": -0.29,
-        "outside": -3.75,
-        "confidence": 0.69,
-        "apart": -0.07,
-        "recall": -2.21,
+        "one": 2.68,
+        "lead": -0.41,
+        "lead_elapsed": 0.98,
+        "range": -0.23,
+        "outside": -3.55,
+        "confidence": 0.63,
+        "apart": -0.05,
+        "recall": -2.6,
     },
     "doubt": {
-        "one": 0.67,
-        "lead_elapsed": 0.65,
-        "range": 0.45,
-        "edge": -1.33,
-        "recall": -1.17,
+        "one": 0.83,
+        "lead_elapsed": 0.5,
+        "range": 0.48,
+        "edge": -1.15,
+        "recall": -1.34,
         "usual_spread": 1.06,
     },
-    "log_trust": {"spread": -2.17, "depth": -2.02},
-    "sharpness": {"one": 0.98},
+    "log_trust": {"blame": -1.07, "spread": -1.55, "depth": -1.22},
+    "sharpness": {"one": 1.13},
 }
 SAY = np.dtype([(name, float) for name in FITTED])
 _WEIGHTS = np.array([[own.get(cue, 0.0) for own in FITTED.values()] for cue in CUES.names or ()])
 
 # Made-up views with these values keep a frame with few objects mild.
 _USUAL_RECALL, _USUAL_SPREAD, _SPREAD_PRIOR = 0.7, -1.5, 0.1
+_USUAL_APART = 1.5
 _EDGE_M, _OUTSIDE_M = 2.0, 1.0
 
 
@@ -98,24 +100,23 @@ def cues_of(
             cue.outside = clip(outside_m / _OUTSIDE_M, 0.0, 1.0)
             if rows[index] >= 0:
                 _of_view(cue, views[rows[index]], lead)
-    for index, sensor in enumerate(sensors):
-        _of_sensor(cues, index, sensor, views, groups)
+    for index in range(len(sensors)):
+        _of_sensor(cues, index, views, groups)
     return cues
 
 
 @step
 def _of_view(cue: Row, view: Row, lead: Row) -> None:
     cue.has_view, cue.confidence = 1.0, half_logit(view.estimate.confidence)
-    cue.apart = math.log1p(squared_distance(view, lead, 0.0))
+    both = view.variance + lead.variance, view.skew + lead.skew
+    cue.apart = math.log1p(squared_length(*both, view.centre - lead.centre))
     cue.spread = math.log(view.variance) / 2
     # A sensor that has followed an object out of everyone's reach knows that it has left.
     cue.covered = max(cue.covered, cue.outside)
 
 
 @step
-def _of_sensor(
-    cues: np.ndarray, index: int, sensor: Row, views: np.ndarray, groups: np.ndarray
-) -> None:
+def _of_sensor(cues: np.ndarray, index: int, views: np.ndarray, groups: np.ndarray) -> None:
     asked, recalled = 1.0, _USUAL_RECALL
     sure, spread, depth = _SPREAD_PRIOR, _SPREAD_PRIOR * _USUAL_SPREAD, 0.0
     for group, rows in enumerate(groups):
@@ -126,10 +127,13 @@ def _of_sensor(
                 asked, recalled = asked + weight, recalled + weight * own
         if own and not views[rows[index]].estimate.report.unseen_s:
             view = views[rows[index]]
-            ray = view.centre - sensor.origin
-            along = (view.skew * (ray * ray).conjugate()).real / (squared(ray) + 1e-9)
+            along = (view.skew * (view.ray * view.ray).conjugate()).real / (
+                squared(view.ray) + 1e-9
+            )
             spread += own**2 * math.log(view.estimate.report.variances[0]) / 2
             sure, depth = sure + own**2, depth + own**2 * along / view.variance
     for group in range(len(groups)):
         cue = cues[group, index]
         cue.recall, cue.usual_spread, cue.depth = recalled / asked, spread / sure, depth / sure
+        for other in cues[group]:
+            cue.blame += max(other.apart - _USUAL_APART, 0.0) * (cue.usual_spread + cue.depth)

@@ -10,10 +10,11 @@ from grae3dmot.core.scalars import squared
 from grae3dmot.core.spatial.sweep import clear, offer, shortlist_of, sorted_rows, sweep_of, window
 from grae3dmot.tracking.engine.nms import is_riding
 from grae3dmot.tracking.engine.state import Row
-from grae3dmot.tracking.sensors.views import squared_distance
+from grae3dmot.tracking.sensors.views import squared_length
 
 # From a search on the training drives, where half or twice any of them moved HOTA by 0.1 at most.
-_SLACK_M, _SLACK_PER_LENGTH = 0.25, 0.08  # an error that neither sensor can see in its own boxes
+_SLACK_M, _SLACK_PER_LENGTH = 0.25, 0.08  # an error that lasts, which no sensor sees in its boxes
+_SLACK_PER_RANGE = 0.025  # and such an error along its ray
 _DEGREES = 3.0  # of freedom of Student's distribution, since errors have heavy tails
 _LOG_OTHER_DENSITY = -5.0  # of another object, per m²
 _OTHER_CLASS_COST, _SIZE_COST, _HEIGHT_COST = 1.5, 3.0, 0.5  # in log odds
@@ -107,10 +108,13 @@ def _log_odds(view: Row, other: Row, rules: Row) -> float:
         return -np.inf
     a, b = view.estimate.report.box, other.estimate.report.box
     lengths = max(a[3], a[4]), max(b[3], b[4])
-    slack_m = _SLACK_M + _SLACK_PER_LENGTH * max(lengths)
-    odds = -(_DEGREES / 2 + 1) * math.log1p(squared_distance(view, other, slack_m) / _DEGREES)
-    variance = view.variance + other.variance + slack_m**2
-    odds -= math.log(variance**2 - squared(view.skew + other.skew)) / 2 + _LOG_OTHER_DENSITY
+    variance = view.variance + other.variance + (_SLACK_M + _SLACK_PER_LENGTH * max(lengths)) ** 2
+    skew = view.skew + other.skew
+    for ray in (view.ray * _SLACK_PER_RANGE, other.ray * _SLACK_PER_RANGE):
+        variance, skew = variance + squared(ray) / 2, skew + ray * ray / 2
+    distance = squared_length(variance, skew, other.centre - view.centre)
+    odds = -(_DEGREES / 2 + 1) * math.log1p(distance / _DEGREES)
+    odds -= math.log(variance**2 - squared(skew)) / 2 + _LOG_OTHER_DENSITY
     odds -= rules.use_height * _HEIGHT_COST * (2 * (a[2] - b[2]) / (a[5] + b[5])) ** 2
     if view.role != UNKNOWN and other.role != UNKNOWN:  # a cluster of points has any shape
         odds -= _OTHER_CLASS_COST * (view.class_id != other.class_id)

@@ -9,7 +9,7 @@ import numpy as np
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.scalars import squared
 from grae3dmot.tracking.calibration.covariance import position_error
-from grae3dmot.tracking.engine.state import ESTIMATE, Row
+from grae3dmot.tracking.engine.state import ESTIMATE
 from grae3dmot.tracking.sensors.coverage import freshness
 
 VIEW = np.dtype(
@@ -19,6 +19,7 @@ VIEW = np.dtype(
         ("class_id", np.int64),  # one for all sensors' spellings
         ("role", np.int64),
         ("centre", complex),
+        ("ray", complex),  # from its sensor
         ("variance", float),  # these two are the centre's covariance
         ("skew", complex),
         ("elapsed_s", float),  # since its sensor's frame
@@ -49,6 +50,7 @@ def views_of(
             view.role = classes[view.class_id].role
             view.elapsed_s = now_s - sensor.time_s
             view.centre = complex(report.box[0], report.box[1]) + report.velocity * view.elapsed_s
+            view.ray = view.centre - sensor.origin
             view.unseen_s = report.unseen_s + abs(view.elapsed_s)
             view.variance, view.skew = position_error(report, view.unseen_s)
             view.freshness = freshness(sensor, now_s)
@@ -74,7 +76,6 @@ def solved(mean: float, skew: complex, vector: complex) -> complex:
 
 
 @step
-def squared_distance(view: Row, other: Row, slack_m: float) -> float:
-    """Mahalanobis's, between two views' centres, with an error of `slack_m` added to theirs."""
-    offset, variance = other.centre - view.centre, view.variance + other.variance + slack_m**2
-    return (solved(variance, view.skew + other.skew, offset) * offset.conjugate()).real
+def squared_length(mean: float, skew: complex, offset: complex) -> float:
+    """Mahalanobis's: vᵀ C⁻¹ v."""
+    return (solved(mean, skew, offset) * offset.conjugate()).real
