@@ -21,6 +21,7 @@ NO_POINTS = 1  # a label without sensor returns
 HARD = 2  # a label of Waymo's LEVEL_2
 IGNORED = 4  # a box that the benchmark counts as neither right nor wrong
 NO_HEIGHT = 8  # a label whose z and height are not to be learned from
+LOCKED = 16  # a box that a person made, which offline tracks keep as it is
 
 
 class Columns:
@@ -57,7 +58,7 @@ class Boxes(Columns):
     velocities: np.ndarray  # (N, 2) m/s; NaN where unknown
     ids: np.ndarray  # (N,) identity; -1 for none
     frames: np.ndarray  # (N,) index of the box's frame
-    flags: np.ndarray  # (N,) NO_POINTS | HARD | IGNORED | NO_HEIGHT
+    flags: np.ndarray  # (N,) NO_POINTS | HARD | IGNORED | NO_HEIGHT | LOCKED
     sources: np.ndarray  # (N,) the input row that this box came from; -1 for none
     # (N,) bit k is the scene's k-th sensor: a detection's own, or those that saw a track last
     sensor_bits: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64), kw_only=True)
