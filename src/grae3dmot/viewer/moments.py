@@ -23,7 +23,7 @@ ERROR_COLOURS = {
     "false track": (255, 176, 32),
     "identity switch": (255, 64, 255),
 }
-_SENSOR_COLOURS = (  # none is a track's green or blue
+SENSOR_COLOURS = (  # none is a track's green or blue
     (255, 150, 90),
     (185, 140, 255),
     (240, 230, 150),
@@ -102,7 +102,7 @@ def moments(scene: Scene, tracks: Boxes, focus: Focus = WHOLE) -> Iterator[Frame
     bits = {name: 1 << index for index, name in enumerate(scene.sensor_names)}
     bits = bits or ({_UNNAMED: 0} if len(scene.detections) else {})
     of_tracks = scene.meta.get("track_sensors", [])
-    sensors = dict(zip(sorted({*bits, *of_tracks}), cycle(_SENSOR_COLOURS)))
+    sensors = dict(zip(sorted({*bits, *of_tracks}), cycle(SENSOR_COLOURS)))
     past: dict[int, deque[tuple[float, np.ndarray]]] = defaultdict(deque)
     for frame, (time, boxes) in enumerate(
         zip(scene.times_s, tracks.by_frame(len(scene)), strict=True)

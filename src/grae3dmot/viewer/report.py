@@ -7,21 +7,14 @@ from grae3dmot.evaluation.diagnosis.causes import CAUSES
 from grae3dmot.evaluation.diagnosis.costs import METHOD, Diagnosis, points
 from grae3dmot.evaluation.metrics.trust import MEANINGS
 from grae3dmot.viewer.case_figures import Timeline, TopView
+from grae3dmot.viewer.pages import templates
 
 REPORT = FileKind("a report", (".html", ".htm"))
 
 
 def report_html(diagnosis: Diagnosis, title: str) -> str:
     """Render the page, whose heading names the tracks by `title`."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    pages = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    pages = templates()
     pages.filters["points"] = points
     pages.globals["top_view"] = partial(TopView, diagnosis.findings)
     pages.globals["timeline"] = partial(Timeline, diagnosis.findings)
