@@ -45,6 +45,10 @@ def track(
             metavar="SECONDS", help="Use the frames up to this much later too, for better tracks."
         ),
     ] = None,
+    corrections: Annotated[
+        list[Path] | None,
+        Option(help="With --offline: the player's download, or keyframes. May be repeated."),
+    ] = None,
     details: Annotated[
         bool, Option("--details", help="Add covariances, ages, vz, class probabilities and more.")
     ] = False,
@@ -75,6 +79,7 @@ def tally_text(tally: "Tally", keeps_unlikely: str, failed: int = 0) -> str:
         "duplicate": "duplicates",
         "fused": "fused with another sensor's",
         "unlikely": f"in unlikely tracks, which {keeps_unlikely} keeps",
+        "overruled": "overruled by a person's boxes",
         "unwritten": "in the rows not written",
     }
     left_out = tally.detections - (tally.rows - tally.predictions)

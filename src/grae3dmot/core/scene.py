@@ -51,7 +51,7 @@ class Meta(TypedDict, total=False):
 
     broken: int  # weak, broken detections that the reader left out
     untracked: int  # detections of classes that the benchmark does not track
-    track_names: list[str]  # of the tracks that were read for scoring, by id
+    track_names: list[str]  # by id: of tracks that were read, or of those with LOCKED boxes
     track_sensors: list[str]  # the sensors that their `sensor_bits` stand for
     file: str  # where those tracks came from
     terms: Terms | None  # of the scene's data, where its owner states them

@@ -30,6 +30,7 @@ class Source:
     poses: Path | None = None
     settings: ReadSettings = field(default_factory=ReadSettings)
     may_be_tracks: bool = False  # the detections may be a tracker's, and then keep their ids
+    corrections: tuple[Path, ...] = ()  # of the detections' offline tracks, the latest last
 
     def root_and_split(self, dataset: str) -> tuple[Path, str]:
         """Return both, or refuse in the name of the `dataset` that needs them."""

@@ -49,6 +49,7 @@ def track(
     all_tracks: bool = False,
     offline: bool = False,
     lag: float | None = None,
+    corrections: StrPath | Sequence[StrPath] | None = None,
     details: bool = False,
     settings: StrPath | None = None,
     rules: Mapping[str, Any] | None = None,
@@ -67,6 +68,11 @@ def track(
     paths, path, changes = as_paths(detections), Path(output), dict(rules or {})
     if offline and lag is not None:
         raise GraeError("give --offline or --lag, not both: --offline uses all later frames")
+    edits = tuple(as_paths(corrections)) if corrections else ()
+    if edits and not offline:
+        raise GraeError("--corrections needs --offline, since a correction looks both ways in time")
+    if missing := [edit for edit in edits if not edit.exists()]:
+        raise GraeError(f"{missing[0]}: no such file or folder")
     if all_tracks:
         for rule in ("min_output_score", "class_min_output_score"):
             if rule in changes:
@@ -98,11 +104,14 @@ def track(
     if not (into_folder or are_many(paths, dataset, has_root)):
         format_ = format_of(paths[0], dataset)
         source = make_source(root, split, poses=poses, detections=paths[0], **reading)
+        source = replace(source, corrections=edits)
         claimed = (one := job(format_)).claim(path, source)
         with one.running() as (tracker, workers):
             return track_source(tracker, source, claimed, workers)
-    if has_root:
-        raise GraeError("--root, --split and --poses describe one data set; give one input")
+    if has_root or edits:
+        raise GraeError(
+            "--root, --split, --poses and --corrections describe one data set; give one input"
+        )
     stated = make_source(**reading).settings
     drives = find_drives(paths, dataset, stated.columns, path)
     return _track_drives(job(drives.format), drives, stated, path)

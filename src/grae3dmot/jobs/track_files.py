@@ -23,6 +23,7 @@ from grae3dmot.core.io.receipts import Receipt, finished, written_fingerprint
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.formats import load_format
+from grae3dmot.formats.corrections import corrected
 from grae3dmot.formats.settings import matched_classes
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.jobs.frame_tracker import Due, FrameTracker
@@ -74,7 +75,7 @@ class Tally:
         self.rows += len(written)
         self.predictions += len(written) - detected
         self.unwritten += len(tracks) - len(written)
-        self.detections += len(scene.detections) + sum(unread.values())
+        self.detections += np.count_nonzero(scene.detections.sources >= 0) + sum(unread.values())
         self.left_out.update(left_out | unread)
         self.left_out["unwritten"] += int((tracks.sources >= 0).sum()) - detected
 
@@ -100,6 +101,9 @@ def write_tracks(
             if tracks.was_trained_on:
                 provenance.trained_on.append(scene.key)
             classes.update(scene.class_names[k] for k in np.unique(scene.detections.classes))
+            if "track_names" in scene.meta:  # the other tracks' numbers follow a person's names
+                numbers = map(str, range(tracks.boxes.ids.max(initial=0) + 1))
+                scene.meta["track_names"] = [*scene.meta["track_names"], *numbers]
             written = format_.written_rows(scene, tracks.boxes)
             tally.add(scene, tracks.boxes, tracks.left_out, written)
             yield scene, tracks.boxes
@@ -154,6 +158,8 @@ def track_source(tracker: SharedTracker, source: Source, output: Output, workers
             )
         else:
             scenes = format_.read_scenes(replace(source, may_be_tracks=recipe.offline), False)
+            for path in source.corrections:
+                scenes = iter(corrected(list(scenes), path, source))
             with _scene_folder(output.path) as folder:
                 tracked = tracked_scenes(scenes, tracker, workers, folder)
                 tally = write_tracks(recipe, tracked, tracker.name, output)
@@ -213,7 +219,9 @@ def claim_beside(
     weights = SHIPPED.get(model, Path(model))
     reads = source.detections, source.labels, source.poses, weights if weights.is_file() else None
     data_sets = load_format(dataset).data_sets(source)
-    return claim(path, kind, reads=[*reads, settings], data_sets=data_sets, force=force)
+    return claim(
+        path, kind, reads=[*reads, *source.corrections, settings], data_sets=data_sets, force=force
+    )
 
 
 @contextmanager

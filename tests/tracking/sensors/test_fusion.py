@@ -36,7 +36,7 @@ TRAFFIC = [
 
 
 def frames(sensor, things=TRAFFIC, hz=10, phase=0.0, seconds=6, sees=None, **errors):
-    """`depth` is white noise along the ray in metres, and `stretch` a lasting share of the range."""
+    """`depth` is white noise along the ray in m, and `stretch` a lasting share of the range."""
     rng, made = np.random.default_rng(sum(map(ord, str(sensor)))), []
     for time in np.arange(seconds * hz) / hz + phase:
         seen = [thing for thing in things if sees is None or sees(thing, time)]
@@ -66,7 +66,7 @@ def merged(*streams, late=None):
 def online(model, stream, **options):
     """The last result at each time, with that time."""
     tracker = Tracker(model, warm_up=False, **options)
-    return dict((frame["timestamp"], tracker.update(**frame)) for frame in stream).items()
+    return {frame["timestamp"]: tracker.update(**frame) for frame in stream}.items()
 
 
 def offline(model, stream, **options):

@@ -27,7 +27,7 @@ from grae3dmot.formats.ros.stream import Stream
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.formats.table import TableFormat
 from grae3dmot.formats.table.conventions import Conventions
-from grae3dmot.formats.table.output import box_columns, sensors_column, write_table
+from grae3dmot.formats.table.output import box_columns, ids_column, sensors_column, write_table
 
 _MARK = "# Tracks that grae3dmot wrote.\n"  # in their definition, which every storage keeps
 _UNLIMITED = interfaces.QosTime(0, 0)
@@ -169,7 +169,7 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
     """In the world frame."""
     columns = {
         "timestamp_ns": scene.extras["stamps_ns"][tracks.frames],
-        "track_id": tracks.ids,
+        "track_id": ids_column(tracks, scene),
         "class": pa.array(np.array(scene.class_names, object)[tracks.classes], pa.string()),
     }
     columns |= box_columns(tracks) | {"predicted": tracks.sources < 0}

@@ -88,6 +88,11 @@ class Cells:
         merged, texts = number(list(map(plain_number, spellings)))
         return merged[coded.indices.to_numpy()], texts
 
+    def given_ids(self) -> tuple[np.ndarray, list[str]]:
+        """As `texts` of the track_id, with -1 for a detection that has none."""
+        codes, names = self.texts("track_id")
+        return np.where(np.isin(names, ["", "-1"])[codes], -1, codes), names
+
     def numbers(self, name: str) -> np.ndarray:
         """Return a column as (rows,) floats, with NaN where a cell is blank."""
         try:

@@ -1,6 +1,6 @@
 """Tracks as a table, with the user's own columns, names and units."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from grae3dmot.core.boxes import Boxes, sensors_in
+from grae3dmot.core.boxes import LOCKED, Boxes, sensors_in
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.io.files import atomic
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import to_ego
 from grae3dmot.core.spatial.search import latest_marked
 from grae3dmot.formats.source import Provenance
-from grae3dmot.formats.table.cells import is_text
-from grae3dmot.formats.table.columns import BOX, EGO, TIME
+from grae3dmot.formats.table.cells import Cells, is_text
+from grae3dmot.formats.table.columns import BOX, EGO, TIME, VELOCITY
 from grae3dmot.formats.table.conventions import Conventions
 from grae3dmot.formats.table.csv_writer import write_csv
 from grae3dmot.formats.table.sheet import is_binary
@@ -30,9 +30,17 @@ def write_tracks(
     for scene, tracks in results:
         parts.append(_table(scene, tracks))
         names = scene.meta["conventions"]["names"]
-    table = pa.concat_tables(parts, promote_options="permissive")
+    table = pa.concat_tables(_alike(parts), promote_options="permissive")
     write_table(path, _typed(table, names) if is_binary(path) else table)
     provenance.save_beside(path)
+
+
+def _alike(parts: list[pa.Table]) -> Iterator[pa.Table]:
+    """A column that one scene needs as text, such as a person's ids, is text in all."""
+    texts = {name for part in parts for name in part.column_names if is_text(part[name])}
+    for part in parts:
+        kinds = [(f.name, pa.string() if f.name in texts else f.type) for f in part.schema]
+        yield part.cast(pa.schema(kinds)) if len(parts) > 1 else part
 
 
 def write_table(path: Path, table: pa.Table) -> None:
@@ -87,11 +95,12 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
         details = conventions.details(tracks, scene.meta["class_spellings"])
     ours = {
         **of_frame("sequence", *TIME),
-        "track_id": tracks.ids,
-        "class": _trimmed(rows[names["class"]].take(_class_rows(scene.detections, tracks))),
+        "track_id": ids_column(tracks, scene),
+        "class": _classes(rows[names["class"]], scene, tracks),
         "score": _rounded(tracks.scores),
-        **{name: _rounded(values) for name, values in conventions.columns(tracks).items()},
-        "predicted": tracks.sources < 0,
+        **_box_columns(tracks, scene, Cells(Path(), rows, None, names, {}), conventions),
+        "predicted": (tracks.sources < 0) & ~tracks.flagged(LOCKED),
+        **({"locked": tracks.flagged(LOCKED)} if "track_names" in scene.meta else {}),
         **sensors_column(tracks, scene.sensor_names),
         **{name: _rounded(values) for name, values in details.items()},
         **of_frame(*EGO),
@@ -105,6 +114,33 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
     return pa.table(columns | {name: rows[name].take(detected) for name in others})
 
 
+def ids_column(tracks: Boxes, scene: Scene) -> np.ndarray | pa.Array:
+    """Return the rows' ids, as the texts that a file or a person gave them if they have any."""
+    names = scene.meta.get("track_names")
+    return tracks.ids if names is None else pa.array(names, pa.string()).take(tracks.ids)
+
+
+def _box_columns(
+    tracks: Boxes, scene: Scene, cells: Cells, conventions: Conventions
+) -> dict[str, np.ndarray]:
+    """A locked row of the input keeps its very numbers."""
+    columns = {name: _rounded(values) for name, values in conventions.columns(tracks).items()}
+    given = scene.detections.sources[scene.detections.flagged(LOCKED)]
+    if (is_given := np.isin(tracks.sources, given[given >= 0])).any():
+        for name in columns.keys() & cells.names.keys() - set(VELOCITY):
+            columns[name][is_given] = cells.numbers(name)[tracks.sources[is_given]]
+    return columns
+
+
+def _classes(given: pa.ChunkedArray, scene: Scene, tracks: Boxes) -> pa.ChunkedArray:
+    """Each row's class as the input spells it, unless only a correction has that class."""
+    rows = _class_rows(scene.detections[scene.detections.sources >= 0], tracks)
+    spelled = _trimmed(given.take(pa.array(rows, mask=rows < 0)))
+    if (rows >= 0).all():
+        return spelled
+    return pc.coalesce(spelled.cast(pa.string()), pa.array(scene.class_names).take(tracks.classes))
+
+
 def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim_whitespace(column) if is_text(column) else column
 
@@ -115,14 +151,14 @@ def _unused(name: str, taken: list[str]) -> str:
 
 
 def _class_rows(detections: Boxes, tracks: Boxes) -> np.ndarray:
-    """For each track row, an input row that spells its class.
+    """For each track row, an input row that spells its class, or -1.
 
     --class-map can give one class several spellings, so the track's latest detection of that
     class comes before any other.
     """
-    if not len(tracks):
-        return np.zeros(0, np.int64)
-    any_row = np.zeros(detections.classes.max() + 1, np.int64)
+    if not len(tracks) or not len(detections):
+        return np.full(len(tracks), -1)
+    any_row = np.full(max(detections.classes.max(), tracks.classes.max()) + 1, -1)
     any_row[detections.classes] = detections.sources
     class_of_row = np.full(detections.sources.max() + 2, -1)  # the last is for source -1
     class_of_row[detections.sources] = detections.classes

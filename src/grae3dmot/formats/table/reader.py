@@ -5,7 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes, check_boxes, check_frames, is_weak, without_weak_broken
+from grae3dmot.core.boxes import (
+    LOCKED,
+    Boxes,
+    check_boxes,
+    check_frames,
+    is_weak,
+    without_weak_broken,
+)
 from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.core.names import fold
 from grae3dmot.core.scene import Scene, check_times
@@ -15,11 +22,13 @@ from grae3dmot.formats.sensors import on_one_clock
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
 from grae3dmot.formats.table import TableFormat, checks
-from grae3dmot.formats.table.cells import Cells, Role, read_cells
+from grae3dmot.formats.table.cells import BLANKS, Cells, Role, read_cells
 from grae3dmot.formats.table.columns import key
 from grae3dmot.formats.table.conventions import Conventions, stated_units
 from grae3dmot.formats.table.sensors import SensorColumn
 from grae3dmot.formats.table.times import Times, frames_of, read_times
+
+_YES, _NO = ["true", "1", "yes", "y", "x"], ["false", "0", "no", "n"]
 
 
 @dataclass
@@ -43,11 +52,11 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
     settings = source.settings
     cells = read_cells(path, settings, role, source.may_be_tracks and role == "detections")
     times = read_times(cells, settings)
-    sensors = SensorColumn(cells)
+    sensors = SensorColumn(cells, is_locked := _marked(cells, "locked"))
     sequences = _sequences(cells, times, sensors)
     conventions = Conventions.of(cells, settings)
     table = Table(cells, conventions, [], [], {}, sequences)
-    boxes, broken = _boxes(table, times, source, role)
+    boxes, broken = _boxes(table, times, source, role, is_locked)
     poses = conventions.poses(cells)
     frames, kept = np.zeros(len(cells), np.int64), np.full(len(cells), -1)
     kept[boxes.sources] = np.arange(len(boxes))
@@ -85,6 +94,8 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
     for name, own in parts.items():
         is_named = table.sensor_column and "" not in own
         table.scenes[name] = on_one_clock(own) if is_named else next(iter(own.values()))
+        if table.scenes[name].detections.flagged(LOCKED).any():
+            table.scenes[name].meta["track_names"] = table.id_names
         table.scenes[name].meta["broken"] = int(broken[sequences[name]].sum())
     _check_scenes(table, parts, boxes, times, role, settings)
     return table
@@ -120,7 +131,9 @@ def _sequences(cells: Cells, times: Times, sensors: SensorColumn) -> dict[str, n
     return dict(sorted(zip(names, rows, strict=True), key=lambda item: item[0]))
 
 
-def _boxes(table: Table, times: Times, source: Source, role: Role) -> tuple[Boxes, np.ndarray]:
+def _boxes(
+    table: Table, times: Times, source: Source, role: Role, is_locked: np.ndarray
+) -> tuple[Boxes, np.ndarray]:
     """The sound boxes, and a mask of the rows left out as broken. Fills in the table's names."""
     cells, conventions = table.cells, table.conventions
     if role != "detections":
@@ -135,7 +148,11 @@ def _boxes(table: Table, times: Times, source: Source, role: Role) -> tuple[Boxe
     scores = cells.numbers("score") if "score" in cells else np.ones(len(cells))
     if role == "detections" and "score" in cells:
         scores = source.probabilities(scores)
+    if role == "detections" and is_locked.any():
+        cells.need("track_id", why=", which a locked box needs, as it needs --offline")
+        scores = np.where(is_locked, 1.0, scores)
     boxes = Boxes.of(conventions.geometry(cells), kinds, scores, conventions.velocities(cells))
+    boxes.flags[is_locked] = LOCKED
     if source.settings.check_units:  # first, since millimetres would pass for broken boxes
         in_time = boxes[np.argsort(times.microseconds, kind="stable")]
         causes = checks.box_mistakes(in_time, table.classes, cells, source.settings)
@@ -150,7 +167,9 @@ def _boxes(table: Table, times: Times, source: Source, role: Role) -> tuple[Boxe
         if "" in table.id_names:
             cells.refuse(real & (boxes.ids == table.id_names.index("")), "the track_id is blank")
     elif "track_id" in cells:
-        boxes.ids, are_predicted = _given_tracks(cells)
+        boxes.ids, table.id_names = cells.given_ids()
+        cells.refuse(real & is_locked & (boxes.ids < 0), "the box is locked, and has no track_id")
+        are_predicted = _marked(cells, "predicted") & ~is_locked
         real[are_predicted], kinds[are_predicted] = False, -1
     rows = np.flatnonzero(kinds >= 0)
     boxes = boxes[rows]
@@ -162,15 +181,17 @@ def _boxes(table: Table, times: Times, source: Source, role: Role) -> tuple[Boxe
     return boxes, real
 
 
-def _given_tracks(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's id or -1, and whether its tracker has marked it as no detection."""
-    codes, names = cells.texts("track_id")
-    ids = np.where(np.isin(names, ["", "-1"])[codes], -1, codes)
-    marked = {key(name): name for name in cells.others}
-    if "predicted" not in marked:
-        return ids, np.zeros(len(cells), bool)
-    codes, marks = replace(cells, names=marked).texts("predicted")
-    return ids, np.isin(list(map(fold, marks)), ["true", "1"])[codes]
+def _marked(cells: Cells, name: str) -> np.ndarray:
+    """Which rows say yes in one of the user's other columns. A `locked` one must say yes or no."""
+    titles = {key(title): title for title in cells.others}
+    if name not in titles:
+        return np.zeros(len(cells), bool)
+    codes, texts = replace(cells, names=titles).texts(name)
+    marks = np.array(list(map(fold, texts)), object)
+    if name == "locked" and (unclear := ~np.isin(marks, [*_YES, *_NO, *BLANKS])).any():
+        cause = f"{titles[name]} is {texts[unclear.argmax()]!r}; write true or false"
+        cells.refuse(codes == unclear.argmax(), cause)
+    return np.isin(marks, _YES)[codes]
 
 
 def _check_poses_agree(

@@ -30,17 +30,21 @@ def read_sightings(cells: Cells, scenes: list[Scene], tracks: list[Boxes]) -> No
 class SensorColumn:
     """Each row's sensor. The column itself is carried to the output like the user's others."""
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: Cells, is_locked: np.ndarray) -> None:
         self._cells, self.title = cells, cells.names.get("sensor")
         self.names: list[str] = []
         self.codes = np.full(len(cells), -1)  # an index into `names`; -1 for a blank
-        if self.title and "track_id" not in cells:  # tracks are of all sensors at once
+        # Tracks are of all sensors at once.
+        if self.title and ("track_id" not in cells or (cells.given_ids()[0][~is_locked] < 0).all()):
             codes, spellings = cells.texts("sensor")
             spellings = [" ".join(filter(None, map(_visible, s.split()))) for s in spellings]
             named = {fold(name): name for name in sorted(spellings, reverse=True)}
             indices = {name: index for index, name in enumerate(sorted(set(named) - set(BLANKS)))}
             self.names = [named[name] for name in indices]
             self.codes = np.array([indices.get(fold(s), -1) for s in spellings], np.int64)[codes]
+            if self.names and is_locked.any():  # a person's frames are no detector's
+                self.names += ["locked boxes"] * (len(self.names) > 1)
+                self.codes[is_locked] = len(self.names) - 1
         cells.set_aside("sensor")
 
     def check_named(self, has_box: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes, check_frames, number
+from grae3dmot.core.boxes import LOCKED, Boxes, check_frames, number
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import to_ego, to_world, wrap
@@ -18,7 +18,7 @@ from grae3dmot.tracking.offline.spans import Spans
 from grae3dmot.tracking.result import FrameTracks
 
 _NEEDED = ("boxes", "scores", "classes", "timestamp")
-_OPTIONAL = ("velocities", "ego_pose", "ids", "sensor")
+_OPTIONAL = ("velocities", "ego_pose", "ids", "locked", "sensor")
 
 
 class Call(NamedTuple):
@@ -29,8 +29,13 @@ class Call(NamedTuple):
     rows: range  # the `sources` of its boxes
 
 
-def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> tuple[Scene, list[Call]]:
-    """Check a caller's frames and join them, with one frame of the scene for each timestamp."""
+def scene_of(
+    frames: Iterable[Mapping[str, Any]], check_units: bool
+) -> tuple[Scene, list[Call], list[Any]]:
+    """Check a caller's frames and join them, with one frame of the scene for each timestamp.
+
+    The last list holds the caller's ids, by their numbers in the scene.
+    """
     parts, names, ids = [Boxes.of()], list[Any](), []
     calls, times, senders = list[Call](), list[float](), list[int]()
     earlier, checked = dict[Any, list[float]](), set()  # each sensor's times; those with boxes
@@ -47,7 +52,9 @@ def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> tuple[Sc
                 raise GraeError("ego_pose: give one for every frame or for none")
             velocities = given.velocities if len(given.velocities) else np.nan
             boxes = Boxes.of(given.geometry, 0, given.scores, velocities, -1, index, 0, given.rows)
-            ids += _ids(frame.get("ids"), len(boxes) + given.broken, boxes.sources)
+            ids += (own_ids := _ids(frame.get("ids"), len(boxes) + given.broken, boxes.sources))
+            if frame.get("locked") is not None:
+                _lock(boxes, frame["locked"], len(boxes) + given.broken, own_ids)
         except GraeError as error:
             raise GraeError(f"frame {index}: {error}") from None
         first = calls[-1].rows.stop if calls else 0
@@ -59,11 +66,14 @@ def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> tuple[Sc
         names += given.names
     boxes = Boxes.concatenate(parts)
     boxes.classes, class_names = number(names)
-    boxes.ids = number([None, *ids])[0][1:] - 1
+    numbers, (_, *given_ids) = number([None, *ids])
+    boxes.ids = numbers[1:] - 1
     check_frames(boxes, lambda row: f"frame {boxes.frames[row]}: ids, row {boxes.sources[row]}")
     times_us = ((np.array(times) - min(times, default=0)) * 1e6).round().astype(np.int64)
     times_us, first_calls, places = np.unique(times_us, True, True)
     scene = Scene("", "", "", class_names, times_us)
+    if boxes.flagged(LOCKED).any():
+        scene.meta["track_names"] = list(map(str, given_ids))
     if calls and len(calls[0].pose):
         poses = np.array([call.pose for call in calls])
         boxes, scene.poses = to_world(boxes, poses), poses[first_calls]
@@ -73,7 +83,7 @@ def scene_of(frames: Iterable[Mapping[str, Any]], check_units: bool) -> tuple[Sc
         boxes.sensor_bits = bits[boxes.frames]
     boxes.sources += np.array([call.rows.start for call in calls], np.int64)[boxes.frames]
     scene.detections = boxes.with_(frames=places[boxes.frames]).in_frame_order()
-    return scene, [call._replace(frame=int(places[call.frame])) for call in calls]
+    return scene, [call._replace(frame=int(places[call.frame])) for call in calls], given_ids
 
 
 def frame_results(scene: Scene, calls: list[Call], tracks: Boxes) -> list[FrameTracks]:
@@ -97,7 +107,7 @@ def _check_keys(frame: Mapping[str, Any]) -> None:
     if missing := [key for key in _NEEDED if key not in frame]:
         raise GraeError(f"has no {listing(missing)}")
     if unknown := [repr(key) for key in frame if key not in _NEEDED + _OPTIONAL]:
-        raise GraeError(f"unknown key {listing(unknown)}; use {listing(_NEEDED + _OPTIONAL, 8)}")
+        raise GraeError(f"unknown key {listing(unknown)}; use {listing(_NEEDED + _OPTIONAL, 9)}")
 
 
 def _ids(given: Any, count: int, rows: np.ndarray) -> list[Any]:
@@ -110,6 +120,16 @@ def _ids(given: Any, count: int, rows: np.ndarray) -> list[Any]:
     return [
         one if isinstance(one, str) or (one is not None and one >= 0) else None for one in ids[rows]
     ]
+
+
+def _lock(boxes: Boxes, given: Any, count: int, ids: list[Any]) -> None:
+    marks = np.array(given.tolist() if hasattr(given, "tolist") else given, object)
+    if marks.shape != (count,) or not np.isin(marks, [True, False]).all():
+        raise GraeError(f"locked: must be {count} values that are each True or False")
+    boxes.flags[marks[boxes.sources].astype(bool)] = LOCKED
+    for row in np.flatnonzero(boxes.flags):
+        if ids[row] is None:
+            raise GraeError(f"ids, row {boxes.sources[row]}: the box is locked, and has no id")
 
 
 def on_looked_frames(scene: Scene) -> Scene:

@@ -5,6 +5,7 @@
 3. Each track gets a row for every frame of its life (`lives.py`), with features (`features.py`).
 4. A network weighs the rows for a smoother (`smoothing.py`), and two score them (`refiner.py`).
 5. The likely rows are output, and those that the floor lifts (`output.py`).
+6. A person's boxes take the place of the rows on their objects (`locked.py`, `keyframes.py`).
 
 With several sensors, each goes through these steps alone, and their rows are fused (`sensors.py`).
 """
@@ -16,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.boxes import LOCKED, Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.shipped import REFINERS
 from grae3dmot.tracking.engine.state import CLASS
@@ -27,6 +28,7 @@ from grae3dmot.tracking.offline.frames import (
     on_looked_frames,
     scene_of,
 )
+from grae3dmot.tracking.offline.locked import with_locked, without_locked
 from grae3dmot.tracking.offline.output import JudgedRows, Verdicts, output_rows, verdicts_on
 from grae3dmot.tracking.offline.passes import PASS_RULES, Observations, observations_of
 from grae3dmot.tracking.offline.recording import Recording
@@ -69,13 +71,29 @@ class OfflineTracker:
         """Track one sequence. Each frame holds the arguments of `Tracker.update` by name.
 
         A frame may also have `ids`, another tracker's for its boxes; those tracks are then refined.
+        Boxes that its `locked` marks come out as they are, with their ids.
         Frames of several sensors that share a timestamp get the same tracks.
         """
-        scene, calls = scene_of(frames, self._check_units)
-        return frame_results(scene, calls, self.track_scene(scene))
+        scene, calls, given_ids = scene_of(frames, self._check_units)
+        tracks = self.track_scene(scene)
+        if "track_names" in scene.meta:
+            ids = [*given_ids, *range(tracks.ids.max(initial=0) + 1)]
+            tracks.ids = np.array(ids, int if all(isinstance(one, int) for one in ids) else object)[
+                tracks.ids
+            ]
+        return frame_results(scene, calls, tracks)
 
     def track_scene(self, scene: Scene, progress: Progress = iter) -> Boxes:
         """Track a scene in the world frame. Detections that have ids are refined as tracks."""
+        if not scene.detections.flagged(LOCKED).any():
+            return self._tracked(scene, progress)
+        plain = self._tracked(without_locked(scene), progress)
+        tracks = with_locked(plain, scene, keeps_all=not self.settings.min_output_score)
+        is_kept = np.isin(plain.sources, tracks.sources) | (plain.sources < 0)
+        self.left_out["overruled"] = np.count_nonzero(~is_kept)
+        return tracks
+
+    def _tracked(self, scene: Scene, progress: Progress) -> Boxes:
         self.left_out, given = dict.fromkeys(("weak", "duplicate", "unlikely"), 0), scene.detections
         numbered = replace(scene, detections=given.with_(sources=np.arange(len(given))))
         if len(scene.sensor_names) > (0 if self.settings.sensors else 1):
