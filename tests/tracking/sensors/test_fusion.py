@@ -191,6 +191,12 @@ def test_sensors_may_spell_classes_differently(mode):
         assert {r.classes[row] for _, r, row in rows_on(thing, results)} == {thing.name}
 
 
+def test_a_track_keeps_its_spelling_when_another_sensor_finds_its_class():
+    camera = frames("camera", words={"car": "Vehicle"}, sees=lambda _, time: time > 2)
+    results = online("default", merged(camera, frames("lidar")))
+    assert {name for _, result in results for name in result.classes} == {"car", "pedestrian"}
+
+
 def test_synonyms_that_one_sensor_tells_apart_stay_apart():
     things = [Thing(20 + 4j, name="van"), Thing(35 - 6j)]
     results = online("default", merged(frames("a", things), frames("b", things)))

@@ -116,6 +116,7 @@ class Delay:
             self._output_s = self._output_s if self._output_s <= time_s else -np.inf
             fusion = self._fusion
             fusion.class_reach_m = fusion.class_reach_m[:, : len(self.rig.first.classes)]
+            fusion.class_turns = fusion.class_turns[: len(self.rig.first.classes)]
 
     def _slack_s(self, window: Window) -> float:
         bounds = _SLACK_OF_STEP * window.step_s, _SLACK_OF_LAG * self._lag_s, _MOST_SLACK_S

@@ -26,9 +26,10 @@ from grae3dmot.tracking.offline.spans import Spans
 _REACH_M, _DELETED_REACH_M = 2.0, 0.5  # of a guide; a deleted track may lie beside a true one
 _SAME_M = 0.01  # a row this near is the very one that the person saw
 # The smoother's weights for each second, from a search on the training drives. A guide's falls with
-# the square of the guides' usual distance from the keyframes, and the other two with the speed.
-_GUIDE_WEIGHT, _TAUTNESS, _STIFFNESS, _KEYFRAME_WEIGHT = 0.07, 0.3, 1.0, 1e7
+# the square of their usual drift between two keyframes, and the other two with the speed.
+_GUIDE_WEIGHT, _TAUTNESS, _STIFFNESS, _KEYFRAME_WEIGHT = 0.03, 0.3, 1.0, 1e7
 _LEAST_ERROR_M, _STILL_MPS, _MOVING_MPS = 0.02, 0.12, 3.0
+_TURN_ERRORS = 6.0  # a detour of so many such errors doubles the weight
 _BETWEEN_SCORE = 0.9  # about the share of such rows that are on a label
 
 
@@ -134,9 +135,17 @@ def _bent(
     """
     is_key, is_guided = lives.boxes.flagged(LOCKED), guides >= 0
     offsets = (np.append(places, 0)[guides] - straight) * is_guided
-    bias, seen = lives.between(-offsets), abs(offsets[is_key & is_guided])
-    error_m = _LEAST_ERROR_M + (np.median(seen) if len(seen) else _REACH_M / 4)
+    bias, inside = (
+        lives.between(-offsets),
+        ~is_key & is_guided[lives.before] & is_guided[lives.after],
+    )
+    drifts = abs(offsets[lives.after] - offsets[lives.before])[inside]
+    error_m = _LEAST_ERROR_M + (np.median(drifts) if len(drifts) else _REACH_M / 4)
     trust = is_guided * np.append(scores, 0)[guides] * _GUIDE_WEIGHT / error_m**2
+    # Where the guides leave the line by far more than they err, the object has truly turned.
+    detours = np.zeros(len(guides))
+    np.maximum.at(detours, lives.before, abs(offsets + bias) * inside * is_guided)
+    trust *= 1 + (detours[lives.before] / (_TURN_ERRORS * error_m)).clip(max=5) ** 4
     speeds = abs(_derivative(lives, as_complex(lives.boxes.geometry), VELOCITY))
     calm = 1 / (_STILL_MPS + speeds.clip(max=_MOVING_MPS)) ** 2
     stencils = differences(lives.spans, lives.times_s)

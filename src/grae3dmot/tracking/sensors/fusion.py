@@ -30,6 +30,9 @@ class Fusion:
         self._method, self._rules, self._class_map = method, rules_row(method, False), class_map
         self.names: list[Any] = []  # of the sensors, whose index is their bit
         self.sensors, self.class_reach_m = np.zeros(0, SENSOR), np.zeros((0, 0))
+        self.class_turns = np.zeros(
+            0, np.int64
+        )  # the order in which they were first detected, from 1
         self.claims, self.next_id = np.zeros(0, CLAIM), 0
         self.counts = np.zeros(2, COUNTS)  # before the newest time, and at it
         self._spelled: tuple[Any, ...] = (None,)
@@ -63,6 +66,10 @@ class Fusion:
         heading = cmath.rect(1.0, math.atan2(pose[1, 0], pose[0, 0]) if len(pose) else 0.0)
         own = self.sensors[index : index + 1], self.class_reach_m[index]
         note_frame(*own, boxes, now_s, self.origin(index, pose), heading)
+        turns = np.zeros(self.class_reach_m.shape[1], np.int64)
+        turns[: len(self.class_turns)] = self.class_turns
+        turns[(turns == 0) & (own[1] > 0)] = turns.max(initial=0) + 1
+        self.class_turns = turns
 
     def take_over(self, tracks: np.ndarray, next_id: int) -> None:
         """Go on with the ids that the first sensor's `tracks` had while it was alone."""
@@ -140,7 +147,11 @@ class Fusion:
                 [np.nan if own is None else _stated_reach(kind, own) for kind in kinds]
                 for own in stated
             ]
-            self._spelled = key, _spellings(names, used), np.reshape(limits, used.shape)
+            self._spelled = (
+                key,
+                _spellings(names, used, self.class_turns),
+                np.reshape(limits, used.shape),
+            )
         _, spellings, limits = self._spelled
         reach_m = np.zeros_like(limits)
         np.maximum.at(reach_m.T, spellings, self.class_reach_m.T)
@@ -151,12 +162,12 @@ def _stated_reach(kind: str, stated: list[str]) -> float:
     return np.inf if kind in map(canonical_class, stated) else 0.0
 
 
-def _spellings(names: list[Any], used: np.ndarray) -> np.ndarray:
-    """For each class, the first sensor's synonym of it, unless some sensor tells the two apart.
+def _spellings(names: list[Any], used: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    """For each class, the synonym that came first, unless some sensor tells the two apart.
 
     `used` is (sensors, classes).
     """
-    first = np.where(used.any(0), used.argmax(0), len(used))
+    first = np.where(turns > 0, turns, np.inf)
     synonyms: dict[str, list[int]] = {}
     for index in sorted(range(len(names)), key=lambda k: (first[k], _is_rarer_word(names[k]))):
         synonyms.setdefault(canonical_class(names[index]), []).append(index)

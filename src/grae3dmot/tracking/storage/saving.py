@@ -23,7 +23,7 @@ from grae3dmot.tracking.storage.weights import Weights
 _UNKNOWABLE = {"detections.velocity", "tracks.last.velocity", "stream.ego", "stream.lowest_score"}
 # Shipped weights of earlier releases, whose states go on with today's weights of the same name.
 _RETRAINED = {"the weights f365bb17a5228338": "default", "the weights 6619ac274632d391": "open"}
-_FUSION = "sensors", "class_reach_m", "claims", "counts"  # the arrays that it remembers
+_FUSION = "sensors", "class_reach_m", "class_turns", "claims", "counts"
 # What makes a class's or a sensor's name of each type from its text.
 _TYPES: dict[str, Any] = {
     "NoneType": lambda text: None,
@@ -143,7 +143,7 @@ def _restore_fusion(rig: Rig, next_id: int, arrays: Mapping[str, np.ndarray]) ->
     fusion, names = rig.fusion, rig.first.class_names
     tables = {name: joined(name, t.dtype, arrays) for name, t in _fusion_tables(rig).items()}
     _check_values(tables, rig.first)
-    sizes = {"sensors": len(fusion.names), "counts": len(fusion.counts)}
+    sizes = {"sensors": len(fusion.names), "counts": len(fusion.counts), "class_turns": len(names)}
     sizes["class_reach_m"] = len(fusion.names) * len(names)
     if any(len(tables[f"fusion.{name}"]) != size for name, size in sizes.items()):
         raise GraeError("corrupt: its fusion doesn't match its sensors and classes")
