@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from grae3dmot.core.scene import Scene as Scene
     from grae3dmot.formats.interface import Format as Format
     from grae3dmot.formats.source import Provenance as Provenance
+    from grae3dmot.jobs.convert import convert as convert
     from grae3dmot.jobs.drives import FilesFailed as FilesFailed
     from grae3dmot.jobs.evaluate import diagnose as diagnose
     from grae3dmot.jobs.evaluate import evaluate as evaluate
@@ -31,6 +32,7 @@ _HOMES = {
     **dict.fromkeys(["LagTracker", "LaggedTracks"], "tracking.lag.tracker"),
     "OfflineTracker": "tracking.offline.tracker",
     "track": "jobs.track",
+    "convert": "jobs.convert",
     **dict.fromkeys(["evaluate", "diagnose"], "jobs.evaluate"),
     "FilesFailed": "jobs.drives",
     **dict.fromkeys(["Associator", "candidates"], "tracking.associators.interface"),

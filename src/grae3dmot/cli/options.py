@@ -18,6 +18,12 @@ Dataset = Annotated[
         "[default: by the file's ending]"
     ),
 ]
+To = Annotated[
+    str | None,
+    Option(
+        metavar="FORMAT", help="The output's format, as for --dataset. [default: by its ending]"
+    ),
+]
 Root = Annotated[Path | None, Option(help="The data set's folder.")]
 Split = Annotated[str | None, Option(help="The split's name.")]
 Labels = Annotated[

@@ -1,4 +1,4 @@
-"""`grae info`, `benchmark`, `simulate`, `export` and `convert`."""
+"""`grae info`, `benchmark`, `simulate` and `export`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -85,14 +85,3 @@ def export(
     from grae3dmot.jobs import models
 
     models.export(model or "default", output, force)
-
-
-def convert(
-    weights: Annotated[str, Argument(help="A weights file of an earlier release.")],
-    output: Annotated[Path, Option("--output", "-o", help="The new file.", readable=False)],
-    force: o.Force = False,
-) -> None:
-    """Write weights in today's format, which runs without torch."""
-    from grae3dmot.jobs import models
-
-    models.convert(weights, output, force)

@@ -27,6 +27,7 @@ def track(
         str,
         Option("--output", "-o", metavar="PATH", help="Where the tracks go: for many, a folder."),
     ],
+    to: o.To = None,
     dataset: o.Dataset = None,
     root: o.Root = None,
     split: o.Split = None,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
 
@@ -18,6 +18,8 @@ MIN_STEP_S = 0.001
 MAX_STEP_S = 20.0
 MAX_TIMESTAMP_S = 1e11
 MAX_LATE_S = 0.5  # by which one sensor's frame may come after another's newer one
+
+Role = Literal["detections", "labels", "tracks"]  # what a file's boxes are
 
 _NAMES = ("class_names", "frame_names", "label_names", "sensor_names")
 _HEADER = ("name", "key", "drive", *_NAMES, "meta")
@@ -53,6 +55,11 @@ class Meta(TypedDict, total=False):
     untracked: int  # detections of classes that the benchmark does not track
     track_names: list[str]  # by id: of tracks that were read, or of those with LOCKED boxes
     track_sensors: list[str]  # the sensors that their `sensor_bits` stand for
+    role: Role  # of boxes that are being converted; a tracker's own have none
+    trained_on: bool  # the weights that made those boxes were trained on this scene
+    other_columns: list[str]  # a converted table's, which its `rows` hold for each box
+    frame_columns: list[str]  # those of a tracked table that are constant within each frame
+    split_tokens: list[str]  # all samples that a nuScenes submission must list
     file: str  # where those tracks came from
     terms: Terms | None  # of the scene's data, where its owner states them
     detector: dict[str, Any] | str  # nuScenes' `meta`, or the name of a simulated detector

@@ -50,6 +50,21 @@ def format_at(path: Path) -> Format | None:
     return next((one for one in built_in() if one.holds(path)), None)
 
 
+def target_of(output: Path, to: str | None, own: Format) -> Format:
+    """Return the format to write: the one named `to`, or that of the ending, or the input's `own`.
+
+    An ending that several formats have is the input's if it can be, and else the first one's.
+    """
+    if to is not None:
+        if not (named := load_format(to)).written_suffixes:
+            raise GraeError(f"--to {to}: that format is only read")
+        return named
+    ending = "" if output.is_dir() else output.suffix.lower()
+    if ending and ending not in own.written_suffixes:
+        own = next((one for one in built_in() if ending in one.written_suffixes), own)
+    return own if own.written_suffixes else load_format("table")
+
+
 def format_of(path: Path, name: str | None) -> Format:
     """Return the format that was named, or else that of the input at `path`, which must exist."""
     named = None if name is None else load_format(name)

@@ -2,21 +2,31 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.io.outputs import FileKind, FolderKind
-from grae3dmot.core.scene import Scene
+from grae3dmot.core.scene import Role, Scene
 from grae3dmot.core.shipped import or_open
 from grae3dmot.core.terms import Terms
+from grae3dmot.formats.conversion import role_by_boxes
 from grae3dmot.formats.source import SIDECAR, Provenance, Source
 
 Results = Iterable[tuple[Scene, Boxes]]  # each scene with its tracks
+Adopter = Callable[[Scene, Boxes], tuple[Scene, Boxes]]
 SPLIT_OPTIONS = {"root", "split"}
 BOX_OPTIONS = {"class_map", "check_units"}
+
+
+class Contents(NamedTuple):
+    """A file's boxes as they stand, what they are, and what made them."""
+
+    role: Role
+    results: Results
+    provenance: Provenance  # its `trained_on` holds keys of these scenes
 
 
 def lazily(function: str, check: Callable[[], None] = lambda: None) -> Any:
@@ -47,7 +57,8 @@ class Format(ABC):
     rules: ClassVar[dict[str, Any]] = {}  # tracking rules, over those of any tracker
     benchmark: ClassVar[Any] = "table"  # a `Benchmark`, or a built-in one's name
     terms: ClassVar[Terms | None] = "unknown"  # of its data; None if the scenes' keys tell
-    # The options that its reader heeds, for a file in each role. Any other is refused.
+    # The options that it heeds for a file in each role, or as the "output" of another format's
+    # boxes. Any other is refused.
     heeds: ClassVar[Mapping[str, set[str]]] = {"labels": {"labels"}}
     instead: ClassVar[Mapping[str, str]] = {}  # what to do in place of a refused option
     needs_root: ClassVar[bool] = False  # it is read as one data set, and never drive by drive
@@ -55,6 +66,9 @@ class Format(ABC):
     is_tabular: ClassVar[bool] = False
     is_one_scene: ClassVar[bool] = False  # in each file, so workers have nothing to share
     no_room: ClassVar[str] = ""  # why `written_rows` omits some
+    # What `write_tracks` takes. `scene.meta["role"]` says which, unless they are new tracks.
+    roles: ClassVar[tuple[Role, ...]] = "tracks", "labels"
+    lacks: ClassVar[Set[str]] = frozenset()  # the `conversion.PARTS` that it has no room for
 
     @abstractmethod
     def read_scenes(self, source: Source, labelled: bool) -> Iterator[Scene]:
@@ -69,6 +83,27 @@ class Format(ABC):
         self, path: Path, scenes: list[Scene], source: Source
     ) -> tuple[list[Boxes], Provenance]:
         """Return the file's tracks for each of the labelled `scenes`, and what made them."""
+
+    def read_boxes(self, path: Path, source: Source) -> Contents:
+        """Read a file that needs no labels, be it of detections, tracks or labels.
+
+        Unlike the boxes for tracking, these keep their predictions, their ids and all classes.
+        """
+        scenes = list(self.read_scenes(replace(source, detections=path, may_be_tracks=True), False))
+        role = role_by_boxes([scene.detections for scene in scenes])
+        return Contents(role, [(s, s.detections) for s in scenes], Provenance.load_beside(path))
+
+    def adopter(self, source: Source) -> Adopter:
+        """Return the function that readies a scene of any format for `write_tracks`.
+
+        It gives the boxes this format's classes and frames, from `source` if need be, or refuses.
+        """
+        return lambda scene, boxes: (scene, boxes)
+
+    @property
+    def keeps_columns(self) -> bool:
+        """Whether it has room for a table's other columns."""
+        return False
 
     @property
     def scored_as(self) -> "Format":

@@ -9,7 +9,7 @@ from grae3dmot.core.errors import GraeError
 from grae3dmot.core.plausibility import in_degrees, telling, too_large
 
 FEWEST_BOXES = 3  # fewer can be odd by chance
-_SENSOR_RANGE_M = 250.0
+SENSOR_RANGE_M = 250.0
 
 
 def refuse(place: object, cause: str) -> NoReturn:
@@ -40,5 +40,5 @@ def check_shapes(boxes: Boxes, car: int, place: object, size_order: str) -> None
 def check_range(offsets: np.ndarray, place: object, frame: str) -> None:
     """Refuse boxes whose (N, 2) offsets from the ego are nearly all beyond any sensor's range."""
     distances = np.hypot(*offsets.T)
-    if len(distances) >= FEWEST_BOXES and np.mean(distances > _SENSOR_RANGE_M) > 0.9:
+    if len(distances) >= FEWEST_BOXES and np.mean(distances > SENSOR_RANGE_M) > 0.9:
         refuse(place, f"the boxes lie {np.median(distances):.0f} m from the ego, so not in {frame}")

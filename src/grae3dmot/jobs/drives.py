@@ -41,6 +41,17 @@ def are_many(given: Sequence[Path], dataset: str | None, has_root: bool) -> bool
     return _is_folder(first) and not has_root and not (dataset and load_format(dataset).needs_root)
 
 
+def is_for_folder(
+    given: Sequence[Path], output: str | os.PathLike[str], dataset: str | None, has_root: bool
+) -> bool:
+    """Say whether each of the given drives gets an output of its own in the folder `output`."""
+    # The shell may have expanded a pattern into a single file, and then only the slash tells.
+    has_slash = str(output).endswith(("/", os.sep)) and given[0].is_file() and not has_root
+    if (many := are_many(given, dataset, has_root)) and has_root:
+        raise GraeError("--root, --split and --poses describe one data set; give one input")
+    return has_slash or many
+
+
 def are_scored_as_many(
     tracks: Sequence[Path], labels: Path | None, dataset: str | None, has_root: bool
 ) -> bool:

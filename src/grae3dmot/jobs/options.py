@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from grae3dmot.core.errors import GraeError, interruptible, listing
 from grae3dmot.core.settings import parse
+from grae3dmot.formats import load_format, target_of
 from grae3dmot.formats.interface import Format
 from grae3dmot.formats.settings import ReadSettings, matched_classes
 from grae3dmot.formats.source import Source
@@ -101,7 +102,7 @@ def check_arguments(command: str, given: Given) -> None:
 
 
 def _not_heeded(files: list[tuple[str, Format]], given: Given) -> Unused:
-    """Each file is a role ("detections", "tracks" or "labels") and a format, the main one first."""
+    """Each file is a role as in `Format.heeds` and a format, the main one first."""
     heeded = {name for role, format_ in files for name in format_.heeds.get(role, ())}
     kinds, main = " and ".join(f"{format_.name} {role}" for role, format_ in files), files[0][1]
     for name in sorted(_READING - heeded):
@@ -113,7 +114,12 @@ def unused(command: str, given: Given) -> Unused:
     """Yield options that this run has no use for, whether or not they are given, and why."""
     output, files = Path(given.get("output", "")), _formats(command, given)
     if files:
-        yield from _not_heeded(files, given)
+        written = []
+        if command in ("track", "convert"):
+            target = target_of(output, given.get("to"), files[0][1])
+            is_other = command == "convert" or target != files[0][1]
+            written = [("output", target)] * is_other
+        yield from _not_heeded(files + written, given)
     if command == "stage track" and "baseline" in given:
         yield {"weights"}, "beside --baseline"
     if command == "ablations" and "plan_only" in given:
@@ -156,14 +162,17 @@ def _unused_in_tracking(given: Given, format_: Format, output: Path) -> Unused:
         yield {"device"} | threads, f"on {model}, for which grae runs no network"
     if format_.is_one_scene and not are_many(as_paths(given["detections"]), None, False):
         yield {"jobs"}, "on one file that is one scene"
-    if "details" in given and not given.keys() & {"offline", "lag"} and format_.streamer(output):
+    target = target_of(output, given.get("to"), format_)
+    if "details" in given and not given.keys() & {"offline", "lag"} and target.streamer(output):
         yield {"details"}, "on a bag of tracks, which holds all that its messages have room for"
 
 
 def _formats(command: str, given: Given) -> list[tuple[str, Format]]:
     """Find the role and format of all that the command reads; none if it will refuse the files."""
-    role = "detections" if command in ("track", "tune", "benchmark") else "tracks"
-    paths = given.get(role) or [given[name] for name in "ab" if name in given]
+    role = "detections" if command in ("track", "tune", "benchmark", "convert") else "tracks"
+    paths = given.get(role) or given.get("boxes") or [given[name] for name in "ab" if name in given]
+    if command == "convert" and not paths and "dataset" in given:
+        return [("labels", load_format(given["dataset"]))]
     if command == "submit" or not paths:
         return []
     has_root = given.keys() >= {"root", "split"}
@@ -171,7 +180,7 @@ def _formats(command: str, given: Given) -> list[tuple[str, Format]]:
         return []
     files, scored = [(role, kind) for kind in kinds], kinds[0].scored_as
     others = {"detections"} & given.keys() - {role}
-    if command not in ("track", "benchmark"):
+    if command not in ("track", "benchmark", "convert"):
         # A view without labels takes its frames from the tracks.
         others |= {"labels"} if command != "view" or given.keys() & {"labels", "root"} else set()
     for other in sorted(others):  # a table and a bag may go together

@@ -1,7 +1,6 @@
 """Tracking a file, or many drives into a folder, where a worker reads, tracks and writes each."""
 
 import logging
-import os
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.io.files import check_writable, is_stream, real_path
 from grae3dmot.core.io.fingerprints import content_of, files_in, fingerprint
 from grae3dmot.core.io.outputs import Output
 from grae3dmot.core.io.receipts import (
@@ -21,14 +19,15 @@ from grae3dmot.core.io.receipts import (
     receipt_of,
     written_fingerprint,
 )
-from grae3dmot.formats import format_at, format_of
+from grae3dmot.formats import format_of, target_of
 from grae3dmot.formats.interface import Format
 from grae3dmot.formats.settings import ReadSettings, note_matched
 from grae3dmot.formats.source import Source
-from grae3dmot.jobs.drives import Drives, Failures, are_many, find_drives
+from grae3dmot.jobs.drives import Drives, Failures, find_drives, is_for_folder
 from grae3dmot.jobs.options import StrPath, as_paths, heeding, make_source
+from grae3dmot.jobs.output_folder import OutputFolder, way_to
 from grae3dmot.jobs.progress import no_bars, progress
-from grae3dmot.jobs.track_files import Job, Tally, track_source, way_to
+from grae3dmot.jobs.track_files import Job, Tally, track_source
 from grae3dmot.jobs.trackers import SharedTracker, TrackerRecipe
 from grae3dmot.jobs.workers.interface import Unusable, Workers
 from grae3dmot.jobs.workers.notices import EVERY_TIME
@@ -41,6 +40,7 @@ def track(
     detections: StrPath | Sequence[StrPath],
     output: StrPath,
     *,
+    to: str | None = None,
     dataset: str | None = None,
     root: StrPath | None = None,
     split: str | None = None,
@@ -79,8 +79,8 @@ def track(
                 raise GraeError(f"give --all-tracks or --set {rule}, not both")
         changes["min_output_score"] = 0.0
 
-    def job(format_: Format) -> Job:
-        if details and (offline or lag is not None or not format_.is_tabular):
+    def job(format_: Format, target: Format) -> Job:
+        if details and (offline or lag is not None or not target.is_tabular):
             raise GraeError(
                 "--details is for online tracks of a table or a bag"
                 + ", without --lag" * (lag is not None)
@@ -96,76 +96,22 @@ def track(
             details=details,
             lag_s=lag,
         )
-        return Job(recipe, Path(settings) if settings else None, force, jobs, scheduler)
+        return Job(recipe, Path(settings) if settings else None, force, jobs, scheduler, target)
 
-    has_root = any((root, split, poses))
-    # The shell may have expanded a pattern into a single file, and then only the slash tells.
-    into_folder = str(output).endswith(("/", os.sep)) and paths[0].is_file() and not has_root
-    if not (into_folder or are_many(paths, dataset, has_root)):
+    if not is_for_folder(paths, output, dataset, any((root, split, poses))):
         format_ = format_of(paths[0], dataset)
         source = make_source(root, split, poses=poses, detections=paths[0], **reading)
         source = replace(source, corrections=edits)
-        claimed = (one := job(format_)).claim(path, source)
+        claimed = (one := job(format_, target_of(path, to, format_))).claim(path, source)
         with one.running() as (tracker, workers):
-            return track_source(tracker, source, claimed, workers)
-    if has_root or edits:
-        raise GraeError(
-            "--root, --split, --poses and --corrections describe one data set; give one input"
-        )
+            return track_source(tracker, source, claimed, workers, one.target)
+    if edits:
+        raise GraeError("--corrections describes one data set; give one input")
     stated = make_source(**reading).settings
     drives = find_drives(paths, dataset, stated.columns, path)
-    return _track_drives(job(drives.format), drives, stated, path)
-
-
-@dataclass(frozen=True)
-class OutputFolder:
-    """The place of each drive's tracks. A `name` is a drive's path below the inputs' folder."""
-
-    path: Path
-    suffixes: tuple[str, ...]  # that tracks may have
-
-    def check(self, drives: Drives) -> None:
-        """Refuse a folder that cannot take these drives' outputs, or that holds one of them."""
-        is_like_a_file = self.path.suffix.lower() in self.suffixes or is_stream(self.path)
-        if (is_like_a_file or self.path.exists()) and not self.path.is_dir():
-            raise GraeError(f"{self.path}: is not a folder, which the output of many files must be")
-        if self.path.is_dir() and format_at(self.path):
-            raise GraeError(f"{self.path}: is a bag; choose another folder for the outputs")
-        check_writable(self.path)
-        real, outputs = real_path(self.path), dict[Path, Path]()
-        for name, drive in drives.paths.items():
-            if (other := outputs.setdefault(real_path(self.output(name)), drive)) != drive:
-                raise GraeError(f"{other} and {drive} would both be written to {self.output(name)}")
-        for drive in drives.paths.values():
-            places = real_path(drive), real_path(drive.parent)
-            if places[0] in outputs or any(place.is_relative_to(real) for place in places):
-                raise GraeError(
-                    f"{self.path}: holds an input, {drive}; choose another folder for the output"
-                )
-
-    def output(self, name: Path) -> Path:
-        """Return a path with the input's whole name, so `a.csv` and `a.parquet` stay apart."""
-        is_writable = name.suffix.lower() in self.suffixes
-        return self.path / (name if is_writable else f"{name}{self.suffixes[0]}")
-
-    def check_same_input(self, name: Path, drive: Path) -> None:
-        """Refuse to replace the tracks of another drive that had the same name.
-
-        A drive is the same if it lies at the same place, or has only been moved.
-        """
-        output = self.output(name)
-        if not (output.is_file() and (receipt := receipt_of(output))):
-            return  # the rule for outputs decides
-        if receipt.input == way_to(drive, output):
-            return
-        if receipt.input_content != fingerprint(content_of(drive)):
-            other = os.path.normpath(real_path(output).parent / receipt.input)
-            cause = f"holds the tracks of {other}, and not of {drive}"
-            if not receipt.input:
-                cause = "its receipt does not say which input it was made from"
-            raise GraeError(
-                f"{output}: {cause}; choose another folder, or give --force to replace it"
-            )
+    return _track_drives(
+        job(drives.format, target_of(Path(), to, drives.format)), drives, stated, path
+    )
 
 
 @dataclass(frozen=True)
@@ -177,11 +123,7 @@ class _Drive:
 
 def _track_drives(job: Job, drives: Drives, reading: ReadSettings, path: Path) -> Tally:
     """Track each drive that is not up to date into the folder `path`. A bad one stops no other."""
-    folder, total, failed = (
-        OutputFolder(path, drives.format.written_suffixes),
-        Tally(path),
-        Failures(),
-    )
+    folder, total, failed = OutputFolder(path, job.target.written_suffixes), Tally(path), Failures()
     folder.check(drives)
     paths = drives.paths
     # The largest go first, so that no worker is left with one at the end.
@@ -224,7 +166,9 @@ class _Work:
                     "must see the inputs and the output folder at the same paths"
                 )
         path, content = self.folder.output(drive.name), fingerprint(content_of(drive.path))
-        made_from = fingerprint([content, self.tracker.settings(self.reading)])
+        made_from = fingerprint(
+            [content, self.tracker.settings(self.reading), self.job.target.name]
+        )
         if receipt := finished(path, made_from):
             # Its input may have been moved, and may be edited there before the next run.
             if (way := way_to(drive.path, path)) != receipt.input:
@@ -234,7 +178,7 @@ class _Work:
         output = _claim(self.job, self.folder, drive.name, drive.path)
         output = replace(output, receipt=Receipt(input_content=content), home=self.folder.path)
         with no_bars():
-            tally = track_source(self.tracker, source, output, Workers())
+            tally = track_source(self.tracker, source, output, Workers(), self.job.target)
         if _stamps(drive.path) != drive.stamps:
             raise GraeError(f"{drive.path}: changed during the run, or differs between machines")
         counts = {key: value for key, value in vars(tally).items() if key != "path"}

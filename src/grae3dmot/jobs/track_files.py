@@ -1,11 +1,10 @@
 """Tracking one input into its output. Finished scenes are kept, so that a killed run can go on."""
 
 import logging
-import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
@@ -24,15 +23,18 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.formats import load_format
 from grae3dmot.formats.corrections import corrected
+from grae3dmot.formats.interface import Adopter, Format
 from grae3dmot.formats.settings import matched_classes
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.jobs.frame_tracker import Due, FrameTracker
 from grae3dmot.jobs.models import model_source
 from grae3dmot.jobs.options import as_text
+from grae3dmot.jobs.output_folder import way_to
 from grae3dmot.jobs.progress import progress
 from grae3dmot.jobs.trackers import SceneTracks, SharedTracker, TrackerRecipe
 from grae3dmot.jobs.workers import started
 from grae3dmot.jobs.workers.interface import Task, Unusable, WorkerLost, Workers
+from grae3dmot.jobs.writing import adopting
 from grae3dmot.tracking.settings import laid_over
 from grae3dmot.tracking.settings_file import read_rules, say_absent_classes
 
@@ -88,25 +90,32 @@ class Tally:
 
 
 def write_tracks(
-    recipe: TrackerRecipe, tracked: Iterable[tuple[Scene, SceneTracks]], model: str, output: Output
+    recipe: TrackerRecipe,
+    tracked: Iterable[tuple[Scene, SceneTracks]],
+    model: str,
+    output: Output,
+    other: tuple[Format, Adopter] | None = None,
 ) -> Tally:
-    """Write the scenes' tracks as they come. The file records `model` as the tracker's name."""
-    format_ = load_format(recipe.dataset)
+    """Write the scenes' tracks as they come, in their own format or in an `other`.
+
+    The file records `model` as the tracker's name.
+    """
+    format_, adopt = other or (load_format(recipe.dataset), lambda *both: both)
     provenance = recipe.provenance(model)
     tally = Tally(output.path, no_room=format_.no_room, offline=recipe.offline, lag_s=recipe.lag_s)
     classes: set[str] = set()
 
     def results() -> Iterator[tuple[Scene, Boxes]]:
         for scene, tracks in progress(tracked, "tracking"):
-            if tracks.was_trained_on:
-                provenance.trained_on.append(scene.key)
             classes.update(scene.class_names[k] for k in np.unique(scene.detections.classes))
             if "track_names" in scene.meta:  # the other tracks' numbers follow a person's names
                 numbers = map(str, range(tracks.boxes.ids.max(initial=0) + 1))
                 scene.meta["track_names"] = [*scene.meta["track_names"], *numbers]
-            written = format_.written_rows(scene, tracks.boxes)
-            tally.add(scene, tracks.boxes, tracks.left_out, written)
-            yield scene, tracks.boxes
+            own, boxes = adopt(scene, tracks.boxes)
+            if tracks.was_trained_on:
+                provenance.trained_on.append(own.key)
+            tally.add(scene, boxes, tracks.left_out, format_.written_rows(own, boxes))
+            yield own, boxes
 
     with output.writing() as path:
         format_.write_tracks(path, results(), provenance)
@@ -125,6 +134,12 @@ class Job:
     force: bool = False
     jobs: int = 1
     scheduler: str | None = None
+    to: Format | None = None  # the output's, if it may differ from the input's
+
+    @property
+    def target(self) -> Format:
+        """The format that is written."""
+        return self.to or load_format(self.recipe.dataset)
 
     @contextmanager
     def running(self) -> Iterator[tuple[SharedTracker, Workers]]:
@@ -138,11 +153,13 @@ class Job:
     def claim(self, path: Path, source: Source) -> Output:
         """Check that the source's tracks may be written to `path`."""
         dataset, model = self.recipe.dataset, str(self.recipe.model)
-        kind = load_format(dataset).output_kind(path)
-        return claim_beside(path, kind, dataset, source, model, self.settings, self.force)
+        kind, others = self.target.output_kind(path), self.target.data_sets(source)
+        return claim_beside(path, kind, dataset, source, model, self.settings, self.force, others)
 
 
-def track_source(tracker: SharedTracker, source: Source, output: Output, workers: Workers) -> Tally:
+def track_source(
+    tracker: SharedTracker, source: Source, output: Output, workers: Workers, target: Format
+) -> Tally:
     """Track one input into its output. Every input comes through here, also each of a folder's."""
     assert source.detections is not None
     recipe, way = tracker.recipe, way_to(source.detections, output.path)
@@ -152,7 +169,8 @@ def track_source(tracker: SharedTracker, source: Source, output: Output, workers
         tracker.own()  # first, since a cluster's worker then imports an edited format anew
     format_ = load_format(recipe.dataset)
     with matched_classes() as mapped:
-        if not recipe.offline and (stream := format_.streamer(output.path)):
+        is_own = target == format_
+        if is_own and not recipe.offline and (stream := format_.streamer(output.path)):
             tally = track_stream(
                 stream, source, tracker.own(), output, recipe.provenance(tracker.name)
             )
@@ -160,9 +178,11 @@ def track_source(tracker: SharedTracker, source: Source, output: Output, workers
             scenes = format_.read_scenes(replace(source, may_be_tracks=recipe.offline), False)
             for path in source.corrections:
                 scenes = iter(corrected(list(scenes), path, source))
-            with _scene_folder(output.path) as folder:
+            adoption = nullcontext() if is_own else adopting(target, source)
+            with adoption as adopt, _scene_folder(output.path) as folder:
                 tracked = tracked_scenes(scenes, tracker, workers, folder)
-                tally = write_tracks(recipe, tracked, tracker.name, output)
+                other = (target, adopt) if adopt else None
+                tally = write_tracks(recipe, tracked, tracker.name, output, other)
     return replace(tally, mapped=sorted(mapped))
 
 
@@ -200,12 +220,6 @@ def track_stream(
     return tally
 
 
-def way_to(detections: Path, output: Path) -> str:
-    """Return the path from the output's folder to its input, which holds if both are moved."""
-    way = os.path.relpath(real_path(detections), real_path(output).parent)
-    return os.fsencode(way).decode(errors="backslashreplace")  # JSON holds only Unicode
-
-
 def claim_beside(
     path: Path,
     kind: FileKind | FolderKind,
@@ -214,11 +228,12 @@ def claim_beside(
     model: str,
     settings: Path | None,
     force: bool,
+    other_data_sets: Iterable[Path | None] = (),
 ) -> Output:
     """Claim the output of a command that runs `model` on the source's detections."""
     weights = SHIPPED.get(model, Path(model))
     reads = source.detections, source.labels, source.poses, weights if weights.is_file() else None
-    data_sets = load_format(dataset).data_sets(source)
+    data_sets = [*load_format(dataset).data_sets(source), *other_data_sets]
     return claim(
         path, kind, reads=[*reads, *source.corrections, settings], data_sets=data_sets, force=force
     )

@@ -17,7 +17,8 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import quaternion_from_yaw, to_ego, yaw_of
 from grae3dmot.formats.nuscenes.submission import LIDAR_ONLY, box_records
 from grae3dmot.formats.nuscenes.tables import CATEGORIES, RACK
-from grae3dmot.formats.table.output import box_columns, write_table
+from grae3dmot.formats.table.output import write_table
+from grae3dmot.formats.table.plain import box_columns
 from grae3dmot.formats.waymo import TYPES
 from grae3dmot.formats.waymo.recordings import BOX_COLUMNS, POSE, SEGMENT, TIME
 

@@ -6,6 +6,7 @@ from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.outputs import FolderKind
 from grae3dmot.core.shipped import or_open
 from grae3dmot.formats import built_in
+from grae3dmot.formats.conversion import PARTS
 from grae3dmot.formats.interface import BOX_OPTIONS, SPLIT_OPTIONS, Format, lazily
 from grae3dmot.formats.source import Source
 
@@ -20,19 +21,25 @@ class KittiFormat(Format):
         "detections": SPLIT_OPTIONS | BOX_OPTIONS | {"score_scale", "poses"},
         "tracks": SPLIT_OPTIONS | {"poses"},
         "labels": SPLIT_OPTIONS,
+        "output": SPLIT_OPTIONS | {"poses"},
     }
     instead = {"labels": "the labels come from --root"}
     no_room = "out of the camera's view"
+    roles, lacks = ("detections", "tracks", "labels"), PARTS.keys() - {"empty_frames"}
 
     read_scenes = lazily("kitti.scenes:read_scenes")
     write_tracks = lazily("kitti.results:write_tracks")
     read_tracks = lazily("kitti.results:read_tracks")
+    read_boxes = lazily("kitti.conversion:read_boxes")
+    adopter = lazily("kitti.conversion:adopter")
     written_rows = lazily("kitti.results:written_rows")
 
     def data_sets(self, source: Source) -> list[Path | None]:
         """Add the split's own folder, which may be the other half, beside the root."""
         from grae3dmot.formats.kitti.splits import find_split
 
+        if source.root is None or source.split is None:  # its reader or writer says what for
+            return []
         return [source.root, find_split(*source.root_and_split("kitti"))[0]]
 
     def output_kind(self, path: Path) -> FolderKind:

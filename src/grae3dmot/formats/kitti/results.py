@@ -16,6 +16,7 @@ from grae3dmot.formats.kitti.rows import (
     CLASSES,
     LABELS,
     TRACKS,
+    TYPES,
     KittiRows,
     Lines,
     check_types,
@@ -29,7 +30,11 @@ from grae3dmot.formats.unused import say_unused
 
 # A person doesn't fill the corners of a 3D box, so the outline is that of a slimmer one.
 PEDESTRIAN_FILL = 0.75
-_ROW = "%d %d %s -1 -1" + " %.4f" * 13 + "\n"
+_ROWS = {  # a label is neither truncated nor occluded, so that the benchmark counts it
+    "tracks": "%d %d %s -1 -1" + " %.4f" * 13 + "\n",
+    "labels": "%d %d %s 0 0" + " %.4f" * 12 + "\n",
+    "detections": "%d %s -1 -1" + " %.4f" * 13 + "\n",
+}
 _OUR_ROW = re.compile(rb"\d+ \d+ (Car|Pedestrian|Cyclist) -1 -1( -?\d+\.\d{4}){12} [01]\.\d{4}\n")
 PROVENANCE_FILE = "provenance.json"
 _COLUMNS_2D = TRACKS.index("y2") + 1
@@ -48,6 +53,8 @@ def _in_view(scene: Scene, tracks: Boxes) -> tuple[Boxes, np.ndarray]:
     outline = tracks.geometry.copy()
     outline[tracks.classes == CLASSES.index("pedestrian"), 3:5] *= PEDESTRIAN_FILL
     boxes, in_view = image_boxes(outline, scene.extras["projection"], scene.extras["image_size"])
+    if "role" in scene.meta:  # a conversion loses no box, and the benchmark skips so small a one
+        return tracks, np.where(in_view[:, None], boxes, 0)
     return tracks[in_view], boxes[in_view]
 
 
@@ -60,9 +67,12 @@ def result_text(scene: Scene, tracks: Boxes) -> str:
     values = np.column_stack(
         [alpha, outlines, height, width, length, -y, height / 2 - z, x, turn, tracks.scores]
     )
-    names = np.array([name.title() for name in CLASSES], object)[tracks.classes]
-    columns = tracks.frames.tolist(), tracks.ids.tolist(), names.tolist(), *values.T.tolist()
-    return "".join(map(_ROW.__mod__, zip(*columns, strict=True)))
+    role = scene.meta.get("role", "tracks")
+    names = np.array([name.capitalize() for name in TYPES], object)[tracks.classes]
+    columns = [tracks.frames, tracks.ids, names, *values.T]
+    if role != "tracks":
+        del columns[1 if role == "detections" else -1]
+    return "".join(map(_ROWS[role].__mod__, zip(*(c.tolist() for c in columns), strict=True)))
 
 
 def write_tracks(

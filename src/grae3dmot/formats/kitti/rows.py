@@ -13,6 +13,7 @@ from grae3dmot.core.io.files import read_text
 from grae3dmot.formats.source import REFINE_ADVICE
 
 CLASSES = ["car", "pedestrian", "cyclist"]
+TYPES = [*CLASSES, "van", "truck", "person", "person_sitting", "tram", "misc"]
 MAX_FRAMES = 1_000_000
 
 _BOX = "x1 y1 x2 y2 h w l x y z ry"
@@ -187,8 +188,7 @@ def read_detections(folder: Path, sequence: str, may_be_tracks: bool = False) ->
                 )
             layout = TRACKS[: len(first)]
         parts.append(read_rows(lines, layout))
-    rows = KittiRows.concatenate(parts)
-    return rows.with_(ids=np.where(rows.ids < 0, -1, ids_by_class(rows))) if may_be_tracks else rows
+    return KittiRows.concatenate(parts)
 
 
 def ids_by_class(rows: KittiRows) -> np.ndarray:

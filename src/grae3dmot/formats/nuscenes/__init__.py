@@ -28,13 +28,18 @@ class NuScenesFormat(Format):
         "detections": SPLIT_OPTIONS | BOX_OPTIONS | {"score_scale"},
         "tracks": SPLIT_OPTIONS | {"check_units"},
         "labels": SPLIT_OPTIONS,
+        "output": SPLIT_OPTIONS,
     }
     instead = {"poses": "the poses come from --root", "labels": "the labels come from --root"}
     no_room = "beyond the best 500 of their frame"
+    roles = "detections", "tracks", "labels"
+    lacks = {"flags", "sensors", "poses"}
 
     read_scenes = lazily("nuscenes.results:read_scenes")
     write_tracks = lazily("nuscenes.submission:write_tracks")
     read_tracks = lazily("nuscenes.results:read_tracks")
+    read_boxes = lazily("nuscenes.results:read_boxes")
+    adopter = lazily("nuscenes.conversion:adopter")
     written_rows = lazily("nuscenes.submission:written_rows")
 
     def output_kind(self, path: Path) -> FileKind:

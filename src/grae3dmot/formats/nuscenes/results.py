@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Raw, Struct
 
 from grae3dmot.core.boxes import (
+    LOCKED,
     Boxes,
     check_boxes,
     check_count,
@@ -19,7 +20,8 @@ from grae3dmot.core.boxes import (
 )
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.files import check_version, decode_json, read_json
-from grae3dmot.core.scene import Scene
+from grae3dmot.core.scene import Role, Scene
+from grae3dmot.formats.interface import Contents
 from grae3dmot.formats.mistakes import (
     FEWEST_BOXES,
     check_range,
@@ -28,11 +30,10 @@ from grae3dmot.formats.mistakes import (
     telling_boxes,
 )
 from grae3dmot.formats.nuscenes.submission import LIDAR_ONLY, MAX_SUBMITTED
-from grae3dmot.formats.nuscenes.tables import CLASSES, placements, read_tables, stacked
+from grae3dmot.formats.nuscenes.tables import CLASSES, UNTRACKED, placements, read_tables, stacked
 from grae3dmot.formats.source import REFINE_ADVICE, TRACKS_FORMAT_VERSION, Provenance, Source
 from grae3dmot.formats.unused import say_tilted, say_unused
 
-_UNTRACKED = {"barrier", "construction_vehicle", "traffic_cone"}
 _CLASS_INDEX = {name: index for index, name in enumerate(CLASSES)}
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,8 @@ class _Box(Struct, gc=False):
     tracking_name: str | None = None
     tracking_score: Number = None
     tracking_id: str | int | float | None = None
+    predicted: bool = False
+    locked: bool = False
 
 
 def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
@@ -96,7 +99,7 @@ def _add_detections(path: Path, file: _File, scene: Scene, source: Source) -> np
     classes = {}
     for spelling in dict.fromkeys(given):
         name = source.settings.class_name(spelling or "")
-        if name not in _UNTRACKED and name not in CLASSES:
+        if name not in UNTRACKED and name not in CLASSES:
             row = given.index(spelling)
             if not name and records[row].tracking_name is not None:
                 raise GraeError(
@@ -120,8 +123,9 @@ def _add_detections(path: Path, file: _File, scene: Scene, source: Source) -> np
     if are_tracks:
         boxes.ids = number([None, *(record.tracking_id for record in records)])[0][1:] - 1
         check_frames(boxes, place)
+        boxes.sources[np.array([record.predicted for record in records], bool)] = -1
     scene.meta["untracked"] = int((boxes.classes < 0).sum())
-    boxes = boxes[boxes.classes >= 0]
+    boxes = boxes[(boxes.classes >= 0) & (boxes.sources >= 0)]
     if source.settings.check_units:
         _check_units(f"{path}: {scene.name}", scene, telling_boxes(boxes), rotations)
     kept, scene.meta["broken"] = without_weak_broken(boxes, lambda row: place(boxes.sources[row]))
@@ -172,7 +176,7 @@ def _tracks(path: Path, file: _File, scene: Scene, source: Source) -> tuple[Boxe
         raise GraeError(f"{place(int(np.argmax(ids == names.index(None))))}: no tracking_id")
     scores = np.array([r.tracking_score for r in records], float)
     geometry, rotations = placements(records)
-    boxes = Boxes.of(geometry, classes, scores, ids=ids, frames=frames)
+    boxes = _marked(Boxes.of(geometry, classes, scores, ids=ids, frames=frames), records)
     check_boxes(boxes, place, any_score=True)
     check_frames(boxes, lambda row: f"{place(row)}, tracking_id {names[ids[row]]!r}")
     if source.settings.check_units:
@@ -180,6 +184,61 @@ def _tracks(path: Path, file: _File, scene: Scene, source: Source) -> tuple[Boxe
     scene.meta["track_names"] = list(map(str, names))
     boxes.velocities = _velocities(records)  # unchecked: the benchmark ignores them
     return boxes, rotations[:, 2, 2]
+
+
+def read_boxes(path: Path, source: Source) -> Contents:
+    """Read a results file with all its classes, decoding one scene at a time."""
+    root, split = source.root_and_split("nuscenes")
+    scenes = read_tables(root, split, False)
+    file = _open(path, scenes, split)
+    check_version(path, file.grae3dmot.format_version, TRACKS_FORMAT_VERSION)
+    first = next((box for one in scenes for box in _records(path, file, one, check_count)[0]), None)
+    role: Role = "tracks" if first and first.tracking_id is not None else "detections"
+    meta = _complete_meta(path, file.meta or {})
+
+    def results() -> Iterator[tuple[Scene, Boxes]]:
+        tilted = False
+        for scene in scenes:
+            scene.meta["detector"] = meta
+            boxes, cosines = _as_they_stand(path, file, scene, source, role == "tracks")
+            tilted = tilted or say_tilted(f"{path}: {scene.name}", cosines)
+            yield scene, boxes
+
+    return Contents(role, results(), file.grae3dmot)
+
+
+def _as_they_stand(
+    path: Path, file: _File, scene: Scene, source: Source, are_tracks: bool
+) -> tuple[Boxes, np.ndarray]:
+    """A scene's boxes, whose classes and ids it gets the names of, and their tilts' cosines."""
+    records, frames, place = _records(path, file, scene, check_count)
+    kind = "tracking" if are_tracks else "detection"
+    fields = [f"{kind}_name", f"{kind}_score", *["tracking_id"] * are_tracks]
+    names, scores, *ids = columns = [[getattr(r, name) for r in records] for name in fields]
+    for name, column in zip(fields, columns, strict=True):
+        if None in column and column is not scores:  # a score is checked with its box
+            raise GraeError(f"{place(column.index(None))}: no {name}")
+    spelled, spellings = number(names)
+    classes, scene.class_names = number(list(map(source.settings.class_name, spellings)))
+    geometry, rotations = placements(records)
+    boxes = Boxes.of(geometry, classes[spelled], scores, _velocities(records), frames=frames)
+    if are_tracks:
+        boxes.ids, scene.meta["track_names"] = number(list(map(str, ids[0])))
+        check_boxes(boxes := _marked(boxes, records), place, any_score=True)
+        check_frames(boxes, place)
+    else:
+        boxes.scores = source.probabilities(boxes.scores)
+        boxes, scene.meta["broken"] = without_weak_broken(boxes, place)
+    if source.settings.check_units:
+        _check_map_frame(f"{path}: {scene.name}", scene, telling_boxes(boxes))
+    return boxes, rotations[:, 2, 2]
+
+
+def _marked(boxes: Boxes, records: list[_Box]) -> Boxes:
+    """With the marks that our own submissions have on predictions and on a person's boxes."""
+    boxes.sources[np.array([record.predicted for record in records], bool)] = -1
+    boxes.flags[np.array([record.locked for record in records], bool)] |= LOCKED
+    return boxes
 
 
 def _open(path: Path, scenes: list[Scene], split: str) -> _File:

@@ -20,6 +20,7 @@ from grae3dmot.core.spatial.geometry import make_poses, rotation_from_quaternion
 from grae3dmot.formats.nuscenes.splits import find_split
 
 CLASSES = ["bicycle", "bus", "car", "motorcycle", "pedestrian", "trailer", "truck"]
+UNTRACKED = ["barrier", "construction_vehicle", "traffic_cone"]  # but detected
 CATEGORIES = {
     "vehicle.bicycle": "bicycle",
     "vehicle.bus.bendy": "bus",

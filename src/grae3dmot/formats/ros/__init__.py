@@ -7,8 +7,7 @@ from grae3dmot.core.errors import GraeError, require
 from grae3dmot.core.io.files import is_stream
 from grae3dmot.core.io.outputs import FileKind, FolderKind, head
 from grae3dmot.core.io.receipts import STORE
-from grae3dmot.formats import load_format
-from grae3dmot.formats.interface import BOX_OPTIONS, Format, lazily
+from grae3dmot.formats.interface import BOX_OPTIONS, lazily
 from grae3dmot.formats.source import SIDECAR
 from grae3dmot.formats.table import TableFormat
 
@@ -34,21 +33,15 @@ class BagFormat(TableFormat):
 
     read_scenes = lazily("ros.scenes:read_scenes", require_ros)
     write_tracks = lazily("ros.output:write_tracks", require_ros)
+    adopter = lazily("ros.output:adopter", require_ros)
     as_table = lazily("ros.scenes:as_table", require_ros)
 
     def streamer(self, output: Path) -> Callable[..., None] | None:
         """Track a bag into a bag a message at a time, since it may not fit into memory."""
-        if self.scored_as.holds(output):
-            return None
         require_ros()
         from grae3dmot.formats.ros.output import stream_tracks
 
         return stream_tracks
-
-    @property
-    def scored_as(self) -> Format:
-        """The table's format, which takes a bag in place of any table."""
-        return load_format("table")
 
     def holds(self, path: Path) -> bool:
         """Know a bag of ROS 1 too, and the folder of a recording that was cut short."""
@@ -61,8 +54,6 @@ class BagFormat(TableFormat):
 
     def output_kind(self, path: Path) -> FileKind | FolderKind:
         """Refuse a recording, which cannot be made again, so not even --force replaces one."""
-        if path.suffix.lower() in TableFormat.suffixes:
-            return self.scored_as.output_kind(path)
         require_ros()
         from grae3dmot.formats.ros.output import is_tracks
 

@@ -1,23 +1,20 @@
-"""A bag of tracks, with markers and the transforms that draw them; or the tracks as a table."""
+"""A bag of tracks, with markers and the transforms that draw them."""
 
 import heapq
 import sqlite3
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from rosbags import interfaces
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import atomic
 from grae3dmot.core.scene import Scene
+from grae3dmot.formats.interface import Adopter
 from grae3dmot.formats.ros.bag import TF, TF_STATIC, Bag, BagMessage, open_bag
 from grae3dmot.formats.ros.definitions import MARKERS, TRACKED_TYPE, TRANSFORMS, known_types
 from grae3dmot.formats.ros.frames import PlacedFrame
@@ -25,9 +22,6 @@ from grae3dmot.formats.ros.messages import MARKERS_TOPIC, TRACKS_TOPIC, serialis
 from grae3dmot.formats.ros.storage import check_sqlite_path
 from grae3dmot.formats.ros.stream import Stream
 from grae3dmot.formats.source import Provenance, Source
-from grae3dmot.formats.table import TableFormat
-from grae3dmot.formats.table.conventions import Conventions
-from grae3dmot.formats.table.output import box_columns, ids_column, sensors_column, write_table
 
 _MARK = "# Tracks that grae3dmot wrote.\n"  # in their definition, which every storage keeps
 _UNLIMITED = interfaces.QosTime(0, 0)
@@ -58,13 +52,15 @@ def is_tracks(path: Path) -> bool:
 def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
-    """Write the tracks of a bag's one scene as a bag or, by the ending of `path`, as a table."""
+    """Write the tracks of a bag's one scene as a bag."""
     ((scene, tracks),) = results
-    if path.suffix.lower() in TableFormat.suffixes:
-        write_table(path, _table(scene, tracks))
-    else:
-        _write_scene(path, scene, tracks)
+    _write_scene(path, scene, tracks)
     provenance.save_beside(path)
+
+
+def adopter(source: Source) -> Adopter:
+    """Refuse, since a bag of tracks takes its transforms and its type of message from a bag."""
+    raise GraeError("a bag is written only by grae track from a bag; choose another ending")
 
 
 def stream_tracks(
@@ -163,18 +159,3 @@ def _write(folder: Path, messages: Iterable[BagMessage], message_type: str, sqli
                     offered_qos_profiles=[_LATCHED] * (topic == TF_STATIC),
                 )
             writer.write(connections[topic], log_ns, data)
-
-
-def _table(scene: Scene, tracks: Boxes) -> pa.Table:
-    """In the world frame."""
-    columns = {
-        "timestamp_ns": scene.extras["stamps_ns"][tracks.frames],
-        "track_id": ids_column(tracks, scene),
-        "class": pa.array(np.array(scene.class_names, object)[tracks.classes], pa.string()),
-    }
-    columns |= box_columns(tracks) | {"predicted": tracks.sources < 0}
-    columns |= sensors_column(tracks, scene.sensor_names)
-    if isinstance(tracks, DetailedBoxes):
-        ours = Conventions({}, defaultdict(lambda: 1.0), False, False)
-        columns |= ours.details(tracks, scene.class_names)
-    return pa.table(columns)

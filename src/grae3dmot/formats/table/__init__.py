@@ -1,16 +1,18 @@
 """A user's own boxes, as a CSV, Parquet or Feather table with a row a box."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.io.outputs import FileKind, FolderKind, head
-from grae3dmot.formats.interface import BOX_OPTIONS, SPLIT_OPTIONS, Format, lazily
+from grae3dmot.core.scene import Role, Scene
+from grae3dmot.formats import load_format
+from grae3dmot.formats.interface import BOX_OPTIONS, SPLIT_OPTIONS, Adopter, Format, lazily
 from grae3dmot.formats.source import Source
 
 if TYPE_CHECKING:
-    from grae3dmot.formats.table.cells import Role
     from grae3dmot.formats.table.reader import Table
 
 _OPTIONS = BOX_OPTIONS | {"columns", "time_unit", "frame_rate", "axes", "box_frame"}
@@ -22,6 +24,8 @@ class TableFormat(Format):
 
     suffixes: ClassVar[tuple[str, ...]] = ".csv", ".parquet", ".feather", ".tsv", ".txt"
     terms, is_tabular = None, True
+    roles: ClassVar[tuple[Role, ...]] = "detections", "tracks", "labels"
+    lacks: ClassVar[Set[str]] = {"flags"}
     heeds = {
         "detections": _OPTIONS | {"score_scale"},
         "tracks": _OPTIONS,
@@ -32,7 +36,27 @@ class TableFormat(Format):
     read_scenes = lazily("table.scenes:read_scenes")
     write_tracks = lazily("table.output:write_tracks")
     read_tracks = lazily("table.scenes:read_tracks")
+    read_boxes = lazily("table.conversion:read_boxes")
     read_detected = lazily("table.scenes:read_detected")
+
+    @property
+    def scored_as(self) -> Format:
+        """The table's own format, if `as_table` lets it take these files in place of a table."""
+        return load_format("table") if type(self).as_table is not TableFormat.as_table else self
+
+    @property
+    def keeps_columns(self) -> bool:
+        """Only a real table has room for another's columns."""
+        return self == self.scored_as
+
+    def adopter(self, source: Source) -> Adopter:
+        """Give a scene the kind of key by which a table's provenance names it."""
+
+        def adopt(scene: Scene, boxes: Boxes) -> tuple[Scene, Boxes]:
+            is_ours = scene.key.startswith("table/")
+            return scene if is_ours else replace(scene, key=f"table/{scene.name}/"), boxes
+
+        return adopt
 
     def is_stray(self, path: Path, columns: Mapping[str, str]) -> bool:
         """Take a .txt file for a table only if one of its first lines is a table's header."""
@@ -49,6 +73,6 @@ class TableFormat(Format):
         """Describe a table, whatever its ending."""
         return replace(super().output_kind(path), name="a table of tracks")
 
-    def as_table(self, path: Path, source: Source, role: "Role") -> "Table | None":
+    def as_table(self, path: Path, source: Source, role: Role) -> "Table | None":
         """Read a file that only stands in for a table. A real one gives None."""
         return None

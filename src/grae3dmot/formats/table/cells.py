@@ -4,7 +4,6 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +12,12 @@ import pyarrow.compute as pc
 from grae3dmot.core.boxes import number
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.names import plain_number
+from grae3dmot.core.scene import Role as Role
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import REFINE_ADVICE
 from grae3dmot.formats.table import columns
 from grae3dmot.formats.table.sheet import PLAIN_NUMBER, read_sheet
 
-Role = Literal["detections", "labels", "tracks"]
 BLANKS = ["", "nan", "na", "n/a", "#n/a", "null", "none"]
 
 
@@ -36,6 +35,7 @@ class Cells:
     lines: np.ndarray | None  # each row's line in a CSV file
     names: dict[str, str]  # theirs for each of ours
     units: dict[str, str]  # of the columns whose names give one
+    frame_name: str | None = None  # the one of the `others` that names the frames
 
     def __contains__(self, name: str) -> bool:
         return name in self.names
@@ -176,11 +176,13 @@ def read_cells(
         cells.names[ours], column = fits[0]
         if column.unit:
             cells.units[ours] = column.unit
+    cells.frame_name = cells.names.get("frame_name")
     if role == "detections":  # labels and tracks share the options, and may each lack a column
         for theirs, ours in settings.columns.items():
             meant = columns.meaning(ours, {})
             if meant and meant.ours != "track_id":
                 cells.need(meant.ours, why=f", and none named {theirs!r}")
+    cells.set_aside("frame_name")
     return cells
 
 

@@ -8,28 +8,37 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from grae3dmot.core.boxes import LOCKED, Boxes, sensors_in
+from grae3dmot.core.boxes import LOCKED, Boxes
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.io.files import atomic
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import to_ego
 from grae3dmot.core.spatial.search import latest_marked
+from grae3dmot.formats.conversion import predictions
 from grae3dmot.formats.source import Provenance
 from grae3dmot.formats.table.cells import Cells, is_text
-from grae3dmot.formats.table.columns import BOX, EGO, TIME, VELOCITY
+from grae3dmot.formats.table.columns import EGO, TIME, VELOCITY
 from grae3dmot.formats.table.conventions import Conventions
 from grae3dmot.formats.table.csv_writer import write_csv
-from grae3dmot.formats.table.sheet import is_binary
+from grae3dmot.formats.table.plain import (
+    id_column,
+    plain_table,
+    rounded,
+    sensors_column,
+)
+from grae3dmot.formats.table.sheet import is_binary, unpacked
 
 
 def write_tracks(
     path: Path, results: Iterable[tuple[Scene, Boxes]], provenance: Provenance
 ) -> None:
-    """Write all scenes' tracks as one table, in the conventions of their detections."""
-    parts, names = [], {}
+    """Write all scenes' tracks as one table, in their detections' conventions if those were one."""
+    parts, names = [], dict[str, str]()
     for scene, tracks in results:
-        parts.append(_table(scene, tracks))
-        names = scene.meta["conventions"]["names"]
+        is_own = "conventions" in scene.meta
+        parts.append(_table(scene, tracks) if is_own else plain_table(scene, tracks))
+        names = scene.meta["conventions"]["names"] if is_own else {}
+    parts = parts or [plain_table(Scene("", "", "", [], np.zeros(0, np.int64)), Boxes.of())]
     table = pa.concat_tables(_alike(parts), promote_options="permissive")
     write_table(path, _typed(table, names) if is_binary(path) else table)
     provenance.save_beside(path)
@@ -56,28 +65,8 @@ def write_table(path: Path, table: pa.Table) -> None:
             write_csv(scratch, table, "\t" if path.suffix.lower() == ".tsv" else ",")
 
 
-def box_columns(boxes: Boxes) -> dict[str, np.ndarray]:
-    """Return the (N,) score, box and velocity columns under our names and units, rounded."""
-    values = _rounded(np.column_stack([boxes.scores, boxes.geometry, boxes.velocities]))
-    return dict(zip(("score", *BOX, "vx", "vy"), values.T, strict=True))
-
-
-def sensors_column(tracks: Boxes, sensor_names: list[str]) -> dict[str, pa.Array]:
-    """Return the column that names who saw each row's track last, if the sensors have names."""
-    if not sensor_names:
-        return {}
-    distinct, rows = np.unique(tracks.sensor_bits, return_inverse=True)
-    texts = ["+".join(sensors_in(bits, sensor_names)) for bits in distinct.tolist()]
-    return {"sensors": pa.array(texts, pa.string()).take(rows)}
-
-
-def _rounded(values: np.ndarray) -> np.ndarray:
-    """To well below any sensor's noise. Adding zero turns −0.0 into 0.0."""
-    return values.round(6) + 0
-
-
 def _table(scene: Scene, tracks: Boxes) -> pa.Table:
-    rows = pa.ipc.open_stream(pa.py_buffer(scene.extras["rows"])).read_all()
+    rows = unpacked(scene.extras["rows"])
     conventions = Conventions(**scene.meta["conventions"])
     names = conventions.names
     if scene.poses is not None and conventions.in_ego_frame:
@@ -95,14 +84,14 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
         details = conventions.details(tracks, scene.meta["class_spellings"])
     ours = {
         **of_frame("sequence", *TIME),
-        "track_id": ids_column(tracks, scene),
+        "track_id": id_column(scene, tracks),
         "class": _classes(rows[names["class"]], scene, tracks),
-        "score": _rounded(tracks.scores),
+        "score": rounded(tracks.scores),
         **_box_columns(tracks, scene, Cells(Path(), rows, None, names, {}), conventions),
-        "predicted": (tracks.sources < 0) & ~tracks.flagged(LOCKED),
+        "predicted": predictions(tracks),
         **({"locked": tracks.flagged(LOCKED)} if "track_names" in scene.meta else {}),
         **sensors_column(tracks, scene.sensor_names),
-        **{name: _rounded(values) for name, values in details.items()},
+        **{name: rounded(values) for name, values in details.items()},
         **of_frame(*EGO),
     }
     if "frame" in ours and "frame_numbers" not in scene.extras:  # each sensor counts its own
@@ -111,20 +100,18 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
     # The score is the track's probability, whatever the detector's was called and measured.
     titles = names if "score" in others else names | {"score": "score"}
     columns = {titles.get(n) or _unused(n, rows.column_names): values for n, values in ours.items()}
-    return pa.table(columns | {name: rows[name].take(detected) for name in others})
-
-
-def ids_column(tracks: Boxes, scene: Scene) -> np.ndarray | pa.Array:
-    """Return the rows' ids, as the texts that a file or a person gave them if they have any."""
-    names = scene.meta.get("track_names")
-    return tracks.ids if names is None else pa.array(names, pa.string()).take(tracks.ids)
+    in_frame = pc.coalesce(detected, first_rows)
+    for name in others:
+        is_of_frame = name in scene.meta.get("frame_columns", ())
+        columns[name] = rows[name].take(in_frame if is_of_frame else detected)
+    return pa.table(columns)
 
 
 def _box_columns(
     tracks: Boxes, scene: Scene, cells: Cells, conventions: Conventions
 ) -> dict[str, np.ndarray]:
     """A locked row of the input keeps its very numbers."""
-    columns = {name: _rounded(values) for name, values in conventions.columns(tracks).items()}
+    columns = {name: rounded(values) for name, values in conventions.columns(tracks).items()}
     given = scene.detections.sources[scene.detections.flagged(LOCKED)]
     if (is_given := np.isin(tracks.sources, given[given >= 0])).any():
         for name in columns.keys() & cells.names.keys() - set(VELOCITY):

@@ -9,6 +9,7 @@ from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.names import canonical_class
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, to_ego
+from grae3dmot.formats.conversion import closest, nearest_frames
 from grae3dmot.formats.sensors import on_one_clock, on_own_clocks, set_sensors
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.table.checks import nearest, refuse_first, sample
@@ -136,18 +137,9 @@ def _step(times: np.ndarray) -> float:
     return float(np.median(np.diff(times))) if len(times) > 1 else np.inf
 
 
-def _closest(times: np.ndarray, known: np.ndarray) -> np.ndarray:
-    return np.searchsorted((known[1:] + known[:-1]) / 2, times)
-
-
 def _same_frames(times: np.ndarray, known: np.ndarray) -> np.ndarray:
     """The frame of `known` at each time, one to one, within a third of a step; -1 for none."""
-    if not len(known) or not len(times):
-        return np.full(len(times), -1)
-    frames = _closest(times, known)
-    slack = min(_step(times) / 3, _step(known) / 3, _MOST_SLACK_US)
-    mutual = _closest(known, times)[frames] == np.arange(len(times))
-    return np.where(mutual & (abs(known[frames] - times) <= slack), frames, -1)
+    return nearest_frames(times, known, min(_step(times) / 3, _step(known) / 3, _MOST_SLACK_US))
 
 
 def _scored(times: np.ndarray, labelled: np.ndarray, unlabelled_frames: str) -> np.ndarray:
@@ -168,9 +160,9 @@ def _scored(times: np.ndarray, labelled: np.ndarray, unlabelled_frames: str) -> 
     outside = (times - times.clip(labelled[0], labelled[-1])) / (np.ptp(labelled) / counted[-1])
     phase = np.interp(times, labelled, counted) + outside
     wanted = np.setdiff1d(phase.round(), counted)
-    closest = _closest(wanted, phase)
+    beat = closest(wanted, phase)
     scored = np.zeros(len(times), bool)
-    scored[closest[abs(phase[closest] - wanted) * step <= 0.51 * _step(times)]] = True
+    scored[beat[abs(phase[beat] - wanted) * step <= 0.51 * _step(times)]] = True
     return scored
 
 
@@ -183,10 +175,11 @@ def _extend(
     old, merged = scene.timestamps_us, np.union1d(scene.timestamps_us, times[empty])
     moved, new = np.searchsorted(merged, old), np.searchsorted(merged, times[empty])
     if scene.poses is not None:
-        scene.poses = scene.poses[_closest(merged, old)] if len(old) else None
+        scene.poses = scene.poses[closest(merged, old)] if len(old) else None
     if scene.poses is not None and other.poses is not None:
         scene.poses[new] = other.poses[empty]
-    scene.timestamps_us, scene.extras = merged, {}  # its extras had a row for each old frame
+    # Its extras and names had an entry for each old frame.
+    scene.timestamps_us, scene.extras, scene.frame_names = merged, {}, []
     scene.detections = scene.detections.with_(frames=moved[scene.detections.frames])
     if scene.labels is not None:
         scene.labels = scene.labels.with_(frames=moved[scene.labels.frames])
@@ -207,7 +200,7 @@ def _pose_mistakes(scenes: list[Scene], own: dict[str, Scene], found: list[Boxes
         if scene.poses is not None:
             local_labels = to_ego(labels, scene.poses)
         elif other.poses is not None:
-            local = to_ego(boxes, other.poses[_closest(scene.timestamps_us, other.timestamps_us)])
+            local = to_ego(boxes, other.poses[closest(scene.timestamps_us, other.timestamps_us)])
         in_world += (nearest(as_complex(boxes.geometry), boxes.frames, labels, 2) >= 0).sum()
         in_ego += (nearest(as_complex(local.geometry), boxes.frames, local_labels, 2) >= 0).sum()
         count += len(boxes)

@@ -1,6 +1,6 @@
 """One table of detections, labels or tracks, as scenes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,7 @@ from grae3dmot.formats.table import TableFormat, checks
 from grae3dmot.formats.table.cells import BLANKS, Cells, Role, read_cells
 from grae3dmot.formats.table.columns import key
 from grae3dmot.formats.table.conventions import Conventions, stated_units
+from grae3dmot.formats.table.frame_columns import name_frames
 from grae3dmot.formats.table.sensors import SensorColumn
 from grae3dmot.formats.table.times import Times, frames_of, read_times
 
@@ -42,20 +43,32 @@ class Table:
     scenes: dict[str, Scene]  # with the table's boxes as their detections
     rows: dict[str, np.ndarray]  # of each scene
     sensor_column: str | None = None  # the user's name for it, if it tells sensors apart
+    # (rows,) the earliest row of each row's frame
+    first_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+
+
+def stand_in_for(path: Path) -> TableFormat | None:
+    """Return the format of a file that is no table, and is read in place of one."""
+    found = format_at(path)
+    return found if isinstance(found, TableFormat) and found != found.scored_as else None
 
 
 def read_table(path: Path, source: Source, role: Role) -> Table:
     """Read and check a table or a bag, and bring its boxes into our convention."""
-    found = format_at(path)
-    if isinstance(found, TableFormat) and (other := found.as_table(path, source, role)):
+    if (found := stand_in_for(path)) and (other := found.as_table(path, source, role)):
         return other
+    may_be_tracks = source.may_be_tracks and role == "detections"
+    return table_of(read_cells(path, source.settings, role, may_be_tracks), source, role)
+
+
+def table_of(cells: Cells, source: Source, role: Role) -> Table:
+    """Check a table's cells, and bring their boxes into our convention."""
     settings = source.settings
-    cells = read_cells(path, settings, role, source.may_be_tracks and role == "detections")
     times = read_times(cells, settings)
-    sensors = SensorColumn(cells, is_locked := _marked(cells, "locked"))
+    sensors = SensorColumn(cells, is_locked := marked(cells, "locked"))
     sequences = _sequences(cells, times, sensors)
     conventions = Conventions.of(cells, settings)
-    table = Table(cells, conventions, [], [], {}, sequences)
+    table = Table(cells, conventions, [], [], {}, sequences, first_rows=np.arange(len(cells)))
     boxes, broken = _boxes(table, times, source, role, is_locked)
     poses = conventions.poses(cells)
     frames, kept = np.zeros(len(cells), np.int64), np.full(len(cells), -1)
@@ -69,6 +82,7 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
         own_times = times.microseconds[rows]
         numbers = None if times.numbers is None else times.numbers[rows]
         first, frames[rows] = frames_of(own_times, numbers) if len(rows) else (rows, rows)
+        table.first_rows[rows] = rows[first][frames[rows]]
         own = boxes_in(rows)
         own = own.with_(frames=frames[own.sources]).in_frame_order()
         check_frames(own, lambda row: cells.place(own.sources[row]))
@@ -97,6 +111,7 @@ def read_table(path: Path, source: Source, role: Role) -> Table:
         if table.scenes[name].detections.flagged(LOCKED).any():
             table.scenes[name].meta["track_names"] = table.id_names
         table.scenes[name].meta["broken"] = int(broken[sequences[name]].sum())
+    name_frames(cells, table.scenes.values())
     _check_scenes(table, parts, boxes, times, role, settings)
     return table
 
@@ -169,7 +184,7 @@ def _boxes(
     elif "track_id" in cells:
         boxes.ids, table.id_names = cells.given_ids()
         cells.refuse(real & is_locked & (boxes.ids < 0), "the box is locked, and has no track_id")
-        are_predicted = _marked(cells, "predicted") & ~is_locked
+        are_predicted = marked(cells, "predicted") & ~is_locked
         real[are_predicted], kinds[are_predicted] = False, -1
     rows = np.flatnonzero(kinds >= 0)
     boxes = boxes[rows]
@@ -181,7 +196,7 @@ def _boxes(
     return boxes, real
 
 
-def _marked(cells: Cells, name: str) -> np.ndarray:
+def marked(cells: Cells, name: str) -> np.ndarray:
     """Which rows say yes in one of the user's other columns. A `locked` one must say yes or no."""
     titles = {key(title): title for title in cells.others}
     if name not in titles:

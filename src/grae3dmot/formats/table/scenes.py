@@ -7,7 +7,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
@@ -15,6 +14,8 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.formats.table.cells import Role, is_text
 from grae3dmot.formats.table.columns import EGO, TIME, key
+from grae3dmot.formats.table.conversion import trained_names
+from grae3dmot.formats.table.frame_columns import frame_columns
 from grae3dmot.formats.table.pairing import (
     classes_of,
     on_labelled_frames,
@@ -23,7 +24,7 @@ from grae3dmot.formats.table.pairing import (
 )
 from grae3dmot.formats.table.reader import Table, read_table
 from grae3dmot.formats.table.sensors import read_sightings
-from grae3dmot.formats.table.sheet import BINARY_SUFFIXES
+from grae3dmot.formats.table.sheet import BINARY_SUFFIXES, packed
 from grae3dmot.formats.unused import say_unheeded, say_unused
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,8 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
     """With labels, a scene has the labels' classes, and the frames that they speak for."""
     if source.detections is not None and not labelled:
         table = read_table(source.detections, source, "detections")
-        _check_box_frame(source.detections, table.scenes.values(), source)
+        if source.root is None and source.poses is None:  # which the output's poses come from
+            _check_box_frame(source.detections, table.scenes.values(), source)
         yield from _with_rows(table, source)
         return
     labels = _read_boxes(_label_file(source), source, "labels")
@@ -66,7 +68,7 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
     for scene in scenes:
         scene.class_names = scene.class_names + unlabelled
         scene.meta["track_names"] = table.id_names
-    seen = {one.rpartition("/")[0].removeprefix("table/") for one in provenance.trained_on}
+    seen = trained_names(provenance)
     keys = {scene.name: scene.key for scene in scenes}
     provenance.trained_on = [
         keys[name] for name, other in partners(table, scenes).items() if {name, other.name} & seen
@@ -98,7 +100,8 @@ def _read_boxes(path: Path, source: Source, role: Role) -> Table:
     """For scoring or training, where no output carries the table's other columns on."""
     table = read_table(path, source, role)
     others = table.cells.others
-    read = ("sensors", "sensor") if "sensors" in others else (table.sensor_column,)
+    read: list[str | None] = ["sensors", "sensor"] if "sensors" in others else [table.sensor_column]
+    read.append(table.cells.frame_name)
     ours = _ABOUT_A_TRACK.fullmatch if role == "tracks" else lambda _: False
     say_unused(path, [name for name in others if not (name in read or ours(key(name)))])
     return table
@@ -151,17 +154,16 @@ def _with_rows(table: Table, source: Source) -> Iterator[Scene]:
         given = given.drop_columns(stale).append_column("given_track_id", cells["track_id"])
     copied = [name for name in cells.others if _ABOUT_A_POSE.match(key(name))]
     say_unused(cells.path, copied, "copied to the output, but not used for tracking")
-    given = given.combine_chunks()
+    given, of_frames = given.combine_chunks(), frame_columns(cells, table.first_rows)
     spellings: dict[str, list[str]] = {name: [] for name in table.classes}
     for spelling in cells.texts("class")[1]:
         spellings.get(source.settings.class_name(spelling), []).append(spelling)
     for name, scene in table.scenes.items():
-        rows, sink = table.rows[name], pa.BufferOutputStream()
+        rows = table.rows[name]
         scene.detections.sources = np.searchsorted(rows, scene.detections.sources)
         scene.extras["first_rows"] = np.searchsorted(rows, scene.extras["first_rows"])
-        with pa.ipc.new_stream(sink, given.schema) as writer:
-            writer.write_table(given.take(rows))
-        scene.extras["rows"] = np.frombuffer(sink.getvalue(), np.uint8)
+        scene.extras["rows"] = packed(given.take(rows))
+        scene.meta["frame_columns"] = of_frames
         scene.meta["conventions"] = asdict(table.conventions)
         scene.meta["class_spellings"] = [
             own[0] if len(own) == 1 else ours for ours, own in spellings.items()

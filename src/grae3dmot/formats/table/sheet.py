@@ -37,6 +37,19 @@ def is_binary(path: Path) -> bool:
     return path.suffix.lower() in BINARY_SUFFIXES
 
 
+def packed(table: pa.Table) -> np.ndarray:
+    """The bytes of a table as an Arrow stream, which a scene can carry."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return np.frombuffer(sink.getvalue(), np.uint8)
+
+
+def unpacked(data: np.ndarray) -> pa.Table:
+    """The inverse of `packed`."""
+    return pa.ipc.open_stream(pa.py_buffer(data)).read_all()
+
+
 def read_sheet(path: Path, renamed: Mapping[str, str]) -> tuple[pa.Table, np.ndarray | None]:
     """The table and, for a CSV file, each row's line. A CSV file's cells all stay text."""
     if is_binary(path):

@@ -20,11 +20,16 @@ class WaymoFormat(Format):
         "detections": SPLIT_OPTIONS | BOX_OPTIONS | {"score_scale", "poses"},
         "tracks": SPLIT_OPTIONS | {"poses"},
         "labels": SPLIT_OPTIONS | {"labels"},
+        "output": SPLIT_OPTIONS | {"poses"},
     }
+    roles = "detections", "tracks", "labels"
+    lacks = {"sensors", "poses", "frame_names", "empty_frames"}
 
     read_scenes = lazily("waymo.scenes:read_scenes")
     write_tracks = lazily("waymo.scenes:write_tracks")
     read_tracks = lazily("waymo.scenes:read_tracks")
+    read_boxes = lazily("waymo.conversion:read_boxes")
+    adopter = lazily("waymo.conversion:adopter")
 
     def overridden(self, given: Collection[str], roles: list[str]) -> tuple[set[str], str]:
         """The frames come from the first of --labels, --poses and the split that is given."""

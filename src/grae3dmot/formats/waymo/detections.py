@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes
+from grae3dmot.core.boxes import HARD, Boxes
 from grae3dmot.core.errors import GraeError, listing
+from grae3dmot.core.io.outputs import head
 from grae3dmot.formats.safe_pickle import load_pickle
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import REFINE_ADVICE, Source
 from grae3dmot.formats.unused import say_unused
 from grae3dmot.formats.waymo import CLASSES
-from grae3dmot.formats.waymo.objects import Segment, context_name, read_objects
+from grae3dmot.formats.waymo.objects import TRACKS_MARK, Segment, context_name, read_objects
 
 NO_TIME = -1
 _KEYS = {"name", "score", "boxes_lidar", "seq_id", "frame_id", "metadata"}
@@ -22,17 +23,17 @@ _KEYS = {"name", "score", "boxes_lidar", "seq_id", "frame_id", "metadata"}
 def read_detections(path: Path, source: Source) -> dict[str, Segment]:
     """Segments by name. Those of a pickle have frame numbers, and NO_TIME where it gives none."""
     if path.suffix not in (".pkl", ".pickle"):
-        segments = read_objects(path)
-        for segment in segments.values():
-            boxes = segment.boxes
-            assert boxes is not None
-            # CenterPoint writes no ids. Some tools write one dummy, or a new one for each box.
-            if not 1 < len(segment.id_names) < np.count_nonzero(boxes.ids >= 0) / 2:
-                boxes.ids[:] = -1
-            elif not source.may_be_tracks:
-                raise GraeError(
-                    f"{path}: segment {segment.name}: holds tracks, not detections; {REFINE_ADVICE}"
-                )
+        segments, are_ours = read_objects(path), head(path, len(TRACKS_MARK)) == TRACKS_MARK
+        parts = [(s, s.boxes) for s in segments.values() if s.boxes is not None]
+        # CenterPoint writes no ids. Some tools write one dummy, or a new one for each box.
+        tracked = [s for s, boxes in parts if 1 < len(s.id_names) < (boxes.ids >= 0).sum() / 2]
+        if tracked and not source.may_be_tracks:
+            raise GraeError(
+                f"{path}: segment {tracked[0].name}: holds tracks, not detections; {REFINE_ADVICE}"
+            )
+        are_meant = are_ours or any(boxes.flagged(HARD).any() for _, boxes in parts)
+        for _, boxes in () if tracked or (are_meant and source.may_be_tracks) else parts:
+            boxes.ids[:] = -1
         return segments
     frames: dict[str, dict[int, tuple[int, Boxes]]] = defaultdict(dict)
     entries = load_pickle(path)

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.protobuf import message_classes
 
-_SCHEMA = {
+_SCHEMA = {  # fields from 50000 on are our own, which Waymo's tools skip
     "Box": "1 double center_x, 2 double center_y, 3 double center_z, 5 double length, "
     "4 double width, 6 double height, 7 double heading",
     "Metadata": "1 double speed_x, 2 double speed_y",
@@ -15,8 +15,8 @@ _SCHEMA = {
     "5 int32 detection_difficulty_level, 6 int32 tracking_difficulty_level, "
     "7 int32 num_lidar_points_in_box",
     "Object": "1 Label object, 2 float score=1, 3 bool overlap_with_nlz, 4 string context_name, "
-    "5 int64 frame_timestamp_micros",
-    "Objects": "1 Object* objects, 50000 string written_by",  # Waymo's tools skip our own field
+    "5 int64 frame_timestamp_micros, 50000 bool predicted, 50001 bool locked",
+    "Objects": "1 Object* objects, 50000 string written_by",
     "Context": "1 string name",
     "Transform": "1 double* transform",
     "Frame": "1 Context context, 2 int64 timestamp_micros, 3 Transform pose, 6 Label* laser_labels",

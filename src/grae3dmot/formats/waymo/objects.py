@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from grae3dmot.core.boxes import HARD, IGNORED, Boxes, number
+from grae3dmot.core.boxes import HARD, IGNORED, LOCKED, Boxes, number
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import atomic
+from grae3dmot.formats.conversion import predictions
 from grae3dmot.formats.unused import say_unused
 from grae3dmot.formats.waymo import TYPES
 from grae3dmot.formats.waymo.messages import MESSAGES, parse
@@ -29,6 +30,8 @@ _OBJECT_ROW = np.dtype(
         *_LABEL,
         ("score", float),
         ("in_zone", bool),
+        ("predicted", bool),
+        ("locked", bool),
         ("time", np.int64),
         ("id", np.int64),
         ("speed", float, 2),
@@ -95,6 +98,8 @@ def read_objects(path: Path) -> dict[str, Segment]:
                     *label_row(label),
                     item.score,
                     item.overlap_with_nlz,
+                    item.predicted,
+                    item.locked,
                     item.frame_timestamp_micros,
                     ids.setdefault(label.id, len(ids)) if label.id else -1,
                     (label.metadata.speed_x, label.metadata.speed_y) if moving else np.nan,
@@ -107,10 +112,12 @@ def read_objects(path: Path) -> dict[str, Segment]:
         table = np.concatenate(rows.pop(name))
         timestamps, frames = np.unique(table["time"], return_inverse=True)
         flags = HARD * (table["difficulty"] == 2) + IGNORED * table["in_zone"].astype(int)
+        flags += LOCKED * table["locked"].astype(int)
         kinds = classes_of(table["type"])
         boxes = Boxes.of(
             table["geometry"], kinds, table["score"], table["speed"], table["id"], frames, flags
         )
+        boxes.sources[table["predicted"]] = -1
         segments[name] = Segment(name, timestamps, boxes.in_frame_order(), list(names[name]))
     return segments
 
@@ -133,15 +140,19 @@ def scored_labels(
 
 
 def encode_objects(
-    name: str, timestamps_us: np.ndarray, boxes: Boxes, labels: bool = False
+    name: str, timestamps_us: np.ndarray, boxes: Boxes, labels: bool = False, ids: Any = None
 ) -> bytes:
-    """Encode one segment's vehicle-frame boxes. The bytes of several can simply be joined."""
+    """Encode one segment's vehicle-frame boxes. The bytes of several can simply be joined.
+
+    `ids` are the (N,) texts of the boxes' ids, if those are not their numbers.
+    """
     message = MESSAGES["Objects"]()
     columns = (
         *(boxes.geometry, boxes.velocities, np.array(TYPES)[boxes.classes], boxes.scores),
-        *(boxes.ids, timestamps_us[boxes.frames], boxes.flags),
+        np.where(boxes.ids < 0, "", boxes.ids.astype(str)) if ids is None else ids,
+        *(timestamps_us[boxes.frames], boxes.flags, predictions(boxes)),
     )
-    for geometry, velocity, kind, score, identity, time, flags in zip(
+    for geometry, velocity, kind, score, identity, time, flags, is_predicted in zip(
         *(column.tolist() for column in columns), strict=True
     ):
         item = message.objects.add(score=score, context_name=name, frame_timestamp_micros=time)
@@ -149,8 +160,12 @@ def encode_objects(
         box, label.type = label.box, kind
         box.center_x, box.center_y, box.center_z = geometry[:3]
         box.length, box.width, box.height, box.heading = geometry[3:]
-        if identity >= 0:
-            label.id = str(identity)
+        if identity:
+            label.id = identity
+        if is_predicted and identity and not labels:
+            item.predicted = True
+        if flags & LOCKED:
+            item.locked = True
         if velocity[0] == velocity[0]:
             label.metadata.speed_x, label.metadata.speed_y = velocity
         if flags & IGNORED:

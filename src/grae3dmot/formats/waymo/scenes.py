@@ -12,6 +12,7 @@ from grae3dmot.core.io.files import atomic
 from grae3dmot.core.plausibility import in_camera_axes
 from grae3dmot.core.scene import Scene, check_times
 from grae3dmot.core.spatial.geometry import to_ego, to_world
+from grae3dmot.formats.conversion import id_texts
 from grae3dmot.formats.mistakes import check_range, check_shapes, refuse, telling_boxes
 from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.formats.unused import say_unused
@@ -83,36 +84,39 @@ def _scene(recording: Segment, path: Path | None, labelled: bool) -> Scene:
     name = recording.name
     scene = Scene(name, name, name, CLASSES, recording.timestamps_us, recording.poses)
     if labelled and recording.boxes is not None:
-        scene.labels = _placed(_checked(path, recording), recording.poses)
+        scene.labels = placed(checked(path, recording), recording.poses)
         scene.label_names = recording.id_names
         if (scene.labels.ids < 0).any():
             raise GraeError(f"{path}: segment {name}: has labels without an id")
     return scene
 
 
-def _checked(path: Path | None, segment: Segment) -> Boxes:
-    """Labels or tracks."""
+def checked(path: Path | None, segment: Segment) -> Boxes:
+    """Return a segment's labels or tracks of known types, and refuse a broken one."""
     assert segment.boxes is not None
     boxes = segment.boxes[segment.boxes.classes >= 0]
-    check_boxes(boxes, _place(path, segment, boxes), any_score=True)
-    check_frames(boxes, _place(path, segment, boxes))
+    check_boxes(boxes, place(path, segment, boxes), any_score=True)
+    check_frames(boxes, place(path, segment, boxes))
     return boxes
 
 
-def _place(path: Path | None, segment: Segment, boxes: Boxes) -> Callable[[int], str]:
-    def place(row: int) -> str:
+def place(path: Path | None, segment: Segment, boxes: Boxes) -> Callable[[int], str]:
+    """Return the function that names a row's segment and frame for a message."""
+
+    def of_row(row: int) -> str:
         frame = boxes.frames[row]
         when = segment.timestamps_us[frame]
         if when == NO_TIME and segment.frame_numbers is not None:
             return f"{path}: segment {segment.name}, frame {segment.frame_numbers[frame]}"
         return f"{path}: segment {segment.name}, timestamp {when}"
 
-    return place
+    return of_row
 
 
-def _placed(boxes: Boxes, poses: np.ndarray | None, world_speeds: bool = True) -> Boxes:
-    placed = boxes if poses is None else to_world(boxes, poses)
-    return _with_world_speeds(placed, boxes, poses) if world_speeds else placed
+def placed(boxes: Boxes, poses: np.ndarray | None, world_speeds: bool = True) -> Boxes:
+    """Move a file's boxes into the world frame, if there are poses."""
+    moved = boxes if poses is None else to_world(boxes, poses)
+    return _with_world_speeds(moved, boxes, poses) if world_speeds else moved
 
 
 def _with_world_speeds(moved: Boxes, given: Boxes, poses: np.ndarray | None) -> Boxes:
@@ -139,8 +143,19 @@ def _add_detections(
     given.scores = source.probabilities(given.scores)
     if source.settings.check_units:
         _check_units(f"{path}: segment {detected.name}", telling_boxes(given), recording)
-    boxes, scene.meta["broken"] = without_weak_broken(given, _place(path, detected, given))
-    check_frames(boxes, _place(path, detected, boxes))
+    given = given[given.sources >= 0]  # another run's predictions were never detected
+    boxes, scene.meta["broken"] = without_weak_broken(given, place(path, detected, given))
+    check_frames(boxes, place(path, detected, boxes))
+    frames = frames_in(recording, detected, path)
+    boxes.frames = frames[boxes.frames]
+    scene.meta["untracked"] = int((boxes.classes == _SIGN).sum())
+    boxes = boxes[boxes.classes != _SIGN].in_frame_order()
+    scene.detections = placed(boxes, recording.poses, detected.world_speeds)
+    scene.extras["looked"] = looked_at(frames, len(scene), detected.frame_numbers is not None)
+
+
+def frames_in(recording: Segment, detected: Segment, path: Path) -> np.ndarray:
+    """Find each of a file's frames in the recording, by its time or else by its number."""
     keys, known, kind = detected.timestamps_us, recording.timestamps_us, "timestamp"
     if detected.frame_numbers is not None and (keys == NO_TIME).any():
         keys, kind = detected.frame_numbers, "frame"
@@ -152,11 +167,7 @@ def _add_detections(
         raise GraeError(
             f"{path}: segment {detected.name}: the recording has no {kind} {keys[frames.argmin()]}"
         )
-    boxes.frames = frames[boxes.frames]
-    scene.meta["untracked"] = int((boxes.classes == _SIGN).sum())
-    boxes = boxes[boxes.classes != _SIGN].in_frame_order()
-    scene.detections = _placed(boxes, recording.poses, detected.world_speeds)
-    scene.extras["looked"] = _looked_at(frames, len(scene), detected.frame_numbers is not None)
+    return frames
 
 
 def _check_units(place: str, boxes: Boxes, recording: Segment) -> None:
@@ -167,7 +178,7 @@ def _check_units(place: str, boxes: Boxes, recording: Segment) -> None:
         check_range(boxes.xy, place, "the vehicle's frame")
 
 
-def _looked_at(frames: np.ndarray, frame_count: int, lists_empty_frames: bool) -> np.ndarray:
+def looked_at(frames: np.ndarray, frame_count: int, lists_empty_frames: bool) -> np.ndarray:
     """Which of the recording's frames the detector was run on, from those that its file has.
 
     A pickle lists each of them. An `Objects` file has no trace of a frame without boxes, so there
@@ -194,16 +205,16 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
             f"{path}: {len(foreign)} of its segments have no labels: {listing(foreign, 2)}; "
             "was it made for another split?"
         )
-    checked = {}
+    sound = {}
     for name, segment in segments.items():
-        checked[name] = _checked(path, segment)
-        if (checked[name].ids < 0).any():
+        sound[name] = checked(path, segment)
+        if (sound[name].ids < 0).any():
             raise GraeError(
                 f"{path}: segment {name}: has boxes without an id; are they detections?"
             )
     tracks = []
     for scene in scenes:
-        boxes = checked.pop(scene.name, Boxes.of())
+        boxes = sound.pop(scene.name, Boxes.of())
         if len(boxes):
             frames = _lookup(segments[scene.name].timestamps_us, scene.timestamps_us)[boxes.frames]
             if (frames < 0).all() or (recorded and (frames < 0).any()):
@@ -212,12 +223,12 @@ def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[B
                 )
             boxes.frames = np.where(frames < 0, len(scene), frames)
             scene.meta["track_names"] = segments[scene.name].id_names
-        tracks.append(_placed(boxes.in_frame_order(), scene.poses))
+        tracks.append(placed(boxes.in_frame_order(), scene.poses))
     if foreign:
         log.warning(
             "%s: %d segments have no labels; their boxes count as false", path, len(foreign)
         )
-        spare = Boxes.concatenate(list(checked.values()))
+        spare = Boxes.concatenate(list(sound.values()))
         spare.frames[:] = len(scenes[-1])
         tracks[-1] = Boxes.concatenate([tracks[-1], spare])
     return tracks, Provenance.load_beside(path)
@@ -238,4 +249,8 @@ def write_objects(path: Path, results: Iterable[tuple[Scene, Boxes]], labels: bo
         for scene, boxes in results:
             local = boxes if scene.poses is None else to_ego(boxes, scene.poses)
             local = _with_world_speeds(local, boxes, scene.poses)
-            file.write(encode_objects(scene.name, scene.timestamps_us, local, labels))
+            are_labels, ids = (
+                labels or scene.meta.get("role") == "labels",
+                id_texts(scene, boxes.ids),
+            )
+            file.write(encode_objects(scene.name, scene.timestamps_us, local, are_labels, ids))
