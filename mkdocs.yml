@@ -25,8 +25,10 @@ nav:
       - guides/own-data.md
       - guides/real-time.md
       - guides/ros.md
+      - guides/sensors.md
       - guides/datasets.md
       - guides/offline.md
+      - guides/labelling.md
       - guides/many-drives.md
       - guides/diagnosis.md
       - guides/tuning.md

@@ -40,8 +40,10 @@ class TrackerNode(Node):
         model = self.declare_parameter("model", "default").value
         any_number = ParameterDescriptor(dynamic_typing=True)  # lag:=1 is an integer
         lag_s = self.declare_parameter("lag", 0.0, any_number).value
+        # With the sensors named, their fusion is compiled now and not in a callback.
+        rig = {topic: {} for topic in topics if len(topics) > 1}
         self.tracker = tracker = RosTracker(
-            LagTracker(lag_s, model) if lag_s else Tracker(model),
+            LagTracker(lag_s, model, sensors=rig) if lag_s else Tracker(model, sensors=rig),
             message_types[0],
             self.declare_parameter("world_frame", "odom").value,
             lambda topic, data: outputs[topic].publish(data),

@@ -54,6 +54,13 @@ def test_the_offline_example_gives_one_track_at_the_cars_speed():
     assert names["tracks"].velocities[0] == pytest.approx([10, 0], abs=1)
 
 
+def test_the_example_with_two_sensors_prints_what_the_guide_says(capsys, tmp_path):
+    exec(blocks("guides/sensors.md", "python")[0], names := {})
+    assert capsys.readouterr().out == blocks("guides/sensors.md", "text")[0]
+    (tmp_path / "rig.yaml").write_text(blocks("guides/sensors.md", "yaml")[0])
+    assert names["Tracker"](settings=tmp_path / "rig.yaml").settings.sensors["camera"].range_m == 60
+
+
 def test_every_setting_has_a_meaning(pages):
     rows = pages[DOCS / "reference/settings.md"].splitlines()
     assert [row for row in rows if re.search(r"\| +(\([^|]*\) )?\|$", row)] == []

@@ -36,7 +36,7 @@ from grae3dmot.jobs.workers import started
 from grae3dmot.jobs.workers.interface import Task, Unusable, WorkerLost, Workers
 from grae3dmot.jobs.writing import adopting
 from grae3dmot.tracking.settings import laid_over
-from grae3dmot.tracking.settings_file import read_rules, say_absent_classes
+from grae3dmot.tracking.settings_file import read_rules, say_absent_classes, say_absent_sensors
 
 log = logging.getLogger(__name__)
 _KIND, _VERSION = "tracked scene", 1
@@ -103,11 +103,12 @@ def write_tracks(
     format_, adopt = other or (load_format(recipe.dataset), lambda *both: both)
     provenance = recipe.provenance(model)
     tally = Tally(output.path, no_room=format_.no_room, offline=recipe.offline, lag_s=recipe.lag_s)
-    classes: set[str] = set()
+    classes, sensors = set[str](), set[str]()
 
     def results() -> Iterator[tuple[Scene, Boxes]]:
         for scene, tracks in progress(tracked, "tracking"):
             classes.update(scene.class_names[k] for k in np.unique(scene.detections.classes))
+            sensors.update(scene.sensor_names)
             if "track_names" in scene.meta:  # the other tracks' numbers follow a person's names
                 numbers = map(str, range(tracks.boxes.ids.max(initial=0) + 1))
                 scene.meta["track_names"] = [*scene.meta["track_names"], *numbers]
@@ -120,6 +121,7 @@ def write_tracks(
     with output.writing() as path:
         format_.write_tracks(path, results(), provenance)
     say_absent_classes(recipe.rules, classes)
+    say_absent_sensors(recipe.rules, sensors)
     if provenance.trained_on and is_stream(output.path):
         log.warning("the weights were trained on %d of these scenes", len(provenance.trained_on))
     return tally
@@ -196,12 +198,13 @@ def track_stream(
     """Run a format's `streamer`. Its reader checks the units, so build `tracker` not to."""
     provenance = provenance or Provenance()
     tally, stepper = Tally(output.path, lag_s=provenance.lag_s or None), FrameTracker(tracker)
-    ids, classes = set[int](), set[str]()
+    ids, classes, sensors = set[int](), set[str](), set[object]()
 
     def update(frames: list[Any], class_names: list[str]) -> Due:
         due = stepper.update(frames, class_names) if frames else stepper.flush(class_names)
         classes.update(class_names)
         for frame in frames:
+            sensors.add(frame.sensor)
             tally.detections += len(frame.boxes) + frame.broken
             tally.left_out["broken"] += frame.broken
         for _, tracks in due:
@@ -215,6 +218,7 @@ def track_stream(
         stream(source, path, update, partial(progress, what="tracking", unit=" messages"))
         provenance.save_beside(path)  # or remove that of an earlier, offline output
     say_absent_classes(tracker.settings.model_dump(), classes)
+    say_absent_sensors(tracker.settings.model_dump(), sensors)
     tally.tracks = len(ids)
     tally.left_out.update(tracker.left_out)
     return tally

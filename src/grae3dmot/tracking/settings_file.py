@@ -7,7 +7,7 @@ from typing import Any
 
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.files import read_yaml
-from grae3dmot.core.names import canonical_class
+from grae3dmot.core.names import canonical_class, plain_sensor
 from grae3dmot.core.settings import parse
 from grae3dmot.tracking.settings import TrackerSettings
 
@@ -35,3 +35,10 @@ def say_absent_classes(rules: Mapping[str, Any], present: Iterable[str]) -> None
     found, stated = set(map(canonical_class, present)), rules.get("class_min_output_score") or {}
     if absent := [repr(name) for name in stated if canonical_class(name) not in found]:
         log.warning("class_min_output_score: no detection has the class %s", listing(absent))
+
+
+def say_absent_sensors(rules: Mapping[str, Any], present: Iterable[object]) -> None:
+    """Warn of the sensors that `rules` describe, and that are none of those `present`."""
+    found = set(map(plain_sensor, present))
+    if absent := [repr(k) for k in rules.get("sensors") or {} if plain_sensor(k) not in found]:
+        log.warning("sensors: none of several sensors is called %s", listing(absent))

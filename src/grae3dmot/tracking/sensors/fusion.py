@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from grae3dmot.core.names import canonical_class, plain_class
 from grae3dmot.tracking.engine.state import ESTIMATE, REPORT, rules_row, typed
 from grae3dmot.tracking.inputs import place_of
+from grae3dmot.tracking.sensors.classes import spellings_of, stated_reach_m
 from grae3dmot.tracking.sensors.combining import combined
 from grae3dmot.tracking.sensors.confidence import judged
 from grae3dmot.tracking.sensors.coverage import SENSOR, note_frame
@@ -35,7 +35,7 @@ class Fusion:
         )  # the order in which they were first detected, from 1
         self.claims, self.next_id = np.zeros(0, CLAIM), 0
         self.counts = np.zeros(2, COUNTS)  # before the newest time, and at it
-        self._spelled: tuple[Any, ...] = (None,)
+        self._spelled: tuple[Any, ...] = (None,)  # what `_by_spelling` last worked out, and from what
 
     def index_of(self, name: Any) -> int:
         """Give a sensor's index, and add the sensor if it is new."""
@@ -141,48 +141,13 @@ class Fusion:
         used = self.class_reach_m > 0
         if self._spelled[0] != (key := (used.shape, used.tobytes())):
             names = [self._class_map.get(name, name) for name in class_names]
-            kinds = list(map(canonical_class, names))
-            stated = [self._method.of_sensor(name).classes for name in self.names]
-            limits = [
-                [np.nan if own is None else _stated_reach(kind, own) for kind in kinds]
-                for own in stated
-            ]
-            self._spelled = (
-                key,
-                _spellings(names, used, self.class_turns),
-                np.reshape(limits, used.shape),
-            )
+            stated = (self._method.of_sensor(name).classes for name in self.names)
+            limits = np.reshape([stated_reach_m(names, own) for own in stated], used.shape)
+            self._spelled = key, spellings_of(names, used, self.class_turns), limits
         _, spellings, limits = self._spelled
         reach_m = np.zeros_like(limits)
         np.maximum.at(reach_m.T, spellings, self.class_reach_m.T)
         return spellings, np.where(np.isnan(limits), reach_m, limits)
-
-
-def _stated_reach(kind: str, stated: list[str]) -> float:
-    return np.inf if kind in map(canonical_class, stated) else 0.0
-
-
-def _spellings(names: list[Any], used: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    """For each class, the synonym that came first, unless some sensor tells the two apart.
-
-    `used` is (sensors, classes).
-    """
-    first = np.where(turns > 0, turns, np.inf)
-    synonyms: dict[str, list[int]] = {}
-    for index in sorted(range(len(names)), key=lambda k: (first[k], _is_rarer_word(names[k]))):
-        synonyms.setdefault(canonical_class(names[index]), []).append(index)
-    spellings = np.arange(len(names))
-    for group in synonyms.values():
-        for place, index in enumerate(group):
-            alike = (
-                k for k in group[:place] if used[:, k].any() > (used[:, k] & used[:, index]).any()
-            )
-            spellings[index] = spellings[next(alike, index)]
-    return spellings
-
-
-def _is_rarer_word(name: Any) -> bool:
-    return plain_class(name) != canonical_class(name)
 
 
 def _joined(parts: Sequence[np.ndarray], dtype: np.dtype) -> np.ndarray:
