@@ -196,11 +196,19 @@ def test_corrections_that_do_not_fit_are_refused(grae, rows, sequence, cause):
         tracked(grae, car(0), options=download("c.json", ("1", rows), sequence=sequence))
 
 
+def test_the_locked_column_may_have_another_name_or_another_meaning(grae):
+    keys = car(0).iloc[[3]].assign(track_id="a", keyframe="yes")
+    tracks = tracked(grae, car(0), keys, options=["--column", "keyframe=locked"])
+    assert (set(tracks.track_id), tracks.keyframe.sum()) == ({"a"}, 1)
+    tracks = tracked(grae, car(0, locked="gate"), options=["--column", "locked=other"])
+    assert set(tracks.locked) == {"gate"}
+
+
 def test_a_persons_boxes_are_never_passed_over_online(grae):
     pd.concat([car(0), keyframes(car(0).iloc[[3]], "a")]).to_csv("boxes.csv", index=False)
     with pytest.raises(CommandFailed, match="--offline"):
         grae("track", "boxes.csv", "-o", "t.csv")
-    with pytest.raises(CommandFailed, match="needs --offline"):
+    with pytest.raises(CommandFailed, match="--corrections needs --offline"):
         grae("track", "boxes.csv", "-o", "t.csv", *download("c.json", ("1", car(0))))
 
 

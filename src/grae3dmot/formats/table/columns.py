@@ -17,7 +17,7 @@ EGO_QUATERNION = ("ego_qw", "ego_qx", "ego_qy", "ego_qz")
 EGO = (*EGO_PLACE, "ego_yaw", *EGO_QUATERNION)
 TIME = ("frame", "timestamp")
 NUMERIC = (*TIME, "score", *BOX, *QUATERNION, *VELOCITY, *EGO)
-KNOWN = ("sequence", "sensor", "frame_name", "track_id", "class", *NUMERIC)
+KNOWN = ("sequence", "sensor", "frame_name", "track_id", "locked", "class", *NUMERIC)
 OTHER = "other"  # as OURS in --column: one of the user's own, whatever its name
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}

@@ -79,7 +79,7 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
             name: _trimmed(rows[names[name]].take(first_rows)) for name in wanted if name in names
         }
 
-    details = {}
+    details, has_locks = {}, "locked" in names or tracks.flagged(LOCKED).any()
     if isinstance(tracks, DetailedBoxes):
         details = conventions.details(tracks, scene.meta["class_spellings"])
     ours = {
@@ -89,7 +89,7 @@ def _table(scene: Scene, tracks: Boxes) -> pa.Table:
         "score": rounded(tracks.scores),
         **_box_columns(tracks, scene, Cells(Path(), rows, None, names, {}), conventions),
         "predicted": predictions(tracks),
-        **({"locked": tracks.flagged(LOCKED)} if "track_names" in scene.meta else {}),
+        **({"locked": tracks.flagged(LOCKED)} if has_locks else {}),
         **sensors_column(tracks, scene.sensor_names),
         **{name: rounded(values) for name, values in details.items()},
         **of_frame(*EGO),

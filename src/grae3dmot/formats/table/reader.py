@@ -197,14 +197,16 @@ def _boxes(
 
 
 def marked(cells: Cells, name: str) -> np.ndarray:
-    """Which rows say yes in one of the user's other columns. A `locked` one must say yes or no."""
-    titles = {key(title): title for title in cells.others}
+    """Which rows say yes in the column `predicted`, or in `locked`, where all must be clear."""
+    others = {key(title): title for title in cells.others if key(title) == "predicted"}
+    titles = cells.names | others
     if name not in titles:
         return np.zeros(len(cells), bool)
     codes, texts = replace(cells, names=titles).texts(name)
     marks = np.array(list(map(fold, texts)), object)
     if name == "locked" and (unclear := ~np.isin(marks, [*_YES, *_NO, *BLANKS])).any():
         cause = f"{titles[name]} is {texts[unclear.argmax()]!r}; write true or false"
+        cause += f", or give --column {titles[name]}=other if it means something else"
         cells.refuse(codes == unclear.argmax(), cause)
     return np.isin(marks, _YES)[codes]
 

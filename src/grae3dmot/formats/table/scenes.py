@@ -29,7 +29,7 @@ from grae3dmot.formats.unused import say_unheeded, say_unused
 
 log = logging.getLogger(__name__)
 _ABOUT_A_TRACK = re.compile(
-    r"predicted|locked|given_track_id|age_s|hits|unseen_s|yaw_rate|v[yz]|cov_v?\w_v?\w|class_probability_.+"
+    r"predicted|given_track_id|age_s|hits|unseen_s|yaw_rate|v[yz]|cov_v?\w_v?\w|class_probability_.+"
 )
 _ABOUT_A_POSE = re.compile(r"(ego_)?(pitch|roll|q[wxyz]|v[yz]|vel(ocity)?_[yz])(_|$)")
 
@@ -149,8 +149,7 @@ def _with_rows(table: Table, source: Source) -> Iterator[Scene]:
             given = given.set_column(index, cells.names[name], cells.digits(name))
     if "track_id" in cells:  # what its tracker said beyond the ids does not hold for the new tracks
         stale = [name for name in cells.others if _ABOUT_A_TRACK.fullmatch(key(name))]
-        said = [name for name in stale if key(name) != "locked"]
-        say_unused(cells.path, said, "left out, since they describe the old tracks")
+        say_unused(cells.path, stale, "left out, since they describe the old tracks")
         given = given.drop_columns(stale).append_column("given_track_id", cells["track_id"])
     copied = [name for name in cells.others if _ABOUT_A_POSE.match(key(name))]
     say_unused(cells.path, copied, "copied to the output, but not used for tracking")

@@ -35,7 +35,9 @@ class Fusion:
         )  # the order in which they were first detected, from 1
         self.claims, self.next_id = np.zeros(0, CLAIM), 0
         self.counts = np.zeros(2, COUNTS)  # before the newest time, and at it
-        self._spelled: tuple[Any, ...] = (None,)  # what `_by_spelling` last worked out, and from what
+        self._spelled: tuple[Any, ...] = (
+            None,
+        )  # what `_by_spelling` last worked out, and from what
 
     def index_of(self, name: Any) -> int:
         """Give a sensor's index, and add the sensor if it is new."""

@@ -71,7 +71,8 @@ class Rig:
 
     def take(self, given: Given, now: float, sensor: Any, check_units: bool) -> int:
         """Check a frame's time, and have its sensor's sequence track it. Gives that one's index."""
-        self._undo_stray(now, sensor)
+        if self.before_leap is not None:
+            self._undo_stray(self.before_leap, now, sensor)
         newest, self.before_leap = self.newest_s, None
         # If a sensor leaps to the same time again, that is its clock and no stray.
         if (newest is None or now - newest > _STRAY_S) and abs(now - self._overruled_s) > _STRAY_S:
@@ -101,8 +102,8 @@ class Rig:
     @property
     def newest_s(self) -> float | None:
         """The latest timestamp of any sensor."""
-        times = [own.latest.timestamp for own in self.sequences]
-        return max((time for time in times if time is not None), default=None)
+        times = [time for own in self.sequences if (time := own.latest.timestamp) is not None]
+        return max(times) if times else None
 
     def index_of(self, sensor: Any) -> int:
         """Give a sensor's index, and start its sequence if it is new."""
@@ -134,10 +135,10 @@ class Rig:
             reports["sensor_bits"] = 1
         return Latest(now, reports, names, np.array(fusion.names, object))
 
-    def _undo_stray(self, now: float, sensor: Any) -> None:
+    def _undo_stray(self, leap: "Checkpoint", now: float, sensor: Any) -> None:
         """Forget the last frame if it leapt ahead, and this one goes on from the one before."""
-        leap, last, leaper = self.before_leap, self.newest_s, self._leaper
-        if leap is not None and last is not None and now < last - _STRAY_S:
+        last, leaper = self.newest_s, self._leaper
+        if last is not None and now < last - _STRAY_S:
             next_id = max(self.first.engine.stream["next_id"][0], self.fusion.next_id)
             leap.restore(self)
             self.first.engine.stream = self.first.engine.stream.copy()
