@@ -11,7 +11,7 @@ from typing import Any
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
-from grae3dmot.core.io.files import write_text
+from grae3dmot.core.io.files import is_stream, write_text
 from grae3dmot.core.io.outputs import claim
 from grae3dmot.core.scene import Scene
 from grae3dmot.evaluation.benchmarks import benchmark_of
@@ -33,7 +33,8 @@ from grae3dmot.jobs.read_tracked import check_one_tracker, read_file, read_table
 from grae3dmot.jobs.workers import started
 from grae3dmot.jobs.workers.interface import Workers
 from grae3dmot.jobs.workers.notices import silenced
-from grae3dmot.viewer.report import REPORT, report_html
+from grae3dmot.viewer.player import PLAYER
+from grae3dmot.viewer.report import REPORT, play_cases, report_html
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +94,7 @@ def diagnose(
     if min_score is not None and not math.isfinite(min_score):
         raise GraeError("--min-score must be a finite number")
     source = make_source(root, split, labels, poses, detections, **reading)
-    paths, failed, page = as_paths(tracks), Failures(), None
+    paths, failed, page, player = as_paths(tracks), Failures(), None, None
     if many := are_scored_as_many(paths, source.labels, dataset, bool(root or split)):
         kind, sources = "table", table_sources(paths, source, failed, dataset)
         if not allow_mixed:
@@ -102,7 +103,10 @@ def diagnose(
         kind, sources = format_of(paths[0], dataset).scored_as.name, {paths[0]: source}
     if output is not None:
         reads = [p for own, s in sources.items() for p in (own, s.labels, s.detections, s.poses)]
-        page = claim(Path(output), REPORT, reads=reads, data_sets=[source.root], force=force)
+        claimed = partial(claim, reads=reads, data_sets=[source.root], force=force)
+        page = claimed(Path(output), REPORT)
+        if cases and not is_stream(page.path):
+            player = claimed(page.path.with_suffix(f".player{page.path.suffix}"), PLAYER)
     tracked = read_tables(sources, failed) if many else read_file(kind, paths[0], source)
     diagnosis = diagnose_unseen(kind, tracked, detections is not None, min_score, cases)
     for name, listed in {"withheld": diagnosis.withheld, "case": diagnosis.cases}.items():
@@ -111,8 +115,9 @@ def diagnose(
             case.command = _case_command(own, dataset, sources[own], case, f"{name}-{number}.gif")
     if page:
         title = as_text(listing((path.absolute().name for path in paths), 3))
+        links = play_cases(player, kind, tracked, diagnosis, title) if player else {}
         with page.writing() as place:
-            write_text(place, report_html(diagnosis, title))
+            write_text(place, report_html(diagnosis, title, links))
     failed.stop_if_any("the diagnosis leaves out", diagnosis)
     return diagnosis
 

@@ -40,7 +40,7 @@ const TRAIL_POINTS = 8;
 const SLOWEST_ARROW_MPS = 0.3;
 const SIGMAS_95 = 2.448; // a two-dimensional normal has 95% within this many standard deviations
 const ID_LENGTH = 8; // of a longer id, only the end is drawn
-const MOST_SCORES = 80; // in view; more would drown the ids
+const CROWD = 80; // with more boxes in view, scores and classes would drown the ids
 const CLASSES_SCALE = 16; // pixels a metre, from which there is room for classes
 
 /**
@@ -67,6 +67,7 @@ export function isLikelyRow(score, { minScore }) {
 export class Picture {
   /** @type {Caption[]} the most important first */
   captions = [];
+  #hasRoom = false;
 
   /**
    * @param {Player} player
@@ -84,6 +85,7 @@ export class Picture {
     const { layers, sequence } = this.player;
     const rows = shownRows(this.player).filter((row) => this.camera.sees(sequence.tracks, row));
     rows.sort((a, b) => sequence.tracks.score[b] - sequence.tracks.score[a]);
+    this.#hasRoom = this.camera.scale >= CLASSES_SCALE && rows.length <= CROWD;
     this.#grid();
     this.#labels();
     const scores = layers.detections ? this.#detections() : [];
@@ -155,7 +157,7 @@ export class Picture {
     }
     if (!layers.scores) return [];
     const strong = rows.filter((row) => score[row] >= WEAK_SCORE);
-    return ([rows, strong].find((some) => some.length <= MOST_SCORES) ?? []).map((row) =>
+    return ([rows, strong].find((some) => some.length <= CROWD) ?? []).map((row) =>
       this.#caption(detections, row, "", score[row].toFixed(2), colourOf(row), false),
     );
   }
@@ -222,7 +224,7 @@ export class Picture {
     const colour = isDeleted ? COLOURS.deleted : this.player.colourOf(track.index);
     this.sketch.use(boxes.predicted[row] ? unseen : seen, colour);
     this.sketch.box(boxes, row, tracks.yaw(row), true);
-    if (layers.ids && (isLikely || track.state || this.camera.scale >= CLASSES_SCALE)) {
+    if (layers.ids && (isLikely || track.state || this.#hasRoom)) {
       this.captions.push(this.#trackCaption(row, isLikely ? colour : `${colour}99`));
     }
   }
@@ -264,7 +266,7 @@ export class Picture {
     // Our nuScenes ids start with their scene's name.
     const prefix = `${header.sequences[sequence.index].name}_`;
     let text = name.slice(name.startsWith(prefix) ? prefix.length : 0).slice(-ID_LENGTH);
-    if (this.camera.scale >= CLASSES_SCALE) text += ` ${tracks.classAt(row).slice(0, 20)}`;
+    if (this.#hasRoom) text += ` ${tracks.classAt(row).slice(0, 20)}`;
     if (state) text += state === "deleted" ? " ✗" : " ✓";
     return this.#caption(sequence.tracks, row, String(index), text, colour, true);
   }
