@@ -14,6 +14,7 @@ from grae3dmot.formats.source import Provenance, Source
 from grae3dmot.formats.table import columns
 from grae3dmot.formats.table.cells import read_cells
 from grae3dmot.formats.table.columns import key
+from grae3dmot.formats.table.covariances import read_covariances
 from grae3dmot.formats.table.reader import Table, marked, read_table, stand_in_for
 from grae3dmot.formats.table.sheet import packed
 
@@ -28,6 +29,7 @@ def read_boxes(path: Path, source: Source) -> Contents:
     own = [name for name in cells.others if key(name) not in ("predicted", "locked")]
     own = [name for name in own if name != cells.frame_name]
     results, seen = [], trained_names(provenance)
+    read_covariances(table)
     for scene in table.scenes.values():
         boxes, scene.detections = scene.detections, Boxes.of()
         if own:
