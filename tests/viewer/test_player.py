@@ -21,15 +21,20 @@ from grae3dmot.viewer.player import write_player
 START_US = 2**53 + 1  # which no number in a page can hold
 EAST, NORTH = 500_000.1234, 5_400_000.4321
 HOSTILE = '</script><img src=x onerror="document.title=1"><!--&amp;'
-# Each track's frames, and how far it is from the road. 12 goes on as 7, and predicts frames 8 and 9.
+# Each track's frames, and its distance from the road. 12 goes on as 7, and predicts frames 8 and 9.
 LIVES = {"12": (range(10), 0), "7": (range(8, 20), 0.3), "40": (range(20), 12), HOSTILE: ((5,), -9)}
 ENTER, RIGHT, LEFT, SHIFT, CONTROL = "\ue007", "\ue014", "\ue012", "\ue008", "\ue009"
-# Notes the text that the last picture has drawn, with where it starts and how wide it is.
+# Notes the text that the last picture has drawn, with its place and width, and its last ellipse.
 SPY = """
 const pen = CanvasRenderingContext2D.prototype, {fillText, clearRect} = pen;
 pen.clearRect = function (...all) {
   if (this.canvas.id === "view") window.drawn = [];
   clearRect.apply(this, all);
+};
+const {ellipse} = Path2D.prototype;
+Path2D.prototype.ellipse = function (...all) {
+  window.lastEllipse = all;
+  ellipse.apply(this, all);
 };
 pen.fillText = function (text, x, y) {
   if (this.canvas.id === "view") drawn.push([text, x, y, this.measureText(text).width]);
@@ -196,8 +201,8 @@ def test_a_click_selects_or_joins_and_two_objects_are_not_joined(page):
     assert page.text("#edits") == "Joined 7 and 12"
     page.click_ground(0, 11.7)
     assert page.text("#track-name") == "Track 40"
-    assert page.text("#track-facts") == "car · 0.0 to 1.9 s · 20 boxes, 0 predicted"
-    assert "confidence 0.90, 10.0 m/s" in page.text("#track-now")
+    assert page.text("#track-facts") == "car, from 0.0 to 1.9 s\n20 boxes, 0 predicted"
+    assert "confidence 0.90\n4.6 × 1.9 × 1.6 m, 10.0 m/s" in page.text("#track-now")
     chart = page.find("#chart")
     page.act(
         lambda c: c.move_to_element_with_offset(chart, chart.size["width"] // 2 - 3, 0).click()
@@ -297,13 +302,95 @@ def test_a_browser_that_refuses_storage_is_named_and_still_downloads(page):
     assert list(page.download()["north"]) == ["40"]
 
 
+def write_rows(path, header, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header.split(","), *rows])
+    return path
+
+
+def test_each_layer_shows_its_own_boxes(grae, page):
+    """The ego faces north, so a track that is unsure of its range is unsure towards the north."""
+    box, ego = "x,y,z,length,width,height,yaw", "ego_x,ego_y,ego_z,ego_yaw"
+    pose, start = (100, 200, 0, math.pi / 2), "timestamp,class,score"
+    tracks = write_rows(
+        page.folder / "t.csv",
+        f"{start},track_id,{box},vx,vy,cov_x_x,cov_x_y,cov_y_y,{ego}",
+        [
+            (time, "car", score, name, *car(x), 5, 0, 4, 0, 0.25, *pose)
+            for time in (0, 0.1, 0.2)
+            for name, score, x in (("sure", 0.9, 10), ("faint", 0.2, -10))
+        ],
+    )
+    detections = write_rows(
+        page.folder / "d.csv",
+        f"{start},sensor,{box},{ego}",
+        [(0, "car", 0.81, "lidar", *car(10), *pose), (0, "bus", 0.62, "radar", *car(0, 9), *pose)],
+    )
+    labels = [(time, "car", "a", *car(0, -9), *pose) for time in (0, 0.2)]
+    labels = write_rows(page.folder / "l.csv", f"timestamp,class,track_id,{box},{ego}", labels)
+    given = "--detections", detections, "--labels", labels
+    grae("view", tracks, "-o", page.path, "--radius", 15, *given)
+    page.open()
+    assert {"sure car", "faint car", "0.81", "0.62"} <= set(page.drawn())
+    assert page.drawn()["sure car"][1] < page.drawn()["faint car"][1]
+    assert "lidarradarlabel" in page.text("#legend")
+    gone = {"unlikely": "faint car", "scores": "0.81", "ids": "sure car"}
+    for name in ("velocities", "covariances", "errors", "labels", *gone, "detections", "tracks"):
+        before = page.picture()
+        page.click(f"[name={name}]")
+        assert page.picture() != before and gone.get(name) not in page.drawn(), name
+    major, minor, angle = page.script("return lastEllipse.slice(2, 5)")
+    metre = min(page.find("#view").size.values()) / 30
+    assert (major, minor) == pytest.approx((2 * 2.448 * metre, 0.5 * 2.448 * metre), rel=0.02)
+    assert math.cos(angle) == pytest.approx(0, abs=0.02)
+    page.go(frame=0, track="sure")
+    page.press("a")  # also where there is no label
+    assert [row[0] for row in page.download()[""]["sure"]["rows"]] == [0, 100_000, 200_000]
+
+
+def test_the_download_holds_when_tracking_again(grae, page):
+    boxes = [(f / 10, "car", 0.9, *car(f, y)) for f in range(12) for y in (0, 10)]
+    boxes = write_rows(page.folder / "b.csv", "timestamp,class,score,x,y,z,l,w,h,yaw", boxes)
+    tracks = page.folder / "t.csv"
+
+    def tracked(*options):
+        grae("track", boxes, "-o", tracks, "--offline", *options)
+        with tracks.open() as file:
+            return list(csv.DictReader(file))
+
+    names = {round(float(row["y"])): row["track_id"] for row in tracked()}
+    grae("view", tracks, "-o", page.path, "--track", names[0])
+    page.open()
+    page.press("d")
+    page.go(frame=3, track=names[10])
+    page.press("t")
+    page.download()
+    rows = tracked("--corrections", page.folder / "taken.json")
+    assert [row["track_id"] for row in rows] == [names[10]] * 12
+    assert [abs(float(row["yaw"])) for row in rows] == pytest.approx([math.pi] * 12, abs=0.01)
+
+
+def test_too_many_boxes_are_refused_with_the_options_that_help(grae, tmp_path, monkeypatch):
+    command = "view", REPOSITORY / "examples/labels.csv", "-o", tmp_path / "page.html"
+    monkeypatch.setattr(player, "MAX_BOXES", 300)
+    with pytest.raises(CommandFailed, match=r"the limit is 300\. Choose .* --start and --end"):
+        grae(*command)
+    with pytest.raises(CommandFailed, match="no frame lies between --start and --end"):
+        grae(*command, "--start", 999)
+    assert not command[-1].exists()
+    for _ in range(2):
+        grae(*command, "--end", 0.5)
+    command[-1].write_text("mine")
+    with pytest.raises(CommandFailed, match="has been changed since"):
+        grae(*command, "--end", 0.5)
+
+
 def test_a_case_of_the_diagnosis_opens_its_moment(grae, page):
-    header = "sequence,timestamp,class,track_id,score,x,y,z,length,width,height,yaw".split(",")  # noqa: SIM905
+    header = "sequence,timestamp,class,track_id,score,x,y,z,length,width,height,yaw"
     true = [(name, f / 10, "car", "a", 1, *car(0)) for name in ("a", HOSTILE) for f in range(7)]
     false = [(HOSTILE, frame / 10, "car", "b&c=#", 0.9, *car(30)) for frame in range(4, 7)]
     for name, rows in {"labels.csv": true, "tracks.csv": true + false}.items():
-        with (page.folder / name).open("w", newline="") as file:
-            csv.writer(file).writerows([header, *rows])
+        write_rows(page.folder / name, header, rows)
     files = page.folder / "tracks.csv", "--labels", page.folder / "labels.csv"
     (case,) = json.loads(grae("diagnose", *files, "-o", page.folder / "a #1.html", "--json"))[
         "cases"

@@ -15,7 +15,10 @@ def view(
     output: Annotated[
         Path | None,
         Option(
-            "--output", "-o", help="A .gif, .mp4 or .rrd. [default: open Rerun]", readable=False
+            "--output",
+            "-o",
+            help="A player (.html), or a .gif, .mp4 or .rrd. [default: open Rerun]",
+            readable=False,
         ),
     ] = None,
     dataset: o.Dataset = None,
@@ -26,7 +29,9 @@ def view(
     detections: Annotated[
         Path | None, Option(help="Draw these too, in a colour for each sensor.")
     ] = None,
-    scene: Annotated[str | None, Option(help="Its name. [default: the first]")] = None,
+    scene: Annotated[
+        str | None, Option(help="Its name. [default: the first; all in a player]")
+    ] = None,
     start: Annotated[float | None, Option(help="Seconds since the scene's first frame.")] = None,
     end: Annotated[float | None, Option(help="Likewise.")] = None,
     track: Annotated[str | None, Option(metavar="ID", help="Follow and mark this track.")] = None,
@@ -34,7 +39,11 @@ def view(
         str | None, Option("--object", metavar="ID", help="Follow and mark this labelled object.")
     ] = None,
     min_score: Annotated[
-        float | None, Option(help="Weaker boxes are hidden. [default: 0.3; none when following]")
+        float | None,
+        Option(
+            help="Weaker boxes are hidden, or faint in a player. "
+            "[default: 0.3; none when following; 0.45 in a player]"
+        ),
     ] = None,
     radius: Annotated[
         float | None, Option(min=1, help="Metres from the middle to the edge.")
@@ -42,7 +51,7 @@ def view(
     force: o.Force = False,
     **reading: Any,
 ) -> None:
-    """Draw one scene's tracks from above; with labels, their errors too."""
+    """Play and correct tracks in a page, or draw a clip; with labels, their errors too."""
     from grae3dmot.formats import format_of
     from grae3dmot.jobs.options import as_text, make_source
     from grae3dmot.viewer.view import view_file

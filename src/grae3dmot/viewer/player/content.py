@@ -159,10 +159,12 @@ def _ego_columns(scene: Scene) -> dict[str, Any] | None:
 
 def _ellipse_columns(scene: Scene, tracks: Boxes) -> dict[str, Any] | None:
     """The standard deviations of each row's position along its two axes, and the first's angle."""
-    covariances = getattr(tracks, "covariances", None)
-    if covariances is None:
+    if (given := scene.extras.get("place_covariances")) is None or not len(tracks):
         return None
-    xx, xy, yy = covariances[:, 0, 0], covariances[:, 0, 1], covariances[:, 1, 1]
+    keys = given[:, 1] * len(scene) + given[:, 0]
+    order = np.argsort(keys)
+    rows = order[np.searchsorted(keys[order], tracks.ids * len(scene) + tracks.frames)]
+    xx, xy, yy = given[rows, 2:].T
     mean, half_gap = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
     return {
         "major": packed(np.sqrt((mean + half_gap).clip(0)), 0.01),

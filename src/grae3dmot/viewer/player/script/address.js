@@ -40,9 +40,9 @@ export async function mountAddress(player, camera) {
     clearTimeout(timer);
     timer = setTimeout(() => history.replaceState(null, "", addressOf(player)), ADDRESS_DELAY_MS);
   });
-  addEventListener("hashchange", () => {
+  addEventListener("hashchange", ({ newURL }) => {
     clearTimeout(timer);
-    goToAddress(player, camera, location.hash);
+    goToAddress(player, camera, new URL(newURL).hash);
   });
   await goToAddress(player, camera, location.hash || player.header.opensAt);
 }

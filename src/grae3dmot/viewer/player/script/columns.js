@@ -6,31 +6,54 @@
 // Up to this many steps, a 32-bit float is within an eighth of a step.
 const SINGLE_PRECISION_STEPS = 2 ** 21;
 
-/** @param {string} text base64 */
-async function inflate(text) {
+/** @param {string} text */
+function fromBase64(text) {
+  // Browsers from before 2025 lack it.
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(text);
   const binary = atob(text);
   const bytes = new Uint8Array(binary.length);
   for (let index = 0; index < bytes.length; index++) bytes[index] = binary.charCodeAt(index);
-  const { readable, writable } = new DecompressionStream("deflate");
-  const writer = writable.getWriter();
-  writer.write(bytes);
-  writer.close();
-  return new Uint8Array(await new Response(readable).arrayBuffer());
+  return bytes;
 }
 
 /** @param {Packed} packed */
 async function unpackColumn({ count, step, offset, data }) {
-  const planes = await inflate(data);
+  const { readable, writable } = new DecompressionStream("deflate");
+  const writer = writable.getWriter();
+  writer.write(fromBase64(data));
+  writer.close();
+  const planes = new Uint8Array(await new Response(readable).arrayBuffer());
   const width = count && planes.length / count;
   const isSmall = Math.abs(offset) + 256 ** width <= SINGLE_PRECISION_STEPS;
   const column = isSmall ? new Float32Array(count) : new Float64Array(count);
-  for (let row = 0; row < count; row++) {
-    let code = 0;
-    for (let plane = width - 1; plane >= 0; plane--)
-      code = code * 256 + planes[plane * count + row];
-    column[row] = code ? (code + offset) * step : Number.NaN;
+  for (let plane = 0; plane < width; plane++) {
+    addPlane(column, planes.subarray(plane * count, (plane + 1) * count), 256 ** plane);
   }
-  return column;
+  return decoded(column, offset, step);
+}
+
+// These two loops have functions of their own, which a browser compiles far sooner.
+
+/**
+ * @param {Column} codes
+ * @param {Uint8Array} plane
+ * @param {number} weight
+ */
+function addPlane(codes, plane, weight) {
+  for (let row = 0; row < plane.length; row++) codes[row] += plane[row] * weight;
+}
+
+/**
+ * Turns codes into values, in place.
+ * @param {Column} codes
+ * @param {number} offset
+ * @param {number} step
+ */
+function decoded(codes, offset, step) {
+  for (let row = 0; row < codes.length; row++) {
+    codes[row] = codes[row] === 0 ? Number.NaN : (codes[row] + offset) * step;
+  }
+  return codes;
 }
 
 /**

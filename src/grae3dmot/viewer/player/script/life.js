@@ -52,13 +52,13 @@ function describeTrack({ tracks, sequence, finding }, track) {
     sequence.times[f].toFixed(1),
   );
   const predicted = rows.filter((row) => sequence.tracks.predicted[row]).length;
-  const facts = [tracks.classOf(track), `${from} to ${to} s`];
+  const facts = [`${tracks.classOf(track)}, from ${from} to ${to} s`];
   facts.push(`${rows.length} box${rows.length > 1 ? "es" : ""}, ${predicted} predicted`);
   if (tracks.start(track) < sequence.first || tracks.end(track) > sequence.last) {
-    facts.push("longer than this page plays, and corrected as a whole");
+    facts.push("A correction also holds beyond what this page plays.");
   }
   part("track-name").textContent = `Track ${name}${state ? ` · ${state}` : ""}`;
-  part("track-facts").textContent = facts.join(" · ");
+  part("track-facts").textContent = facts.join("\n");
   const isMeant = finding && tracks.at(finding.track) === track;
   part("track-reason").textContent = isMeant ? finding.reason : "";
 }
@@ -73,12 +73,10 @@ function stateText({ tracks, sequence, frame }, track) {
   if (sequence.tracks.frame[row] !== frame) return "Not in this frame.";
   const detected = predicted[row] ? "predicted" : "detected";
   const speed = speedAt(sequence, row);
-  return [
-    `Now: ${sequence.motion.locked[row] ? "made by a person" : detected}`,
-    `confidence ${score[row].toFixed(2)}`,
-    ...(speed >= 0 ? [`${speed.toFixed(1)} m/s`] : []),
-    `${[length, width, height].map((size) => size[row].toFixed(1)).join(" × ")} m`,
-  ].join(", ");
+  const size = [length, width, height].map((column) => column[row].toFixed(1)).join(" × ");
+  const origin = sequence.motion.locked[row] ? "made by a person" : detected;
+  const moves = speed >= 0 ? `, ${speed.toFixed(1)} m/s` : "";
+  return `Now: ${origin}, confidence ${score[row].toFixed(2)}\n${size} m${moves}`;
 }
 
 /**

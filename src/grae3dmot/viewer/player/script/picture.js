@@ -206,7 +206,10 @@ export class Picture {
     }
     if (layers.covariances && ellipses && ellipses.major[row] > 0) {
       const [major, minor] = [ellipses.major[row] * SIGMAS_95, ellipses.minor[row] * SIGMAS_95];
-      this.sketch.use(STYLES.ellipse, colour).ellipse(x, y, major, minor, ellipses.angle[row]);
+      const isLikely = isLikelyRow(sequence.tracks.score[row], this.player.header);
+      this.sketch
+        .use(isLikely ? STYLES.ellipse : STYLES.trail, colour)
+        .ellipse(x, y, major, minor, ellipses.angle[row]);
     }
   }
 
