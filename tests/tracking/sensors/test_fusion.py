@@ -137,6 +137,17 @@ def test_an_object_keeps_its_id_from_one_sensors_view_into_the_next(mode, model)
     assert_one_track_each(results, things)
     seen_by = [result.sensors[row] for _, result, row in rows_on(things[0], results)]
     assert (seen_by[0], seen_by[-1]) == (("front",), ("rear",))
+    speeds = [result.velocities[row, 0] for _, result, row in rows_on(things[0], results, 2)]
+    assert speeds == pytest.approx([-6] * len(speeds), abs=1)
+
+
+@every_model
+def test_sensors_that_disagree_on_the_front_do_not_flip_a_track(model):
+    other = frames("other")
+    for frame in other:
+        frame["boxes"] = np.add(frame["boxes"], np.pi * (np.arange(7) == 6))
+    found = rows_on(TRAFFIC[1], online(model, merged(frames("lidar"), other)))
+    assert len({np.cos(result.boxes[row, 6]) > 0 for _, result, row in found}) == 1
 
 
 @every_model

@@ -4,8 +4,9 @@ With each view's centre x and its weight W = trust · C^−sharpness, where C is
 
     centre = (Σ W)⁻¹ Σ W x
 
-So a camera places an object across its ray, and hardly along it. All else is a mean by each view's
-share, which is its √det W.
+So a camera places an object across its ray, and hardly along it. Sizes and yaw are means by each
+view's share, which is its √det W. The front is where most detections have said: a slow vote, since
+the shares change with every frame.
 """
 
 import math
@@ -20,6 +21,7 @@ from grae3dmot.tracking.engine.voting import UNKNOWN_SHARE, add_vote
 from grae3dmot.tracking.sensors.views import solved
 
 _ALIGNED_RAD = np.pi / 4  # a view that is turned further from the best has other sides
+_LEAST_SHARE = 0.01
 _OWN_CLASS_VOTE = 0.1  # beside its votes, for the class that a view's sensor has settled on
 
 
@@ -43,6 +45,7 @@ def combined(
         rows = members[:count]
         best = _place(report, views, rows, says[group], shares)
         _shape(report, views, rows, shares, views[best])
+        _move(report, views, rows, shares)
         _vote(report, views, rows, spellings)
         _note_sightings(report, views, rows, shares, asked)
     return reports, shares
@@ -81,12 +84,12 @@ def _shape(report: Row, views: np.ndarray, rows: np.ndarray, shares: np.ndarray,
     for row in rows:
         own, share = views[row].estimate.report, shares[row]
         report.box[2] += share * (own.box[2] + own.climb * views[row].elapsed_s)
-        report.velocity += share * own.velocity
         report.climb += share * own.climb
         report.yaw_rate += share * own.yaw_rate
         if abs(wrap(own.box[6] - yaw, np.pi)) < _ALIGNED_RAD:
             turn += share * wrap(own.box[6] - yaw, np.pi)
-            facing += views[row].confidence * own.hits * share * math.cos(own.box[6] - yaw)
+            votes = (own.hits + views[row].precedence) * (0.1 + views[row].estimate.is_output)
+            facing += math.copysign(votes * views[row].freshness, math.cos(own.box[6] - yaw))
             aligned += share
             for side in range(3, 6):
                 report.box[side] += share * own.box[side]
@@ -96,6 +99,18 @@ def _shape(report: Row, views: np.ndarray, rows: np.ndarray, shares: np.ndarray,
     for error in range(3):
         report.variances[error] = best.estimate.report.variances[error]
         report.skews[error] = best.estimate.report.skews[error]
+
+
+@step
+def _move(report: Row, views: np.ndarray, rows: np.ndarray, shares: np.ndarray) -> None:
+    """A new track may be well placed and know nothing of its velocity, so that has own weights."""
+    total = 0.0
+    for row in rows:
+        own = views[row].estimate.report
+        variance = own.variances[1] + own.variances[2] * views[row].unseen_s
+        weight = math.sqrt(shares[row] + _LEAST_SHARE) * min(own.hits - 0.99, 2.0) / variance
+        report.velocity, total = report.velocity + weight * own.velocity, total + weight
+    report.velocity *= 1 / total
 
 
 @step

@@ -12,12 +12,14 @@ import numpy as np
 
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.scalars import clip
+from grae3dmot.tracking.engine.state import LARGE_M
 from grae3dmot.tracking.sensors.views import lead_of
 
 _HEARD = 0.55  # the freshness down to which a sensor's floor holds
 # Shares of `floor_score`. What a sensor alone would output stays until the others have brought its
 # confidence this low. They trade missed objects against false rows, as the floor's own numbers do.
 _DOUBTED, _DOUBTED_IF_STRONG = 0.85, 0.3
+_SMALL_SHARE = 0.6  # of those for a person or a bicycle, since hiding one is the worst mistake
 _MOVED = 1.05  # a confidence within this factor of the lead's own has not been moved
 
 
@@ -68,6 +70,7 @@ def _keeps_floor(
                 is_plain = estimate.is_strong and estimate.confidence >= floor
                 is_plain &= not (has_left and views[row].elapsed_s)
                 doubted = floor * (_DOUBTED_IF_STRONG if estimate.is_strong else _DOUBTED)
+                doubted *= 1.0 if estimate.report.box[3] > LARGE_M else _SMALL_SHARE
                 if agreeing > 1 or is_plain or confidence >= min(own / _MOVED, doubted):
                     return True
     return False

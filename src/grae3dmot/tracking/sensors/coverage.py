@@ -27,6 +27,7 @@ SENSOR = np.dtype(
         ("velocity", complex),  # of that origin
         ("heading", complex),  # of the ego
         ("reach_m", float, _BEARINGS),  # the range of its furthest boxes lately
+        ("precedence", float),  # below 1, by its name; it breaks ties, whichever sensor came first
         # From the settings. A zero leaves it to the boxes.
         ("stated_bearing", float),  # of the middle of its view
         ("stated_half_view", float),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from grae3dmot.core.boxes import MAX_SENSORS
 from grae3dmot.tracking.engine.state import ESTIMATE, REPORT, rules_row, typed
 from grae3dmot.tracking.inputs import place_of
 from grae3dmot.tracking.sensors.classes import spellings_of, stated_reach_m
@@ -52,6 +53,9 @@ class Fusion:
             stated.starts_tracks,
         )
         self.names, self.sensors = [*self.names, name], _joined([self.sensors, sensor], SENSOR)
+        self.sensors["precedence"] = (
+            np.argsort(np.argsort(list(map(str, self.names)))) / MAX_SENSORS
+        )
         return len(self.names) - 1
 
     def origin(self, index: int, pose: np.ndarray) -> complex:

@@ -16,6 +16,7 @@ VIEW = np.dtype(
     [
         ("estimate", ESTIMATE),
         ("sensor", np.int64),
+        ("precedence", float),  # its sensor's
         ("class_id", np.int64),  # one for all sensors' spellings
         ("role", np.int64),
         ("centre", complex),
@@ -45,7 +46,7 @@ def views_of(
     for index, sensor in enumerate(sensors):
         for _ in range(counts[index]):
             view, report = views[row], estimates[row].report
-            view.estimate, view.sensor = estimates[row], index
+            view.estimate, view.sensor, view.precedence = estimates[row], index, sensor.precedence
             view.class_id = spellings[report.class_id]
             view.role = classes[view.class_id].role
             view.elapsed_s = now_s - sensor.time_s
