@@ -43,7 +43,9 @@ def content_of(path: Path) -> dict[str, str]:
 
 
 def sha256_of(path: Path) -> str:
-    """Return the SHA-256, in hex, of a file of any size."""
+    """Return the SHA-256, in hex, of a file of any size, or of a folder's files and their names."""
+    if path.is_dir():
+        return fingerprint(content_of(path))
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

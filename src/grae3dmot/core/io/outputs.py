@@ -183,7 +183,7 @@ class Output:
     def _check_ours(self, path: Path, kind: FileKind | FolderKind) -> None:
         if self.force or (path.is_file() and not path.stat().st_size):  # as mktemp leaves one
             return
-        receipt = None if kind.is_ours or not path.is_file() else receipt_of(path)
+        receipt = None if kind.is_ours or not path.exists() else receipt_of(path)
         with suppress(OSError, ValueError):  # it cannot be read as one of ours
             if kind.is_ours(path) if kind.is_ours else receipt and receipt.proves(path):
                 return
