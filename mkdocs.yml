@@ -42,6 +42,7 @@ nav:
       - Python: reference/python.md
       - reference/tables.md
       - reference/bags.md
+      - reference/labelling-formats.md
       - reference/outputs.md
       - reference/stored-files.md
       - reference/metrics.md

@@ -44,7 +44,7 @@ HEEDED = {
     "evaluate t.csv --labels t.mcap": f"{TABLE} {BAG} label-topic labels unlabelled-frames",
     "evaluate t.json": f"{SPLIT} no-check-units official",
     "evaluate t.bin --labels t.bin": "labels official",
-    "evaluate folder --root folder --split s": f"{SPLIT} official",
+    "evaluate folder --root folder --split s": f"{SPLIT} official poses",
     "compare t.json t.json": f"{SPLIT} no-check-units",
     "compare t.csv t.mcap --labels l.csv": f"{TABLE} {BAG} topic labels unlabelled-frames",
     "diagnose t.json": f"{SPLIT} no-check-units",

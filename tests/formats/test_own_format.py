@@ -85,7 +85,7 @@ def test_the_pipelines_stages_train_track_and_score(grae):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("jsonl", "unknown data set 'jsonl'; choose table"),
+        ("jsonl", "unknown data set 'jsonl'; choose .*table"),
         ("absent:Lines", "is its folder on PYTHONPATH"),
         ("my_format:read", "is not a subclass of grae3dmot.Format"),
         ("my_format:Format", "lacks read_scenes, read_tracks, write_tracks"),

@@ -31,6 +31,7 @@ def evaluate(
     root: o.Root = None,
     split: o.Split = None,
     labels: o.Labels = None,
+    poses: o.Poses = None,
     detections: Annotated[
         Path | None,
         Option(help="What was tracked. It adds how much of it the tracks withhold."),

@@ -29,7 +29,13 @@ Split = Annotated[str | None, Option(help="The split's name.")]
 Labels = Annotated[
     Path | None, Option(help="Labels in one file: a table, or Waymo's .bin, infos or TFRecord.")
 ]
-Poses = Annotated[Path | None, Option(help="KITTI's folder of poses, or Waymo's file of them.")]
+Poses = Annotated[
+    Path | None,
+    Option(
+        help="KITTI's, Waymo's or Argoverse 2's poses. For CVAT and OpenLABEL, a table "
+        "that has their frames."
+    ),
+]
 Model = Annotated[
     str | None,
     Option(

@@ -10,11 +10,15 @@ from grae3dmot.formats.interface import Format
 
 # Each is imported when it is first asked for, and files are offered to them in this order.
 _BUILT_IN = {
+    # These two look into a file, and so come before the others that have their endings.
+    "argoverse": "grae3dmot.formats.argoverse:ArgoverseFormat",
+    "openlabel": "grae3dmot.formats.openlabel:OpenLabelFormat",
     "table": "grae3dmot.formats.table:TableFormat",
     "nuscenes": "grae3dmot.formats.nuscenes:NuScenesFormat",
     "waymo": "grae3dmot.formats.waymo:WaymoFormat",
     "kitti": "grae3dmot.formats.kitti:KittiFormat",
     "ros": "grae3dmot.formats.ros:BagFormat",
+    "cvat": "grae3dmot.formats.cvat:CvatFormat",
 }
 
 
@@ -22,7 +26,7 @@ def checked_name(name: str) -> str:
     """Return the name of a built-in format or a `package.module:Class`, and import nothing."""
     if name not in _BUILT_IN and not re.fullmatch(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*", name):
         raise GraeError(
-            f"unknown data set '{name}'; choose {listing(_BUILT_IN)} or a package.module:Class"
+            f"unknown data set '{name}'; choose {listing(_BUILT_IN, 20)} or a package.module:Class"
         )
     return name
 
@@ -53,7 +57,8 @@ def format_at(path: Path) -> Format | None:
 def target_of(output: Path, to: str | None, own: Format) -> Format:
     """Return the format to write: the one named `to`, or that of the ending, or the input's `own`.
 
-    An ending that several formats have is the input's if it can be, and else the first one's.
+    An ending that several formats have is the input's if it can be, and else the first one's,
+    where those that stand in for tables come last.
     """
     if to is not None:
         if not (named := load_format(to)).written_suffixes:
@@ -61,7 +66,8 @@ def target_of(output: Path, to: str | None, own: Format) -> Format:
         return named
     ending = "" if output.is_dir() else output.suffix.lower()
     if ending and ending not in own.written_suffixes:
-        own = next((one for one in built_in() if ending in one.written_suffixes), own)
+        writers = (one for one in built_in() if ending in one.written_suffixes)
+        own = min(writers, key=lambda one: one != one.scored_as, default=own)
     return own if own.written_suffixes else load_format("table")
 
 

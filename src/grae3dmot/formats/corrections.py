@@ -41,7 +41,7 @@ class _Download(msgspec.Struct):
 def corrected(scenes: list[Scene], path: Path, source: Source) -> list[Scene]:
     """Add a file's corrections to the scenes. They replace earlier ones of the same track."""
     others = [replace(scene, meta=copy(scene.meta), extras=copy(scene.extras)) for scene in scenes]
-    if _KIND.encode() in head(path, 2**12):
+    if path.is_file() and _KIND.encode() in head(path, 2**12):
         found = _downloaded(path, others)
     else:
         found, _ = format_of(path, None).read_tracks(path, others, source)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import check_version, read_json, to_json, write_text
 from grae3dmot.core.io.outputs import FileKind
 from grae3dmot.core.io.receipts import PROVENANCE
+from grae3dmot.core.scene import Scene
 from grae3dmot.formats.settings import ReadSettings
 
 TRACKS_FORMAT_VERSION = 1
@@ -31,6 +33,7 @@ class Source:
     settings: ReadSettings = field(default_factory=ReadSettings)
     may_be_tracks: bool = False  # the detections may be a tracker's, and then keep their ids
     corrections: tuple[Path, ...] = ()  # of the detections' offline tracks, the latest last
+    scenes: Sequence[Scene] = ()  # that a file is read onto, for one that lacks times or poses
 
     def root_and_split(self, dataset: str) -> tuple[Path, str]:
         """Return both, or refuse in the name of the `dataset` that needs them."""

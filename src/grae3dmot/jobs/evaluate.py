@@ -47,6 +47,7 @@ def evaluate(
     root: StrPath | None = None,
     split: str | None = None,
     labels: StrPath | None = None,
+    poses: StrPath | None = None,
     detections: StrPath | None = None,
     official: bool = False,
     allow_mixed: bool = False,
@@ -59,7 +60,7 @@ def evaluate(
     The keywords are the options of `grae evaluate`. If some of many files fail, `FilesFailed`
     holds the scores of the others.
     """
-    paths, source = as_paths(tracks), make_source(root, split, labels, None, detections, **reading)
+    paths, source = as_paths(tracks), make_source(root, split, labels, poses, detections, **reading)
     with started(jobs, scheduler) as workers:
         if are_scored_as_many(paths, source.labels, dataset, bool(root or split)):
             return _score_drives(paths, source, dataset, workers, allow_mixed)

@@ -31,7 +31,10 @@ class TableFormat(Format):
         "tracks": _OPTIONS,
         "labels": _OPTIONS | SPLIT_OPTIONS | {"labels", "unlabelled_frames"},
     }
-    instead = {"poses": "give the poses as its columns ego_x, ego_y, ego_z and ego_yaw"}
+    instead = {
+        "poses": "give the poses as its columns ego_x, ego_y, ego_z and ego_yaw, "
+        "or for Argoverse 2's give --dataset argoverse"
+    }
 
     read_scenes = lazily("table.scenes:read_scenes")
     write_tracks = lazily("table.output:write_tracks")
@@ -72,6 +75,10 @@ class TableFormat(Format):
     def output_kind(self, path: Path) -> FileKind | FolderKind:
         """Describe a table, whatever its ending."""
         return replace(super().output_kind(path), name="a table of tracks")
+
+    def completes(self, path: Path, source: Source) -> bool:
+        """Say whether it reads what looks like a plain table, since `source` leads to its poses."""
+        return False
 
     def as_table(self, path: Path, source: Source, role: Role) -> "Table | None":
         """Read a file that only stands in for a table. A real one gives None."""

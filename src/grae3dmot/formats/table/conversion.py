@@ -22,7 +22,7 @@ from grae3dmot.formats.table.sheet import packed
 def read_boxes(path: Path, source: Source) -> Contents:
     """Read all rows of a table, or of a file that stands in for one."""
     source = replace(source, may_be_tracks=True)
-    role, table = _stand_in(path, source) if stand_in_for(path) else _real(path, source)
+    role, table = _stand_in(path, source) if stand_in_for(path, source) else _real(path, source)
     provenance, cells = Provenance.load_beside(path), table.cells
     is_predicted = marked(cells, "predicted")
     # The writer makes these anew.

@@ -17,7 +17,7 @@ from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.core.names import fold
 from grae3dmot.core.scene import Scene, check_times
 from grae3dmot.core.spatial.geometry import to_world
-from grae3dmot.formats import format_at
+from grae3dmot.formats import built_in, format_at
 from grae3dmot.formats.sensors import on_one_clock
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
@@ -47,15 +47,17 @@ class Table:
     first_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
 
-def stand_in_for(path: Path) -> TableFormat | None:
+def stand_in_for(path: Path, source: Source) -> TableFormat | None:
     """Return the format of a file that is no table, and is read in place of one."""
-    found = format_at(path)
+    others = (one for one in built_in() if isinstance(one, TableFormat))
+    others = (one for one in others if one.completes(path, source))
+    found = (next(others, None) if source.poses or source.root else None) or format_at(path)
     return found if isinstance(found, TableFormat) and found != found.scored_as else None
 
 
 def read_table(path: Path, source: Source, role: Role) -> Table:
     """Read and check a table or a bag, and bring its boxes into our convention."""
-    if (found := stand_in_for(path)) and (other := found.as_table(path, source, role)):
+    if (found := stand_in_for(path, source)) and (other := found.as_table(path, source, role)):
         return other
     may_be_tracks = source.may_be_tracks and role == "detections"
     return table_of(read_cells(path, source.settings, role, may_be_tracks), source, role)

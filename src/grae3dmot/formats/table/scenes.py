@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from grae3dmot.formats.table.pairing import (
     partners,
     poses_at,
 )
-from grae3dmot.formats.table.reader import Table, read_table
+from grae3dmot.formats.table.reader import Table, read_table, stand_in_for
 from grae3dmot.formats.table.sensors import read_sightings
 from grae3dmot.formats.table.sheet import BINARY_SUFFIXES, packed
 from grae3dmot.formats.unused import say_unheeded, say_unused
@@ -54,7 +54,8 @@ def read_scenes(source: Source, labelled: bool) -> Iterator[Scene]:
 
 def read_tracks(path: Path, scenes: list[Scene], source: Source) -> tuple[list[Boxes], Provenance]:
     """Each scene gains the frames and classes in which only the tracks have rows."""
-    table, provenance = _read_boxes(path, source, "tracks"), Provenance.load_beside(path)
+    table = _read_boxes(path, replace(source, scenes=scenes), "tracks")
+    provenance = Provenance.load_beside(path)
     _check_box_frame(path, [*scenes, *table.scenes.values()], source)
     tracks = on_labelled_frames(table, scenes, source.settings)
     names = classes_of(table, scenes[0].class_names)
@@ -113,7 +114,8 @@ def _label_file(source: Source) -> Path:
     if source.root is None:
         raise GraeError("this needs --labels: a table of the true boxes with a track_id, or a bag")
     root, split = source.root_and_split("a table")
-    files = (root / f"{split}{suffix}" for suffix in BINARY_SUFFIXES)
+    files = [root / f"{split}{suffix}" for suffix in BINARY_SUFFIXES]
+    files += [root / split] if stand_in_for(root / split, source) else []
     return next(filter(Path.exists, files), root / f"{split}.csv")
 
 
