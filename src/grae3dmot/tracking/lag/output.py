@@ -13,8 +13,8 @@ from grae3dmot.tracking.offline.refiner import PRESENT
 
 _LEAST_UNSEEN = 0.2  # the confidence that an undetected row needs, however low the threshold is
 # These two trade blinks against false rows, on training drives that the networks had not seen.
-_BRIDGED = 0.55  # the share of the floor that keeps a track held, if it is held again later
-_FORESIGHT_S = 0.3  # with less in view, a detected track is also kept in hope, as it is online
+_BRIDGED = 0.65  # the share of the floor that keeps a track held, if it is held again later
+_FORESIGHT_S = 0.7  # with less in view, a doubted track is also held in hope, as it is online
 _NO_REPORTS = np.zeros(0, REPORT)
 
 
@@ -67,7 +67,7 @@ def _revised(
         if not due.detected:  # a miss is judged by all that is known of its length
             track.misses += window.times_s[-1] > 0
             track.unseen_s += min(until_s, window.times_s[-1])
-        track.is_held = was_held and not (due.detected and window.times_s[-1] > _FORESIGHT_S)
+        track.is_held = was_held and window.times_s[-1] < _FORESIGHT_S
         present = due.detected or revision.presences[row] >= PRESENT
         track.is_held = rules.floor_score > 0 and (
             (present and track.confidence >= rules.floor_score)

@@ -30,7 +30,6 @@ from grae3dmot.training.offline.networks import Rng, drawn_rows, tensor, trained
 from grae3dmot.training.offline.smoothing_loss import robust_size
 
 _EXACT_SIZES = "length|width|height"
-_FROM_ONLINE = "(?!learned).*confidence"
 
 
 def fit_reviser(
@@ -41,7 +40,7 @@ def fit_reviser(
     torch.manual_seed(seed)
     mixing = fit_mixing(clips, 2 * steps, rng)
     scored = ScoredRows.concatenate([_scored(clip, mixing) for clip in clips])
-    scores = fit_scores(scored, FEATURES, _EXACT_SIZES, _FROM_ONLINE, steps, rng)
+    scores = fit_scores(scored, FEATURES, _EXACT_SIZES, steps, rng)
     return Reviser(trained_on, terms, mixing, *scores)
 
 

@@ -75,7 +75,7 @@ def fit_refiner(
     names, clips = clip_rows(examples, links, link_names)
     smoothing = fit_smoothing(clips, steps, rng)
     scored = ScoredRows.concatenate([_scored(clip, smoothing) for clip in clips])
-    confidence, presence = fit_scores(scored, names, _SIZES, _FROM_PASSES, steps, rng)
+    confidence, presence = fit_scores(scored, names, _SIZES, steps, rng, _FROM_PASSES)
     return Refiner(
         link_features=link_names,
         row_features=names,
@@ -181,17 +181,17 @@ def scored_rows(
 
 
 def fit_scores(
-    rows: ScoredRows, names: list[str], sizes: str, from_passes: str, steps: int, rng: Rng
+    rows: ScoredRows, names: list[str], sizes: str, steps: int, rng: Rng, noisy: str = ""
 ) -> tuple[Layers, Layers]:
-    """Train the confidence and the presence. The patterns `sizes` and `from_passes` match the names
-    of the features that are exact sizes, and the online tracker's confidences."""
+    """Train the confidence and the presence. The pattern `sizes` matches the names of the features
+    that are exact sizes, and `noisy` those that get noise."""
     x, classes, right = rows.x, rows.classes, rows.closeness > 0
     weights = rows.weights * np.bincount(classes, right).clip(1)[classes] ** -_CLASS_BALANCE
 
     def named(pattern: str) -> list[bool]:
         return [bool(re.fullmatch(pattern, name)) for name in names]
 
-    noise = _PASS_NOISE * np.array(named(from_passes))
+    noise = _PASS_NOISE * np.array(named(noisy))
     members = [
         classifier(
             x,
