@@ -64,7 +64,7 @@ class Lives(NamedTuple):
 
 def lives_in(frames: Sequence[Snapshot], due: int) -> Lives | None:
     """Follow the tracks of frame number `due` and the later ones; None if there are none."""
-    tracks = typed(bytearray().join([frame.tracks.view(np.uint8).data for frame in frames]), TRACK)
+    tracks = typed(bytearray().join([frame.tracks.tobytes() for frame in frames]), TRACK)
     bounds = np.cumsum([0, *(len(frame.tracks) for frame in frames)])
     times_s = np.array([frame.time_s - frames[due].time_s for frame in frames])
     found = _followed(tracks, bounds, times_s, due)

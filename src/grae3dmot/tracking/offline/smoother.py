@@ -39,17 +39,25 @@ def differences(spans: Spans, times_s: np.ndarray) -> np.ndarray:
 
     A track's end rows have a one-sided velocity and no acceleration.
     """
-    rates = np.zeros((2, len(times_s)))  # towards the row before, and towards the next
-    inside = np.flatnonzero(np.diff(spans.tracks) == 0)
-    rates[0, inside + 1] = rates[1, inside] = 1 / (times_s[inside + 1] - times_s[inside])
-    before, after = rates
-    sides = np.maximum(np.count_nonzero(rates, axis=0), 1)
-    bend = 2 * before * after / (before + after + 1e-300)
-    bend *= np.minimum(1 / (_FINE_S * bend + 1e-300), 1) ** 1.5
-    stencils = np.zeros((len(times_s), 3, 3))
-    stencils[:, POSITION, 1] = 1
-    stencils[:, VELOCITY] = (np.array([-before, before - after, after]) / sides).T
-    stencils[:, ACCELERATION] = (np.array([before, -before - after, after]) * bend).T
+    return _differences(spans.tracks, np.ascontiguousarray(times_s, float))
+
+
+@kernel
+def _differences(tracks: np.ndarray, times_s: np.ndarray) -> np.ndarray:
+    stencils, after = np.zeros((len(tracks), 3, 3)), 0.0
+    for row, stencil in enumerate(stencils):
+        before = after  # the rates towards the row before, and towards the next
+        goes_on = row + 1 < len(tracks) and tracks[row + 1] == tracks[row]
+        after = 1 / (times_s[row + 1] - times_s[row]) if goes_on else 0.0
+        sides = 2 if before and after else 1
+        bend = 2 * before * after / (before + after + 1e-300)
+        if _FINE_S * bend > 1:
+            bend *= (_FINE_S * bend) ** -1.5
+        stencil[POSITION, 1] = 1
+        for column, factor in enumerate((-before, before - after, after)):
+            stencil[VELOCITY, column] = factor / sides
+        for column, factor in enumerate((before, -before - after, after)):
+            stencil[ACCELERATION, column] = factor * bend
     return stencils
 
 
