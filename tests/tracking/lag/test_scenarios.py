@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from actors import actor
+from pyarrow import csv
 from support import REPOSITORY, car
 
 from grae3dmot import LagTracker, Tracker
@@ -156,6 +157,22 @@ def test_a_strong_detection_is_output_whatever_the_reviser_says(model, monkeypat
     assert not any(len(out) for call in calls_of(cars) for out in unfloored.update(**call))
 
 
+def test_a_doubted_strong_box_goes_to_a_likelier_neighbour_only_if_that_has_none(monkeypatch):
+    revise = Reviser.revise
+
+    def doubting(*arguments):
+        revision = revise(*arguments)
+        sure = 0.9 * (revision.boxes[:, 1] < 0.7)
+        return revision._replace(confidences=sure, presences=np.ones(len(sure)))
+
+    monkeypatch.setattr(Reviser, "revise", doubting)
+    doubted, sure = (actor("pedestrian", (10, y, 0), frames=30) for y in (1.5, 0))
+    sure.seen[15] = False
+    frames = streamed("default", calls_of([doubted, sure]))
+    assert [sorted(out.sources) for out in frames] == [[0, 1]] * 15 + [[0]] + [[0, 1]] * 14
+    assert frames[15].boxes[0, 1] == pytest.approx(0, abs=0.1) and not frames[15].predicted.any()
+
+
 def case(model, name):
     """A made-up table's scene, and its tracks."""
     source = Source(detections=REPOSITORY / "tests/cases/tracking" / name)
@@ -183,6 +200,13 @@ def test_a_van_of_two_classes_is_one_object_in_every_frame(model):
     _, tracks = case(model, "van.csv")
     ids = tracks.ids[abs(tracks.xy[:, 1]) < 1]
     assert len(ids) == 40 and len(set(ids)) == 1
+
+
+def test_a_car_that_is_often_a_cluster_is_a_car(grae, model, tmp_path):
+    bag = REPOSITORY / "tests/cases/tracking/car_and_unknown.mcap"
+    grae("track", bag, "-o", tmp_path / "t.csv", "--lag", "1", "--model", model)
+    rows = csv.read_csv(tmp_path / "t.csv").to_pydict()
+    assert rows["class"] == ["car"] * 40 and len(set(rows["track_id"])) == 1
 
 
 def test_a_climbing_drone_is_followed_through_a_gap(model):

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 from support import car, manual_associator, released_weights, scene_of
 
 from grae3dmot import GraeError, LagTracker, Tracker
@@ -92,6 +94,38 @@ def test_the_stream_and_the_scene_agree_and_each_frame_keeps_its_own_pose():
     assert np.median(abs(seen.xy - scene.detections.xy[seen.sources])) < 0.3
     assert (seen.flags == scene.detections.flags[seen.sources]).all()
     assert len(seen) + sum(tracker.left_out.values()) == len(scene.detections)
+
+
+def test_a_scene_of_two_sensors_gives_what_its_stream_does():
+    scene, tracker = scene_of(8, 14), LagTracker(1)
+    is_rear = to_ego(scene.detections, scene.poses).xy[:, 0] < 0
+    kept = ~is_rear | (scene.detections.frames % 2 == 0)  # the rear one has half the rate
+    scene.detections = scene.detections.with_(sensor_bits=1 + is_rear)[kept]
+    scene.sensor_names, scene.extras["sensor_frames"] = ["front", "rear"], 3 - np.arange(14) % 2 * 2
+    front, rear = map(calls_of, scene.by_sensor().values())
+    calls = [c | {"sensor": "front"} for c in front] + [c | {"sensor": "rear"} for c in rear[::2]]
+    frames = streamed(tracker, sorted(calls, key=lambda call: call["timestamp"]))
+    whole = tracker.track_scene(scene)
+    assert {1, 2} <= set(whole.sensor_bits)
+    for out, own in zip(frames, to_ego(whole, scene.poses).by_frame(14), strict=True):
+        assert out.sensor_bits.tolist() == own.sensor_bits.tolist()
+        assert out.boxes[:, :6] == pytest.approx(own.geometry[:, :6], abs=1e-2)
+
+
+@pytest.mark.parametrize("model", ["default", "open", "kalman"])
+def test_a_score_says_how_often_a_row_is_on_an_object(model):
+    """This detector is cleaner than real ones, so a middling score may be modest."""
+    tracker, scores, right = LagTracker(1, model, min_output_score=0, floor_score=0), [], []
+    for scene in (scene_of(seed, 30) for seed in range(200, 206)):
+        frames = (boxes.by_frame(30) for boxes in (tracker.track_scene(scene), scene.labels))
+        for tracks, labels in zip(*frames, strict=True):
+            near = cdist(tracks.xy, labels.xy) < 2
+            rows, columns = linear_sum_assignment(near * (1 + tracks.scores[:, None]), True)
+            right += list(np.isin(np.arange(len(tracks)), rows[near[rows, columns]]))
+            scores += list(tracks.scores)
+    bands = np.digitize(scores, [0.3, 0.9])
+    errors = np.bincount(bands, np.subtract(scores, right)) / np.bincount(bands)
+    assert errors.max() < 0.1 and abs(errors[[0, 2]]).max() < 0.1
 
 
 def test_frames_that_the_detector_skipped_are_filled_and_count_as_no_miss():

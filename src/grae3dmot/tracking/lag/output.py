@@ -3,8 +3,12 @@
 import numpy as np
 
 from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.scalars import norm
+from grae3dmot.core.spatial.sweep import Sweep, sweep_of
+from grae3dmot.core.spatial.sweep import window as within_x
 from grae3dmot.tracking.calibration.scores import score_at
 from grae3dmot.tracking.engine.confidence import FAIR_SHARE, deserves_floor
+from grae3dmot.tracking.engine.nms import is_riding, on_one_level
 from grae3dmot.tracking.engine.output import estimated
 from grae3dmot.tracking.engine.state import CLASS_SLOTS, ESTIMATE, REPORT, TRACK, Row, typed
 from grae3dmot.tracking.lag.lives import Lives, Snapshot
@@ -15,6 +19,7 @@ _LEAST_UNSEEN = 0.2  # the confidence that an undetected row needs, however low 
 # These two trade blinks against false rows, on training drives that the networks had not seen.
 _BRIDGED = 0.65  # the share of the floor that keeps a track held, if it is held again later
 _FORESIGHT_S = 0.7  # with less in view, a doubted track is also held in hope, as it is online
+_BESIDE_M, _DUPLICATE_SHARE = 2.0, 0.5  # from trials on those drives and on the `val` tables
 _NO_REPORTS = np.zeros(0, REPORT)
 
 
@@ -107,3 +112,39 @@ def _decide(
         expected = revision.presences[row] >= PRESENT and track.confidence >= _LEAST_UNSEEN
         present = track.is_held or not track.misses or expected
         estimate.is_output = present and report.score >= classes[track.class_id].min_output_score
+        track.centre = complex(report.box[0], report.box[1])
+    sweep = sweep_of(tracks)
+    for row, estimate in enumerate(estimates):
+        least = classes[estimate.report.class_id].min_output_score
+        if estimate.is_output and estimate.confidence < least:
+            _yield_to_likelier(row, estimates, tracks, sweep, rule_rows[0])
+
+
+@step
+def _yield_to_likelier(
+    row: int, estimates: np.ndarray, tracks: np.ndarray, sweep: Sweep, rules: Row
+) -> None:
+    """Withhold a lifted row beside a far likelier one, which takes its detection if it has none.
+
+    A strong detection stays in the output, through one row or the other.
+    """
+    own, track = estimates[row], tracks[row]
+    for place in within_x(sweep, track.centre, _BESIDE_M):
+        other, rival = estimates[sweep.rows[place]], tracks[sweep.rows[place]]
+        if (
+            other.is_output
+            and own.confidence < _DUPLICATE_SHARE * other.confidence
+            and norm(rival.centre - track.centre) < _BESIDE_M
+            and (rules.merge_classes or rival.class_id == track.class_id)
+            and on_one_level(track.last, rival.last, rules)
+            and not is_riding(track.last, rival.last)
+        ):
+            takes = other.report.unseen_s > 0 and not own.report.unseen_s
+            if takes:
+                other.report.source, other.report.flags = own.report.source, own.report.flags
+                other.report.unseen_s, own.report.unseen_s = 0.0, other.report.unseen_s
+                other.is_strong, own.is_strong, own.report.source = own.is_strong, False, -1
+                other.report.score = max(other.report.score, own.report.score)
+            if not own.is_strong:
+                own.is_output = track.is_held = False
+                return
