@@ -27,6 +27,7 @@ nav:
       - guides/ros.md
       - guides/sensors.md
       - guides/datasets.md
+      - guides/delay.md
       - guides/offline.md
       - guides/labelling.md
       - guides/many-drives.md

@@ -10,7 +10,7 @@ import zipfile
 from importlib.metadata import metadata
 from pathlib import Path
 
-from grae3dmot import GraeError, Tracker
+from grae3dmot import GraeError, LagTracker, Tracker
 from grae3dmot.formats import built_in
 
 
@@ -33,6 +33,7 @@ assert metadata("grae3dmot").get_all("License-File") == ["LICENSE"]
 
 assert {one.model for one in built_in()} == {"open"}
 assert Tracker().trained_on == Tracker("open").trained_on
+assert LagTracker(1).trained_on == LagTracker(1, "open").trained_on
 try:
     Tracker("kitti")
 except GraeError as error:

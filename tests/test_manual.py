@@ -61,6 +61,12 @@ def test_the_example_with_two_sensors_prints_what_the_guide_says(capsys, tmp_pat
     assert names["Tracker"](settings=tmp_path / "rig.yaml").settings.sensors["camera"].range_m == 60
 
 
+def test_the_delay_example_gives_every_frame_with_the_cars_speed_from_the_first():
+    exec(blocks("guides/delay.md", "python")[0], names := {})
+    assert [tracks.timestamp for tracks in names["frames"]] == [k / 10 for k in range(30)]
+    assert names["frames"][0].velocities[0] == pytest.approx([10, 0], abs=1)
+
+
 def test_every_setting_has_a_meaning(pages):
     rows = pages[DOCS / "reference/settings.md"].splitlines()
     assert [row for row in rows if re.search(r"\| +(\([^|]*\) )?\|$", row)] == []
