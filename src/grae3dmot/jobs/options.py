@@ -107,7 +107,8 @@ def _not_heeded(files: list[tuple[str, Format]], given: Given) -> Unused:
     kinds, main = " and ".join(f"{format_.name} {role}" for role, format_ in files), files[0][1]
     for name in sorted(_READING - heeded):
         yield {name}, f"on {kinds}" + (f": {main.instead[name]}" if name in main.instead else "")
-    yield main.overridden(given, [role for role, _ in files])
+    displaced = [format_.overridden(given, [role for role, _ in files]) for _, format_ in files]
+    yield set.intersection(*(options for options, _ in displaced)), displaced[0][1]
 
 
 def unused(command: str, given: Given) -> Unused:

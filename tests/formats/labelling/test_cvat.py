@@ -167,6 +167,15 @@ def test_it_is_scored_as_tracks_and_as_labels(grae, task):
     assert [one.as_json()["hota"] for one in (as_tracks, as_labels)] == pytest.approx([100, 100])
 
 
+def test_another_zip_among_drives_is_left_out(grae, tmp_path):
+    (folder := tmp_path / "drives").mkdir()
+    saved(detections_of(drive()), folder / "a.csv")
+    shutil.make_archive(tmp_path / "old", "zip", folder)
+    (tmp_path / "old.zip").rename(folder / "old.zip")
+    grae("track", folder, "-o", tmp_path / "tracks")
+    assert [path.name for path in (tmp_path / "tracks").glob("[!.]*")] == ["a.csv"]
+
+
 def test_names_stay_inside_the_output(grae, tmp_path):
     table = drive(("../..", "/tmp"), frames=2)
     table["frame_name"] = "../../" + table.frame_name.str[-7:]

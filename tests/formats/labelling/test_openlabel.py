@@ -184,6 +184,8 @@ def moving(way):
     return lambda number: {"timestamp": number, "transforms": {} if number else {"t": transform}}
 
 
+CHAIN = {str(k): {"parent": str(k + 1), "pose_wrt_parent": {}} for k in range(70)}
+PARKED = {"type": "car", "object_data": {"cuboid": [CAR]}}
 FLAT = {"object_data": {"bbox": [{"name": "shape", "val": [1, 2, 3, 4]}]}}
 IN_A, IDENTITY = CAR | {"coordinate_system": "a"}, np.eye(4).ravel().tolist()
 
@@ -199,6 +201,9 @@ IN_A, IDENTITY = CAR | {"coordinate_system": "a"}, np.eye(4).ravel().tolist()
         (one_car(IN_A, properties=moving({"matrix4x4": [2] * 16})), "frame 0: a matrix4x4 is no"),
         (one_car(IN_A, properties=moving({"quaternion": [0] * 4})), "no valid rotation"),
         (one_car(CAR) | {"frames": {"0": {"objects": {"4": FLAT}}}}, "no cuboids, only bbox"),
+        (one_car(CAR, coordinate_systems=CHAIN), "over 64 deep"),
+        (one_car(CAR, coordinate_systems={"1": CHAIN["0"]}), "'1' is its own ancestor"),
+        (one_car(*[CAR] * 2300) | {"objects": dict.fromkeys(range(2300), PARKED)}, "the limit"),
         (one_car(CAR, metadata={"schema_version": "2.0.0"}), "only version 1"),
     ],
 )

@@ -1,5 +1,7 @@
 """CVAT's 3D tracks, in its Sly Point Cloud Format 1.0: a zip file, or the folder that it holds."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from grae3dmot.core.boxes import Boxes
@@ -26,6 +28,14 @@ class CvatFormat(LabellingFormat):
     def holds(self, path: Path) -> bool:
         """Know the folder by its map of keys."""
         return (path / KEYS).is_file() if path.is_dir() else super().holds(path)
+
+    def is_stray(self, path: Path, columns: Mapping[str, str]) -> bool:
+        """Leave out any other zip file that lies among a folder's drives."""
+        import zipfile
+
+        with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:
+            return not any(name.endswith(KEYS) for name in archive.namelist())
+        return not path.is_dir()
 
     def adopter(self, source: Source) -> Adopter:
         """Refuse boxes that cannot be placed over their point clouds."""

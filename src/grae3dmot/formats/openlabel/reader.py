@@ -28,6 +28,7 @@ from grae3dmot.formats.table.reader import Table
 from grae3dmot.formats.unused import say_tilted, say_unused
 
 log = logging.getLogger(__name__)
+_MAX_LASTING_BOXES = 5_000_000  # which a small file could otherwise ask for
 _MOST_REPEATS = 0.1  # a share of the frames
 _ROUNDING = 0.001  # metres or radians; a tool may store three digits, or single precision
 Placed = list[tuple[str, Box]]  # each box after its coordinate system, with the file's own numbers
@@ -71,6 +72,11 @@ def _cuboids(path: Path, document: OpenLabel) -> dict[str, Placed]:
     lasting = {
         key: one for key, one in objects.items() if one.object_data and one.object_data.cuboid
     }
+    if len(lasting) * len(document.frames) > _MAX_LASTING_BOXES:
+        raise GraeError(
+            f"{path}: {len(lasting)} cuboids outside its {len(document.frames)} frames may make "
+            f"more boxes than the limit of {_MAX_LASTING_BOXES:,}; split the file"
+        )
     found: dict[str, Placed] = {}
     unused: set[str] = set()
     for number, frame in document.frames.items():

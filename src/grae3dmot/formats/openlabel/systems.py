@@ -7,6 +7,7 @@ from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.formats.openlabel.document import OpenLabel, Transform, TransformData
 from grae3dmot.formats.settings import ReadSettings
 
+_MAX_DEPTH = 64
 _RIGID = 1e-2  # how far from orthonormal a rotation may be; rounding to three digits does less
 
 
@@ -98,6 +99,8 @@ class Systems:
         while (parent := self._parents.get(line[-1])) is not None:
             if parent in line:
                 raise GraeError(f"{place}: the coordinate system {parent!r} is its own ancestor")
+            if len(line) == _MAX_DEPTH:
+                raise GraeError(f"{place}: its coordinate systems are over {_MAX_DEPTH} deep")
             line.append(parent)
         return line
 
