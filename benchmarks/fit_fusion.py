@@ -43,7 +43,7 @@ def real_rigs(data: Path) -> Iterator[Scene]:
     for index, camera in enumerate(
         load_format("table").read_scenes(Source(None, None, *files), True)
     ):
-        first, second = (_beside(camera, own[camera.name]) for own in lidars[:: (-1) ** index])
+        first, second = (on_frames_of(camera, own[camera.name]) for own in lidars[:: (-1) ** index])
         yield from (
             rig for build in RIGS.values() if (rig := build(first, camera, second)).sensor_names
         )
@@ -51,7 +51,7 @@ def real_rigs(data: Path) -> Iterator[Scene]:
         yield rig_of(first, silent(camera, np.arange(len(camera)) % 2 == 1))
 
 
-def _beside(camera: Scene, lidar: Scene) -> Scene:
+def on_frames_of(camera: Scene, lidar: Scene) -> Scene:
     same = abs(lidar.timestamps_us[:, None] - camera.timestamps_us) < 1000
     boxes = lidar.detections[same.any(1)[lidar.detections.frames]]
     classes = np.array(list(map(camera.class_names.index, lidar.class_names)))

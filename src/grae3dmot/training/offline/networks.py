@@ -27,16 +27,16 @@ def classifier(
     unread: list[bool] | bool = False,
     noise: np.ndarray | float = 0.0,
 ) -> Layers:
-    """Fit a network to probabilities. Rows are drawn by their weights, and `noise` scales one
-    normal number a row into each feature."""
-    drawn = drawn_rows(weights, steps, rng)
+    """Fit a network to probabilities, (N,) or (N, outputs). Rows are drawn by their weights, and
+    `noise` scales one normal number a row into each feature."""
+    drawn, targets = drawn_rows(weights, steps, rng), targets.reshape(len(x), -1)
     sample, spread = tensor(x[:: len(x) // 50_000 + 1]), tensor(np.asarray(noise))
-    network = Perceptron(sample, width, torch.zeros(1), torch.as_tensor(unread))
+    network = Perceptron(sample, width, torch.zeros(targets.shape[1]), torch.as_tensor(unread))
 
     def loss() -> Tensor:
         rows = next(drawn)
         logits = network(tensor(x[rows]) + spread * torch.randn(len(rows), 1))
-        return binary_cross_entropy_with_logits(logits[:, 0], tensor(targets[rows]))
+        return binary_cross_entropy_with_logits(logits, tensor(targets[rows]))
 
     return trained(network, loss, steps, 3e-3, decay)
 
