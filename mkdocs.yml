@@ -44,6 +44,7 @@ nav:
       - reference/tables.md
       - reference/bags.md
       - reference/labelling-formats.md
+      - reference/review.md
       - reference/outputs.md
       - reference/stored-files.md
       - reference/metrics.md

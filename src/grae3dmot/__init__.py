@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from grae3dmot.jobs.drives import FilesFailed as FilesFailed
     from grae3dmot.jobs.evaluate import diagnose as diagnose
     from grae3dmot.jobs.evaluate import evaluate as evaluate
+    from grae3dmot.jobs.review import review as review
     from grae3dmot.jobs.ros_tracker import RosTracker as RosTracker
     from grae3dmot.jobs.track import track as track
     from grae3dmot.tracking.associators.interface import Associator as Associator
@@ -34,6 +35,7 @@ _HOMES = {
     "track": "jobs.track",
     "convert": "jobs.convert",
     **dict.fromkeys(["evaluate", "diagnose"], "jobs.evaluate"),
+    "review": "jobs.review",
     "FilesFailed": "jobs.drives",
     **dict.fromkeys(["Associator", "candidates"], "tracking.associators.interface"),
     **dict.fromkeys(["Frame", "Pairs"], "tracking.engine.state"),

@@ -57,6 +57,8 @@ HEEDED = {
     "view t.csv": f"{TABLE} root labels",
     "view t.csv -o v.rrd": f"{TABLE} root labels",
     "view t.mcap -o v.gif": f"{BAG} topic root labels radius",
+    "review t.csv": f"{TABLE} score-scale",
+    "review t.json --detections t.csv": f"{TABLE} {SPLIT} score-scale",
     "info": "",
     "info --preset paper": "width classes",
 }

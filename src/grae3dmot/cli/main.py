@@ -10,7 +10,7 @@ import sys
 
 import typer
 
-from grae3dmot.cli import convert, evaluate, project, stages, tools, track, tune, view
+from grae3dmot.cli import convert, evaluate, project, review, stages, tools, track, tune, view
 from grae3dmot.cli.options import heeding
 from grae3dmot.core.errors import GraeError, interruptible
 
@@ -28,7 +28,7 @@ def _app(description: str) -> typer.Typer:
 app = _app("Online 3D multi-object tracking: detector boxes in, tracks out.")
 for command in (
     *(track.track, evaluate.evaluate, evaluate.diagnose, evaluate.compare, tune.tune, view.view),
-    *(track.submit, tools.info, tools.benchmark, tools.simulate),
+    *(review.review, track.submit, tools.info, tools.benchmark, tools.simulate),
     *(project.use, project.report, project.ablations, tools.export, convert.convert),
 ):
     app.command()(command)

@@ -22,4 +22,4 @@ def _judges(mode: str) -> tuple[Path, Path]:
 
 SHIPPED = {name: _file(name) for name in MODEL_NAMES if _file(name).exists()}
 SHIPPED["default"] = _file(or_open("default"))
-REFINERS, REVISERS = _judges("offline"), _judges("lag")
+REFINERS, REVISERS, REVIEWERS = _judges("offline"), _judges("lag"), _judges("review")

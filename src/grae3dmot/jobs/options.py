@@ -133,7 +133,7 @@ def unused(command: str, given: Given) -> Unused:
             _READING | other,
             "on the simulated scenes that stand in for a detector's file",
         )
-    if command in ("view", "diagnose") and "output" not in given:
+    if command in ("view", "diagnose", "review") and "output" not in given:
         yield {"force"}, "without --output"
     if command == "view" and ("output" not in given or output.suffix.lower() == ".rrd"):
         yield {"radius"}, "in Rerun, where you zoom yourself"
@@ -179,6 +179,10 @@ def _formats(command: str, given: Given) -> list[tuple[str, Format]]:
     has_root = given.keys() >= {"root", "split"}
     if not (kinds := formats_of(as_paths(paths), given.get("dataset"), has_root)):
         return []
+    if command == "review":  # it reads each file on its own, as convert does
+        if "detections" in given:
+            kinds = [*kinds, *formats_of([Path(given["detections"])], None, False)]
+        return [("detections", kind) for kind in kinds]
     files, scored = [(role, kind) for kind in kinds], kinds[0].scored_as
     others = {"detections"} & given.keys() - {role}
     if command not in ("track", "benchmark", "convert"):
