@@ -41,6 +41,7 @@ nav:
       - Commands: reference/commands.md
       - Settings: reference/settings.md
       - Python: reference/python.md
+      - reference/formats.md
       - reference/tables.md
       - reference/bags.md
       - reference/labelling-formats.md

@@ -21,7 +21,7 @@ CONDITIONAL += " width classes radius score-scale"
 ALWAYS = """output dataset model all-tracks offline settings set json resamples seed detections
 min-score cases trials workers scene start end track object preset example account method author
 affiliation description link details device threads jobs scheduler force check-units
-allow-mixed lag corrections"""
+allow-mixed lag to corrections"""
 VALUES = {"no-check-units": "", "official": "", "labels": "l.csv", "root": "folder"}
 VALUES |= {"class-map": "a=b", "column": "a=b"}
 

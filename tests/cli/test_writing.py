@@ -287,8 +287,8 @@ def test_a_submission_replaces_only_a_submission(grae, refused, mini):
 
 
 def test_the_ending_must_be_the_formats(refused):
-    refused(r"needs a name that ends in \.csv or \.parquet", *TABLE, "x.json", "--force")
-    refused("is a folder; name one without .csv", *KITTI, "both", "-o", "x.csv")
+    refused(r"needs a name that ends in \.csv or \.parquet", *TABLE, "x.xlsx", "--force")
+    refused("is a folder; name one without .csv", *KITTI, "both", "-o", "x.csv", "--to", "kitti")
     refused(r"\.gif or \.mp4 or \.rrd", "view", "labels.csv", "-o", "x.png")
 
 

@@ -14,14 +14,16 @@ R = TypeVar("R")
 Dataset = Annotated[
     str | None,
     Option(
-        help="nuscenes, waymo, kitti, table, ros or package.module:Class. "
-        "[default: by the file's ending]"
+        help="table, nuscenes, waymo, kitti, ros, argoverse, openlabel, cvat, mmdetection3d, "
+        "openpcdet or package.module:Class. [default: by the file's looks]"
     ),
 ]
 To = Annotated[
     str | None,
     Option(
-        metavar="FORMAT", help="The output's format, as for --dataset. [default: by its ending]"
+        metavar="FORMAT",
+        help="table, nuscenes, nuscenes-annotations, waymo, kitti, ros, argoverse, openlabel, "
+        "cvat or package.module:Class. [default: by the output's ending]",
     ),
 ]
 Root = Annotated[Path | None, Option(help="The data set's folder.")]

@@ -57,7 +57,7 @@ def benchmark(
         about = time_tracker(model, "nuscenes", None)
     else:
         source = make_source(root, split, poses=poses, detections=detections, **reading)
-        about = time_tracker(model, format_of(detections, dataset).name, source)
+        about = time_tracker(model, format_of(detections, dataset, bool(root)).name, source)
     title = "{data}: {frames} frames of {boxes_per_frame:.0f} boxes before NMS".format(**about)
     print(to_json(about) if as_json else f"{title}\n{table(about['runs'])}")
 

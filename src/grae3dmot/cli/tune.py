@@ -49,7 +49,7 @@ def tune(
     from grae3dmot.jobs.options import make_source
 
     verdict = tune(
-        format_of(detections, dataset).name,
+        format_of(detections, dataset, bool(root)).name,
         make_source(root, split, labels, poses, detections, **reading),
         output,
         model=model,

@@ -61,6 +61,7 @@ class Meta(TypedDict, total=False):
     other_columns: list[str]  # a converted table's, which its `rows` hold for each box
     frame_columns: list[str]  # those of a tracked table that are constant within each frame
     split_tokens: list[str]  # all samples that a nuScenes submission must list
+    tables: str  # the folder of the nuScenes tables whose samples its frames are
     file: str  # where those tracks came from
     terms: Terms | None  # of the scene's data, where its owner states them
     detector: dict[str, Any] | str  # nuScenes' `meta`, or the name of a simulated detector

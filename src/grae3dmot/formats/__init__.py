@@ -10,15 +10,18 @@ from grae3dmot.formats.interface import Format
 
 # Each is imported when it is first asked for, and files are offered to them in this order.
 _BUILT_IN = {
-    # These two look into a file, and so come before the others that have their endings.
+    # These four look into a file, and so come before the others that have their endings.
     "argoverse": "grae3dmot.formats.argoverse:ArgoverseFormat",
     "openlabel": "grae3dmot.formats.openlabel:OpenLabelFormat",
+    "mmdetection3d": "grae3dmot.formats.detectors:MMDetection3DFormat",
+    "openpcdet": "grae3dmot.formats.detectors:OpenPCDetFormat",
     "table": "grae3dmot.formats.table:TableFormat",
     "nuscenes": "grae3dmot.formats.nuscenes:NuScenesFormat",
     "waymo": "grae3dmot.formats.waymo:WaymoFormat",
     "kitti": "grae3dmot.formats.kitti:KittiFormat",
     "ros": "grae3dmot.formats.ros:BagFormat",
     "cvat": "grae3dmot.formats.cvat:CvatFormat",
+    "nuscenes-annotations": "grae3dmot.formats.nuscenes:AnnotationsFormat",
 }
 
 
@@ -49,9 +52,10 @@ def built_in() -> Iterator[Format]:
     return map(load_format, _BUILT_IN)
 
 
-def format_at(path: Path) -> Format | None:
+def format_at(path: Path, has_root: bool = False) -> Format | None:
     """Return the built-in format that `path` has the looks of. A plain folder has none."""
-    return next((one for one in built_in() if one.holds(path)), None)
+    candidates = (one for one in built_in() if not (has_root and one.yields_to_root))
+    return next((one for one in candidates if one.holds(path)), None)
 
 
 def target_of(output: Path, to: str | None, own: Format) -> Format:
@@ -71,12 +75,12 @@ def target_of(output: Path, to: str | None, own: Format) -> Format:
     return own if own.written_suffixes else load_format("table")
 
 
-def format_of(path: Path, name: str | None) -> Format:
+def format_of(path: Path, name: str | None, has_root: bool = False) -> Format:
     """Return the format that was named, or else that of the input at `path`, which must exist."""
     named = None if name is None else load_format(name)
     if not path.exists():
         raise GraeError(f"{path}: no such file or folder")
     of_folders = (one for one in built_in() if path.is_dir() and "" in one.suffixes)
-    if not (found := named or format_at(path) or next(of_folders, None)):
+    if not (found := named or format_at(path, has_root) or next(of_folders, None)):
         raise GraeError(f"{path}: its name doesn't tell its format; give --dataset")
     return found

@@ -68,6 +68,15 @@ def id_texts(scene: Scene, ids: np.ndarray, prefix: str = "") -> np.ndarray:
     return np.array(texts, object)[rows]
 
 
+def whole_ids(scene: Scene, ids: np.ndarray, target: str) -> np.ndarray:
+    """Give (N,) ids as the numbers that their names spell or, if some spell none, new numbers."""
+    texts = id_texts(scene, ids).tolist()
+    if all(not t or (t.isdecimal() and len(t) < 10 and t == str(int(t))) for t in set(texts)):
+        return np.array([int(text or -1) for text in texts], np.int64)
+    log.warning("%s gets whole numbers as ids, so the tracks are numbered anew", target)
+    return np.unique(ids, return_inverse=True)[1]
+
+
 def in_classes(scene: Scene, boxes: Boxes, known: list[str], target: str) -> tuple[Scene, Boxes]:
     """Give boxes the `known` classes, by name or else by synonym, and refuse any other class."""
     synonyms = {canonical_class(name): name for name in reversed(known)}

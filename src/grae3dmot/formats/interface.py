@@ -62,6 +62,7 @@ class Format(ABC):
     heeds: ClassVar[Mapping[str, set[str]]] = {"labels": {"labels"}}
     instead: ClassVar[Mapping[str, str]] = {}  # what to do in place of a refused option
     needs_root: ClassVar[bool] = False  # it is read as one data set, and never drive by drive
+    yields_to_root: ClassVar[bool] = False  # beside --root, its looks are a data set's file's
     # Such files are searched for in folders, and scored against each other, also many at once.
     is_tabular: ClassVar[bool] = False
     is_one_scene: ClassVar[bool] = False  # in each file, so workers have nothing to share

@@ -8,12 +8,15 @@ import math
 import pickle
 import re
 from collections import OrderedDict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from grae3dmot.core.errors import GraeError
+
+StandIn = Callable[[str, str], Any]
 
 
 class _Dtype:
@@ -65,20 +68,29 @@ _ALLOWED: dict[str, Any] = {
 
 
 class _Unpickler(pickle.Unpickler):
+    stand_in: StandIn | None
+
     def find_class(self, module: str, name: str) -> Any:
         known = f"{module}.{name}".replace("numpy._core.", "numpy.core.")
         known = known.replace("__builtin__.", "builtins.")
         if known not in _ALLOWED:
+            if self.stand_in and (found := self.stand_in(*known.rsplit(".", 1))):
+                return found
             raise pickle.UnpicklingError(
                 f"refused {module}.{name}: only plain containers and numpy arrays are loaded"
             )
         return _ALLOWED[known]
 
 
-def load_pickle(path: Path) -> Any:
-    """Load plain containers and numpy arrays, and refuse a file that names anything else."""
+def load_pickle(path: Path, stand_in: StandIn | None = None) -> Any:
+    """Load plain containers and numpy arrays, and refuse a file that names anything else.
+
+    `stand_in` may give something harmless for a further module and name, or None.
+    """
     with path.open("rb") as file:
         try:
-            return _Unpickler(file).load()
+            unpickler = _Unpickler(file)
+            unpickler.stand_in = stand_in
+            return unpickler.load()
         except Exception as error:  # a damaged pickle can raise nearly anything
             raise GraeError(f"{path}: cannot be loaded as a pickle: {error}") from None

@@ -34,6 +34,7 @@ class Source:
     may_be_tracks: bool = False  # the detections may be a tracker's, and then keep their ids
     corrections: tuple[Path, ...] = ()  # of the detections' offline tracks, the latest last
     scenes: Sequence[Scene] = ()  # that a file is read onto, for one that lacks times or poses
+    stand_in: str | None = None  # the detections' format, if their looks are not to decide
 
     def root_and_split(self, dataset: str) -> tuple[Path, str]:
         """Return both, or refuse in the name of the `dataset` that needs them."""

@@ -69,7 +69,7 @@ def convert(
         return _convert(own, source, target_of(path, to, own), path, force)
     paths, has_root = as_paths(boxes), any((root, split, poses))
     if not is_for_folder(paths, output, dataset, has_root):
-        own, source = format_of(paths[0], dataset), replace(source, detections=paths[0])
+        own, source = format_of(paths[0], dataset, bool(root)), replace(source, detections=paths[0])
         return _convert(own, source, target_of(path, to, own), path, force)
     drives = find_drives(paths, dataset, source.settings.columns, path)
     target = target_of(Path(), to, drives.format)

@@ -77,9 +77,11 @@ def formats_of(given: Sequence[Path], dataset: str | None, has_root: bool) -> li
         search = _Search(given, dataset, {}, None)
         for argument in given:
             if not are_many([argument], dataset, has_root):
-                own = format_at(argument)  # a table's reader takes a bag too
+                own = format_at(argument, has_root)  # a table's reader takes a bag too
                 is_other = own is not None and own.scored_as != own
-                search.found[argument] = format_of(argument, None if is_other else dataset)
+                search.found[argument] = format_of(
+                    argument, None if is_other else dataset, has_root
+                )
                 continue
             for match in _matches(argument):
                 search.add(match, is_named=True)

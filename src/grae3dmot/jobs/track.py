@@ -99,7 +99,7 @@ def track(
         return Job(recipe, Path(settings) if settings else None, force, jobs, scheduler, target)
 
     if not is_for_folder(paths, output, dataset, any((root, split, poses))):
-        format_ = format_of(paths[0], dataset)
+        format_ = format_of(paths[0], dataset, bool(root))
         source = make_source(root, split, poses=poses, detections=paths[0], **reading)
         source = replace(source, corrections=edits)
         claimed = (one := job(format_, target_of(path, to, format_))).claim(path, source)

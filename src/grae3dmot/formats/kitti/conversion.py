@@ -13,10 +13,10 @@ from grae3dmot.core.spatial.geometry import to_ego
 from grae3dmot.formats import conversion
 from grae3dmot.formats.conversion import (
     check_ego_frame,
-    id_texts,
     in_classes,
     role_by_boxes,
     sequence_text,
+    whole_ids,
 )
 from grae3dmot.formats.interface import Adopter, Contents
 from grae3dmot.formats.kitti.rows import MAX_FRAMES, TYPES, KittiRows, read_detections, renamed
@@ -116,7 +116,9 @@ def adopter(source: Source) -> Adopter:
         )
         if scene.poses is None:
             check_ego_frame(own, boxes, "KITTI", "--poses")
-        return in_classes(own, boxes.with_(ids=_whole_ids(scene, boxes.ids)), TYPES, "kitti")
+        return in_classes(
+            own, boxes.with_(ids=whole_ids(scene, boxes.ids, "kitti")), TYPES, "kitti"
+        )
 
     return adopt
 
@@ -133,11 +135,3 @@ def _frame_numbers(scene: Scene) -> np.ndarray:
     if not is_on_beat:
         conversion.log.warning("kitti has no room for times: its frames are read as 10 Hz from 0")
     return numbers.astype(np.int64)
-
-
-def _whole_ids(scene: Scene, ids: np.ndarray) -> np.ndarray:
-    texts = id_texts(scene, ids).tolist()
-    if all(not t or (t.isdecimal() and len(t) < 10 and t == str(int(t))) for t in set(texts)):
-        return np.array([int(text or -1) for text in texts], np.int64)
-    conversion.log.warning("kitti has only whole numbers as ids, so the tracks are numbered anew")
-    return np.unique(ids, return_inverse=True)[1]

@@ -20,6 +20,7 @@ from grae3dmot.formats.labelling.frames import Frame
 from grae3dmot.formats.labelling.times import completed, in_seconds, lacks_something
 from grae3dmot.formats.source import Source
 from grae3dmot.formats.table.columns import BOX, EGO_PLACE, EGO_QUATERNION
+from grae3dmot.formats.table.poses import read_frames
 from grae3dmot.formats.table.reader import Table
 from grae3dmot.formats.unused import say_unheeded, say_unused
 
@@ -79,6 +80,8 @@ def _other_scenes(path: Path, source: Source) -> list[Scene]:
     others = (source.poses, source.detections, source.labels)
     if (other := next((one for one in others if one and one != path), None)) is None:
         return []
+    if other == source.poses and format_of(other, None).keeps_columns:  # which needs no boxes
+        return read_frames(other, source.settings)
     own = Source(source.root, source.split, settings=source.settings)
     return [scene for scene, _ in format_of(other, None).read_boxes(other, own).results]
 

@@ -7,6 +7,7 @@ from grae3dmot.core.errors import GraeError, require
 from grae3dmot.core.io.files import is_stream
 from grae3dmot.core.io.outputs import FileKind, FolderKind, head
 from grae3dmot.core.io.receipts import STORE
+from grae3dmot.formats.conversion import PARTS
 from grae3dmot.formats.interface import BOX_OPTIONS, lazily
 from grae3dmot.formats.source import SIDECAR
 from grae3dmot.formats.table import TableFormat
@@ -29,6 +30,7 @@ class BagFormat(TableFormat):
         "tracks": _OPTIONS | {"topic"},
         "labels": _OPTIONS | {"label_topic", "labels", "unlabelled_frames"},
     }
+    roles, lacks = ("tracks", "labels"), PARTS.keys() - {"empty_frames"}
     instead = {"poses": "the poses come from its /tf"}
 
     read_scenes = lazily("ros.scenes:read_scenes", require_ros)

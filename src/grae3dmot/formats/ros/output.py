@@ -4,6 +4,7 @@ import heapq
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ from rosbags import interfaces
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from grae3dmot.core.boxes import Boxes
-from grae3dmot.core.errors import GraeError
+from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.files import atomic
 from grae3dmot.core.scene import Scene
+from grae3dmot.formats.conversion import whole_ids
 from grae3dmot.formats.interface import Adopter
-from grae3dmot.formats.ros.bag import TF, TF_STATIC, Bag, BagMessage, open_bag
-from grae3dmot.formats.ros.definitions import MARKERS, TRACKED_TYPE, TRANSFORMS, known_types
+from grae3dmot.formats.ros.bag import TF, TF_STATIC, BagMessage, open_bag
+from grae3dmot.formats.ros.definitions import MARKERS, TRACKED_TYPE, TRANSFORMS, VISION, known_types
 from grae3dmot.formats.ros.frames import PlacedFrame
 from grae3dmot.formats.ros.messages import MARKERS_TOPIC, TRACKS_TOPIC, serialised
 from grae3dmot.formats.ros.storage import check_sqlite_path
@@ -24,6 +26,7 @@ from grae3dmot.formats.ros.stream import Stream
 from grae3dmot.formats.source import Provenance, Source
 
 _MARK = "# Tracks that grae3dmot wrote.\n"  # in their definition, which every storage keeps
+_LAST_STAMP_US = 2**31 * 10**6
 _UNLIMITED = interfaces.QosTime(0, 0)
 _LATCHED = interfaces.Qos(
     interfaces.QosHistory.KEEP_LAST,
@@ -59,8 +62,22 @@ def write_tracks(
 
 
 def adopter(source: Source) -> Adopter:
-    """Refuse, since a bag of tracks takes its transforms and its type of message from a bag."""
-    raise GraeError("a bag is written only by grae track from a bag; choose another ending")
+    """Ready one scene for a bag. One that no bag gave becomes vision_msgs in the frame `map`."""
+    names = []
+
+    def adopt(scene: Scene, boxes: Boxes) -> tuple[Scene, Boxes]:
+        names.append(scene.name)
+        if len(names) > 1:
+            raise GraeError(f"a bag holds one sequence, and the input has {listing(names)} or more")
+        if "bag" not in scene.meta:
+            if ((scene.timestamps_us < 0) | (scene.timestamps_us >= _LAST_STAMP_US)).any():
+                raise GraeError("a bag's stamps are from 0 to 2³¹ s; check --time-unit")
+            stamps = scene.timestamps_us * 1000
+            scene = replace(scene, extras={"stamps_ns": stamps, "log_ns": stamps})
+            scene.meta = scene.meta | {"message_type": VISION, "world_frame": "map"}
+        return scene, boxes.with_(ids=whole_ids(scene, boxes.ids, "a bag"))
+
+    return adopt
 
 
 def stream_tracks(
@@ -97,7 +114,7 @@ def stream_tracks(
     with open_bag(source.detections) as bag:
         stream = Stream(bag, source, "detections")
         message_type = TRACKED_TYPE[stream.topics[0].type]
-        _write_bag(path, messages(stream, message_type), message_type, bag)
+        _write_bag(path, messages(stream, message_type), message_type, bag.is_sqlite)
 
 
 def _write_scene(path: Path, scene: Scene, tracks: Boxes) -> None:
@@ -112,19 +129,24 @@ def _write_scene(path: Path, scene: Scene, tracks: Boxes) -> None:
             )
             yield from (BagMessage(topic, logged, data) for topic, data in messages)
 
+    if "bag" not in meta:
+        _write_bag(path, frames(), message_type, False)
+        return
     with open_bag(Path(meta["bag"])) as bag:
         topics = bag.transforms_for(meta["topic"].split())
         transforms = (message for _, message in bag.messages(topics))
         messages = heapq.merge(transforms, frames(), key=lambda message: message.log_ns)
-        _write_bag(path, messages, message_type, bag)
+        _write_bag(path, messages, message_type, bag.is_sqlite)
 
 
-def _write_bag(path: Path, messages: Iterable[BagMessage], message_type: str, like: Bag) -> None:
-    """Write one file atomically, or fill the empty folder `path` with the storage of `like`."""
+def _write_bag(
+    path: Path, messages: Iterable[BagMessage], message_type: str, is_sqlite: bool
+) -> None:
+    """Write one file atomically, or fill the empty folder `path` as SQLite or else MCAP."""
     try:
         if path.is_dir():
             with tempfile.TemporaryDirectory(dir=path) as scratch:
-                _write(folder := Path(scratch, "tracks"), messages, message_type, like.is_sqlite)
+                _write(folder := Path(scratch, "tracks"), messages, message_type, is_sqlite)
                 for file in folder.iterdir():
                     file.rename(path / file.name)
             return

@@ -33,7 +33,8 @@ class TableFormat(Format):
     }
     instead = {
         "poses": "give the poses as its columns ego_x, ego_y, ego_z and ego_yaw, "
-        "or for Argoverse 2's give --dataset argoverse"
+        "or for Argoverse 2's give --dataset argoverse",
+        "root": "to write a data set's format, give its ending or --to",
     }
 
     read_scenes = lazily("table.scenes:read_scenes")

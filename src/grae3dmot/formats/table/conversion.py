@@ -17,6 +17,7 @@ from grae3dmot.formats.table.columns import key
 from grae3dmot.formats.table.covariances import read_covariances
 from grae3dmot.formats.table.reader import Table, marked, read_table, stand_in_for
 from grae3dmot.formats.table.sheet import packed
+from grae3dmot.formats.unused import say_unused
 
 
 def read_boxes(path: Path, source: Source) -> Contents:
@@ -25,9 +26,11 @@ def read_boxes(path: Path, source: Source) -> Contents:
     role, table = _stand_in(path, source) if stand_in_for(path, source) else _real(path, source)
     provenance, cells = Provenance.load_beside(path), table.cells
     is_predicted = marked(cells, "predicted")
-    # The writer makes these anew.
-    own = [name for name in cells.others if key(name) not in ("predicted", "locked")]
-    own = [name for name in own if name != cells.frame_name]
+    # The writer makes these two anew.
+    own = [name for name in cells.others if key(name) != "predicted" and name != cells.frame_name]
+    if "timestamp" in cells and len(table.first_rows) == len(cells):
+        has_own_times = cells["timestamp"].take(table.first_rows) != cells["timestamp"]
+        say_unused(path, ["each box's own time"] * has_own_times, "replaced by its frame's")
     results, seen = [], trained_names(provenance)
     read_covariances(table)
     for scene in table.scenes.values():
@@ -55,7 +58,7 @@ def _real(path: Path, source: Source) -> tuple[Role, Table]:
     # Beside scores, an `id` or `object_id` may well count the detections.
     has_ids = title.startswith("track") or title in columns.renaming(source.settings.columns)
     role: Role = "detections"
-    if title and "score" not in cells:
+    if title and "score" not in cells and "predicted" not in map(key, cells.others):
         role = "labels"
     elif has_ids:
         ids, names = cells.texts("track_id")

@@ -15,7 +15,7 @@ _FRAME_NAME = re.compile(
     r"|(frame_)?file(_?name|_?path)?|frame(_id)?"
 )
 _CLOUD_FILE = re.compile(r".+\.(pcd|bin|ply|npy|npz|las|laz)", re.IGNORECASE)
-_OF_A_BOX = ("sensor", "sensor_name", "sensor_id", "locked", "predicted")
+_OF_A_BOX = ("sensor", "sensor_name", "sensor_id", "predicted")
 
 
 def frame_columns(cells: Cells, first_rows: np.ndarray) -> list[str]:

@@ -52,7 +52,7 @@ def plain_table(scene: Scene, boxes: Boxes) -> pa.Table:
     table |= {name: pa.array(v, from_pandas=True).take(rows) for name, v in of_box.items()}
     table |= {name: values[frames] for name, values in poses.items()}
     for name in others.column_names:
-        table[f"given_{name}" if name in table else name] = others[name].take(rows)
+        table[f"given_{name}" if name in (*table, "locked") else name] = others[name].take(rows)
     return pa.table(table)
 
 

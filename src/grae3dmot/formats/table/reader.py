@@ -17,7 +17,7 @@ from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.core.names import fold
 from grae3dmot.core.scene import Scene, check_times
 from grae3dmot.core.spatial.geometry import to_world
-from grae3dmot.formats import built_in, format_at
+from grae3dmot.formats import built_in, format_at, load_format
 from grae3dmot.formats.sensors import on_one_clock
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
@@ -52,6 +52,8 @@ def stand_in_for(path: Path, source: Source) -> TableFormat | None:
     others = (one for one in built_in() if isinstance(one, TableFormat))
     others = (one for one in others if one.completes(path, source))
     found = (next(others, None) if source.poses or source.root else None) or format_at(path)
+    if source.stand_in and path == source.detections:
+        found = load_format(source.stand_in)
     return found if isinstance(found, TableFormat) and found != found.scored_as else None
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
 
@@ -15,12 +15,13 @@ import pyarrow.csv
 
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import read_text
-from grae3dmot.formats.table.columns import BOX, TIME, meaning
+from grae3dmot.formats.table.columns import BOX, EGO, TIME, meaning
 
 BINARY_SUFFIXES = (".parquet", ".feather")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _ESSENTIAL = {*TIME, "score", *BOX}
+_TELLING = {*_ESSENTIAL, "frame_name", *EGO}  # of a header; a table of poses has no boxes
 
 
 def as_text_cell(text: str) -> str:
@@ -55,13 +56,13 @@ def read_sheet(path: Path, renamed: Mapping[str, str]) -> tuple[pa.Table, np.nda
     if is_binary(path):
         return _binary(path), None
 
-    def essential(name: str) -> str | None:
+    def essential(name: str, names: set[str] = _ESSENTIAL) -> str | None:
         column = meaning(name, renamed)
-        return column.ours if column and column.ours in _ESSENTIAL else None
+        return column.ours if column and column.ours in names else None
 
     text = read_text(path)
     *head, _ = (text + "\n").split("\n", 50)
-    skipped, delimiter, header = _find_header(path, head, essential)
+    skipped, delimiter, header = _find_header(path, head, partial(essential, names=_TELLING))
     body = text[sum(len(line) + 1 for line in head[: skipped + 1]) :]
     width = max(index for index, name in enumerate(header) if name.strip()) + 1
     if (table := _regular(body, delimiter, header, width)) is not None:
