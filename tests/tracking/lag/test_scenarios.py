@@ -157,7 +157,10 @@ def test_a_strong_detection_is_output_whatever_the_reviser_says(model, monkeypat
     assert not any(len(out) for call in calls_of(cars) for out in unfloored.update(**call))
 
 
-def test_a_doubted_strong_box_goes_to_a_likelier_neighbour_only_if_that_has_none(monkeypatch):
+@pytest.mark.parametrize(("name", "sources"), [("car", [0]), ("pedestrian", [-1, 0])])
+def test_a_doubted_strong_box_goes_only_to_an_undetected_row_on_its_place(
+    name, sources, monkeypatch
+):
     revise = Reviser.revise
 
     def doubting(*arguments):
@@ -166,11 +169,11 @@ def test_a_doubted_strong_box_goes_to_a_likelier_neighbour_only_if_that_has_none
         return revision._replace(confidences=sure, presences=np.ones(len(sure)))
 
     monkeypatch.setattr(Reviser, "revise", doubting)
-    doubted, sure = (actor("pedestrian", (10, y, 0), frames=30) for y in (1.5, 0))
+    doubted, sure = (actor(name, (10, y, 0), frames=30) for y in (1.5, 0))
     sure.seen[15] = False
     frames = streamed("default", calls_of([doubted, sure]))
-    assert [sorted(out.sources) for out in frames] == [[0, 1]] * 15 + [[0]] + [[0, 1]] * 14
-    assert frames[15].boxes[0, 1] == pytest.approx(0, abs=0.1) and not frames[15].predicted.any()
+    assert [sorted(out.sources) for out in frames] == [[0, 1]] * 15 + [sources] + [[0, 1]] * 14
+    assert frames[15].boxes[:, 1].min() == pytest.approx(0, abs=0.1)
 
 
 def case(model, name):

@@ -10,7 +10,7 @@ from grae3dmot.tracking.calibration.scores import score_at
 from grae3dmot.tracking.engine.confidence import FAIR_SHARE, deserves_floor
 from grae3dmot.tracking.engine.nms import is_riding, on_one_level
 from grae3dmot.tracking.engine.output import estimated
-from grae3dmot.tracking.engine.state import CLASS_SLOTS, ESTIMATE, REPORT, TRACK, Row, typed
+from grae3dmot.tracking.engine.state import CLASS_SLOTS, ESTIMATE, LENGTH, REPORT, TRACK, Row, typed
 from grae3dmot.tracking.lag.lives import Lives, Snapshot
 from grae3dmot.tracking.lag.reviser import Revision
 from grae3dmot.tracking.offline.refiner import PRESENT
@@ -129,12 +129,13 @@ def _yield_to_likelier(
     A strong detection stays in the output, through one row or the other.
     """
     own, track = estimates[row], tracks[row]
-    for place in within_x(sweep, track.centre, _BESIDE_M):
+    reach_m = min(track.sizes[LENGTH], _BESIDE_M)  # two people may well stand a metre apart
+    for place in within_x(sweep, track.centre, reach_m):
         other, rival = estimates[sweep.rows[place]], tracks[sweep.rows[place]]
         if (
             other.is_output
             and own.confidence < _DUPLICATE_SHARE * other.confidence
-            and norm(rival.centre - track.centre) < _BESIDE_M
+            and norm(rival.centre - track.centre) < reach_m
             and (rules.merge_classes or rival.class_id == track.class_id)
             and on_one_level(track.last, rival.last, rules)
             and not is_riding(track.last, rival.last)
