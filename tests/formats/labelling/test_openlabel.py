@@ -147,11 +147,21 @@ def test_transforms_in_every_form_are_chained(read):
 
 def test_a_box_without_a_score_is_a_persons_unless_it_is_interpolated(read):
     between = {"attributes": {"boolean": [{"name": "interpolated", "val": True}]}}
-    scored = {"attributes": {"num": [{"name": "confidence", "val": 0.5}]}}
+    scored = {"attributes": {"num": [{"name": "Confidence", "val": 0.5}]}}
     found = read(one_car(CAR, CAR | between, CAR | scored))
     assert list(found.locked) == [True, False, False]
     assert list(found.score) == [1, 1, 0.5]
     assert set(found.track_id) == {"4"}
+
+
+def test_keyframes_in_the_tracked_file_hold_with_their_id(grae, read, tmp_path):
+    score = {"attributes": {"num": [{"name": "score", "val": 0.8}]}}
+    read(one_car(*[CAR | score] * 4, {"val": [10.4, 0, 1, 0, 0, 0.5, 4, 2, 1.5]}, CAR | score))
+    grae("track", tmp_path / "theirs.json", "--offline", "-o", tmp_path / "tracks.json")
+    grae("convert", tmp_path / "tracks.json", "-o", tmp_path / "tracks.csv")
+    found = loaded(tmp_path / "tracks.csv")
+    assert list(found.track_id) == ["4"] * 6
+    assert list(found.x[found.locked == 1]) == [10.4]
 
 
 def test_a_cuboid_in_the_declaration_holds_for_its_frames(read):

@@ -10,7 +10,7 @@ from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import atomic, write_bytes
 from grae3dmot.formats.cvat import KEYS
 
-MAX_UNPACKED_BYTES = 2**32  # of annotations; CVAT takes about 2.5 kB a box
+MAX_UNPACKED_BYTES = 2**32  # of annotations; point clouds are not read
 MAX_FRAME_BYTES = 2**27
 _WANTED = re.compile(r"(.*/)?(key_id_map\.json|[^/]+/ann/(.*/)?[^./][^/]*\.json)")
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from grae3dmot.core.boxes import check_count
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.files import decode_json
+from grae3dmot.core.names import fold
 from grae3dmot.core.scene import Role
 from grae3dmot.formats.cvat import KEYS, LABELS
 from grae3dmot.formats.cvat.archive import read_files
@@ -127,7 +128,7 @@ def _frame(name: str, annotation: _Annotation, keys: _Keys, place: str) -> Frame
 
 
 def _values(tags: list[_Tag]) -> dict[str, Any]:
-    return {tag.name: tag.value for tag in tags if tag.value not in (None, "")}
+    return {fold(tag.name): tag.value for tag in tags if tag.value not in (None, "")}
 
 
 def _geometry(geometry: _Geometry) -> list[float]:

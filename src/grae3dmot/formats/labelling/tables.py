@@ -82,7 +82,7 @@ def _other_scenes(path: Path, source: Source) -> list[Scene]:
         return []
     if other == source.poses and format_of(other, None).keeps_columns:  # which needs no boxes
         return read_frames(other, source.settings)
-    own = Source(source.root, source.split, settings=source.settings)
+    own = Source(settings=source.settings)
     return [scene for scene, _ in format_of(other, None).read_boxes(other, own).results]
 
 

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct
 
+from grae3dmot.core.names import fold
+
 Three = tuple[float, float, float]
 
 
@@ -23,8 +25,9 @@ class Attributes(Struct):
     vec: list[Named] = []
 
     def by_name(self) -> dict[str, Any]:
-        """Return the values of all types."""
-        return {one.name: one.val for one in (*self.num, *self.boolean, *self.text, *self.vec)}
+        """Return the values of all types, by their names in lower case."""
+        named = (*self.num, *self.boolean, *self.text, *self.vec)
+        return {fold(one.name): one.val for one in named}
 
 
 class Cuboid(Struct):
