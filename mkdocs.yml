@@ -46,6 +46,7 @@ nav:
       - reference/bags.md
       - reference/labelling-formats.md
       - reference/review.md
+      - reference/player.md
       - reference/outputs.md
       - reference/stored-files.md
       - reference/metrics.md

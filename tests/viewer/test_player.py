@@ -201,7 +201,7 @@ def test_a_click_selects_or_joins_and_two_objects_are_not_joined(page):
     assert page.text("#edits") == "Joined 7 and 12"
     page.click_ground(0, 11.7)
     assert page.text("#track-name") == "Track 40"
-    assert page.text("#track-facts") == "car, from 0.0 to 1.9 s\n20 boxes, 0 predicted"
+    assert page.text("#track-facts") == "car, from 0.0 to 1.9 s\n20 boxes"
     assert "confidence 0.90\n4.6 × 1.9 × 1.6 m, 10.0 m/s" in page.text("#track-now")
     chart = page.find("#chart")
     page.act(
@@ -236,6 +236,15 @@ def test_it_plays_steps_scrubs_pans_zooms_and_follows(page):
     middle = page.drawn()["7 car"]
     page.press(RIGHT * 3)
     assert page.drawn()["7 car"][0] == pytest.approx(middle[0], abs=15)
+
+
+def test_a_long_drive_without_poses_stays_in_view(page):
+    frames = np.arange(600)
+    scene = replace(drive()[0], timestamps_us=frames * 100_000, meta={})
+    page.show((scene, Boxes.of([car(5.0 * frame) for frame in frames], ids=77, frames=frames)))
+    page.open(frame=500)
+    view = page.find("#view").size
+    assert page.drawn()["77"][:2] == pytest.approx([view["width"] / 2, view["height"] / 2], abs=40)
 
 
 def test_the_review_list_goes_to_the_moment_and_names_stay_text(page):

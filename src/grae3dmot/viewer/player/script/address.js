@@ -24,11 +24,12 @@ export async function mountAddress(player, camera) {
 
   const search = byId("find", HTMLInputElement);
   search.onkeydown = ({ key }) => {
-    if (key !== "Enter") return;
+    if (key !== "Enter" || !search.value.trim()) return;
     const [name, { tracks }] = [search.value.trim(), player];
+    // The picture shows only the end of a long id.
+    const ending = /^\d+$/.test(name) ? `_${name}` : name;
     const track =
-      tracks.named(name) ??
-      tracks.named(`${player.header.sequences[player.sequence.index].name}_${name}`);
+      tracks.named(name) ?? tracks.all.find((t) => !t.joinedTo && t.name.endsWith(ending));
     if (!track) return say(`This sequence has no track ${name}.`);
     search.blur();
     camera.closeIn();

@@ -1,10 +1,18 @@
 // Which part of the ground is seen: between metres in the world, with y up, and pixels.
 
+import { firstAtLeast } from "./columns.js";
+import { frameAt } from "./sequence.js";
+
+/** @import { Column } from "./columns.js" */
 /** @import { Player } from "./player.js" */
-/** @import { Boxes } from "./sequence.js" */
+/** @import { Boxes, Sequence } from "./sequence.js" */
 
 const EGO_RADIUS_M = 55;
 const CLOSE_RADIUS_M = 16;
+const MARGIN_M = 10;
+const WIDEST_FIT_M = 200; // beyond it, a car is a speck
+const AROUND_S = 2; // the boxes of so long before and after have a steady middle
+const MOST_SAMPLES = 10_000;
 const RADIUS_LIMITS_M = [1, 20_000];
 
 export class Camera {
@@ -74,20 +82,19 @@ export class Camera {
   }
 
   /**
-   * Takes in the ego's surroundings or, without an ego, nearly all of the tracks.
+   * Takes in the ego's surroundings or else nearly all boxes, or follows those if they go too far.
    * @param {Player} player
    */
-  fit({ sequence, header }) {
+  fit(player) {
+    const { sequence, header } = player;
     this.radius = header.radius ?? EGO_RADIUS_M;
     if (sequence.ego) return;
-    const boxes = sequence.tracks.x.length ? sequence.tracks : sequence.detections;
-    const stride = Math.ceil(boxes.x.length / 2000);
-    const [[west, east], [south, north]] = [boxes.x, boxes.y].map((column) => {
-      const sample = column.filter((_, row) => row % stride === 0).sort();
-      return [0.01, 0.99].map((share) => sample[Math.floor(share * sample.length)] ?? 0);
-    });
+    const [west, east, south, north] = extentOf(sequence);
     [this.x, this.y] = [(west + east) / 2, (south + north) / 2];
-    this.radius = header.radius ?? Math.max(east - west, north - south) / 2 + 10;
+    const span = Math.max((east - west) / this.width, (north - south) / this.height);
+    const radius = (span * Math.min(this.width, this.height)) / 2 + MARGIN_M;
+    if (radius > WIDEST_FIT_M) player.followed = "boxes";
+    else this.radius = header.radius ?? radius;
   }
 
   /**
@@ -97,6 +104,16 @@ export class Camera {
   follow({ followed, sequence, frame, selected, tracks, object }) {
     const { ego, labels } = sequence;
     if (followed === "ego" && ego) this.#moveTo(ego, frame);
+    if (followed === "boxes") {
+      const [first, last] = [-1, 1].map((sign) =>
+        frameAt(sequence, sequence.times[frame] + sign * AROUND_S),
+      );
+      const { x, y } = sequence.tracks;
+      const rows = sampledRows(sequence.tracks, first, last);
+      const mean = (/** @type {Column} */ column) =>
+        rows.reduce((sum, row) => sum + column[row], 0) / rows.length;
+      if (rows.length) [this.x, this.y] = [mean(x), mean(y)];
+    }
     if (followed === "track" && selected) {
       this.#moveTo(sequence.tracks, tracks.rowNear(selected, frame));
     }
@@ -114,4 +131,31 @@ export class Camera {
   #moveTo({ x, y }, row) {
     [this.x, this.y] = [x[row], y[row]];
   }
+}
+
+/**
+ * Rows that are spread evenly from the first frame to the last.
+ * @param {Boxes} boxes
+ * @param {number} first
+ * @param {number} last
+ */
+function sampledRows({ frame }, first, last) {
+  const [start, end] = [first, last + 1].map((at) =>
+    firstAtLeast(frame.length, (row) => frame[row], at),
+  );
+  const length = Math.min(end - start, MOST_SAMPLES);
+  return Array.from({ length }, (_, at) => start + Math.floor((at * (end - start)) / length));
+}
+
+/**
+ * West, east, south and north of all but the outermost boxes.
+ * @param {Sequence} sequence
+ */
+function extentOf({ tracks, detections, first, last }) {
+  const boxes = tracks.x.length ? tracks : detections;
+  const rows = sampledRows(boxes, first, last);
+  return [boxes.x, boxes.y].flatMap((column) => {
+    const sorted = rows.map((row) => column[row]).sort((a, b) => a - b);
+    return [0.01, 0.99].map((share) => sorted[Math.floor(share * sorted.length)] ?? 0);
+  });
 }

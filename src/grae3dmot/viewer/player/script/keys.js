@@ -15,7 +15,7 @@ export function mountKeys(player) {
     home: () => stepBy(player, -Infinity),
     end: () => stepBy(player, Infinity),
     escape: () => player.select(player.isJoining ? player.selected : undefined),
-    e: () => player.sequence.ego && player.follow("ego"),
+    e: () => player.follow(player.sequence.ego ? "ego" : "boxes"),
     f: () => player.selected && player.follow("track"),
     c: () => classes.offsetParent && !classes.disabled && classes.showPicker(),
   };

@@ -53,7 +53,8 @@ function describeTrack({ tracks, sequence, finding }, track) {
   );
   const predicted = rows.filter((row) => sequence.tracks.predicted[row]).length;
   const facts = [`${tracks.classOf(track)}, from ${from} to ${to} s`];
-  facts.push(`${rows.length} box${rows.length > 1 ? "es" : ""}, ${predicted} predicted`);
+  const boxes = `${rows.length} box${rows.length > 1 ? "es" : ""}`;
+  facts.push(predicted ? `${boxes}, ${predicted} of them predicted` : boxes);
   if (tracks.start(track) < sequence.first || tracks.end(track) > sequence.last) {
     facts.push("A correction also holds beyond what this page plays.");
   }
@@ -71,12 +72,12 @@ function stateText({ tracks, sequence, frame }, track) {
   const { score, predicted, length, width, height } = sequence.tracks;
   const row = tracks.rowNear(track, frame);
   if (sequence.tracks.frame[row] !== frame) return "Not in this frame.";
-  const detected = predicted[row] ? "predicted" : "detected";
+
   const speed = speedAt(sequence, row);
   const size = [length, width, height].map((column) => column[row].toFixed(1)).join(" × ");
-  const origin = sequence.motion.locked[row] ? "made by a person" : detected;
+  const origin = sequence.motion.locked[row] ? ", locked" : predicted[row] ? ", predicted" : "";
   const moves = speed >= 0 ? `, ${speed.toFixed(1)} m/s` : "";
-  return `Now: ${origin}, confidence ${score[row].toFixed(2)}\n${size} m${moves}`;
+  return `Now: confidence ${score[row].toFixed(2)}${origin}\n${size} m${moves}`;
 }
 
 /**
@@ -149,7 +150,7 @@ class LifeChart {
     const scores = rows.map((row) => sequence.tracks.score[row]);
     this.#curve("Confidence", scores, 1, "");
 
-    this.#lane(hasDetections ? "Detections, by score" : "Detected", "", 32);
+    this.#lane(hasDetections ? "Detections, by score" : "Boxes, without predictions", "", 32);
     for (const [at, row] of rows.entries()) {
       const share = hasDetections
         ? detections.score[found[at]]

@@ -41,7 +41,7 @@ const SLOWEST_ARROW_MPS = 0.3;
 const SIGMAS_95 = 2.448; // a two-dimensional normal has 95% within this many standard deviations
 const ID_LENGTH = 8; // of a longer id, only the end is drawn
 const CROWD = 80; // with more boxes in view, scores and classes would drown the ids
-const CLASSES_SCALE = 16; // pixels a metre, from which there is room for classes
+const CLASSES_SCALE = 16; // pixels a metre, from which there is room for classes and weak scores
 
 /**
  * The rows of the tracks that the layers show in this frame. The selected one always shows.
@@ -62,6 +62,16 @@ export function shownRows({ sequence, frame, tracks, selected, layers, header })
  */
 export function isLikelyRow(score, { minScore }) {
   return score >= minScore - 1e-6;
+}
+
+/** @param {string} colour as #rrggbb */
+function faint(colour) {
+  return `${colour}aa`;
+}
+
+/** @param {string} id */
+function shortened(id) {
+  return id.length > ID_LENGTH ? `…${id.slice(1 - ID_LENGTH)}` : id;
 }
 
 export class Picture {
@@ -139,7 +149,7 @@ export class Picture {
       if (layers.labels) this.sketch.use(STYLES.label, COLOURS.label).box(labels, row, yaw, true);
       if (labels.id[row] !== object) continue;
       this.sketch.use(STYLES.bold, COLOURS.ego).box(labels, row, yaw, true);
-      const text = `label ${sequence.objectNames[object].slice(-ID_LENGTH)}`;
+      const text = `label ${shortened(sequence.objectNames[object])}`;
       this.captions.push(this.#caption(labels, row, "label", text, COLOURS.ego, true));
     }
   }
@@ -156,10 +166,13 @@ export class Picture {
       this.sketch.use(style, colourOf(row)).box(detections, row, yaw[row], false);
     }
     if (!layers.scores) return [];
-    const strong = rows.filter((row) => score[row] >= WEAK_SCORE);
-    return ([rows, strong].find((some) => some.length <= CROWD) ?? []).map((row) =>
-      this.#caption(detections, row, "", score[row].toFixed(2), colourOf(row), false),
-    );
+    const isClose = this.camera.scale >= CLASSES_SCALE && rows.length <= CROWD;
+    const scored = rows.filter((row) => isClose || score[row] >= WEAK_SCORE);
+    if (scored.length > CROWD) return [];
+    return scored.map((row) => {
+      const colour = score[row] < WEAK_SCORE ? faint(colourOf(row)) : colourOf(row);
+      return this.#caption(detections, row, "", score[row].toFixed(2), colour, false);
+    });
   }
 
   #errors() {
@@ -228,7 +241,7 @@ export class Picture {
     this.sketch.use(boxes.predicted[row] ? unseen : seen, colour);
     this.sketch.box(boxes, row, tracks.yaw(row), true);
     if (layers.ids && (isLikely || track.state || this.#hasRoom)) {
-      this.captions.push(this.#trackCaption(row, isLikely ? colour : `${colour}99`));
+      this.captions.push(this.#trackCaption(row, isLikely ? colour : faint(colour)));
     }
   }
 
@@ -268,7 +281,7 @@ export class Picture {
     const { index, name, state } = tracks.all[tracks.owners[row]];
     // Our nuScenes ids start with their scene's name.
     const prefix = `${header.sequences[sequence.index].name}_`;
-    let text = name.slice(name.startsWith(prefix) ? prefix.length : 0).slice(-ID_LENGTH);
+    let text = shortened(name.slice(name.startsWith(prefix) ? prefix.length : 0));
     if (this.#hasRoom) text += ` ${tracks.classAt(row).slice(0, 20)}`;
     if (state) text += state === "deleted" ? " ✗" : " ✓";
     return this.#caption(sequence.tracks, row, String(index), text, colour, true);

@@ -9,7 +9,7 @@ import { Tracks } from "./tracks.js";
 /** @import { Edit, Track } from "./tracks.js" */
 
 /** @typedef {"sequence" | "frame" | "selection" | "edits" | "view" | "playing"} Topic */
-/** @typedef {"ego" | "track" | "object" | "none"} Followed */
+/** @typedef {"ego" | "boxes" | "track" | "object" | "none"} Followed */
 
 export class Player {
   frame = 0;

@@ -23,9 +23,12 @@ export function mountStage(player, camera) {
   const canvas = byId("view", HTMLCanvasElement);
   const captions = new Captions();
   let isDue = false;
+  const measure = () => {
+    [camera.width, camera.height] = [canvas.clientWidth || 1, canvas.clientHeight || 1];
+  };
   const draw = () => {
     isDue = false;
-    [camera.width, camera.height] = [canvas.clientWidth || 1, canvas.clientHeight || 1];
+    measure();
     camera.follow(player);
     const pen = clearedPen(canvas);
     const picture = new Picture(player, new Sketch(pen, camera));
@@ -35,6 +38,7 @@ export function mountStage(player, camera) {
     pen.fillStyle = COLOURS.quiet;
     pen.fillText(note, camera.width - pen.measureText(note).width - 10, camera.height - 14);
   };
+  measure();
   player.on(["sequence"], () => camera.fit(player));
   player.on(["frame", "view"], () => {
     part("tip").hidden = true;
@@ -67,8 +71,9 @@ function mountCameraControls(player, camera, canvas) {
   const choice = byId("follow", HTMLSelectElement);
   choice.onchange = () => player.follow(/** @type {Followed} */ (choice.value));
   player.on(["view"], () => {
-    const [ego, track, object] = choice.options;
-    ego.disabled = !player.sequence.ego;
+    const [ego, boxes, track, object] = choice.options;
+    ego.hidden = !player.sequence.ego;
+    boxes.hidden = !ego.hidden;
     track.disabled = !player.selected;
     object.hidden = player.object < 0;
     choice.value = player.followed;
