@@ -8,7 +8,6 @@ every digit, so they pack no better than real ones. Nothing is drawn by a GPU.
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +26,7 @@ const done = arguments[0], stamps = [];
 for (const box of document.querySelectorAll("#layers input:not(:checked)")) box.click();
 const step = () => {
   document.getElementById("forward").click();
-  if (stamps.push(performance.now()) <= 300) requestAnimationFrame(step);
+  if (stamps.push(performance.now()) <= 200) requestAnimationFrame(step);
   else done(stamps.slice(1).map((stamp, index) => stamp - stamps[index]));
 };
 requestAnimationFrame(step);
@@ -64,31 +63,41 @@ def crowd(count: int, frames: int = FRAMES) -> tuple[Scene, Boxes]:
     return Scene("crowd", "", "", ["pedestrian", "car"], times, poses, detections, labels), tracks
 
 
+def measure(path: Path) -> list[float]:
+    """In a new browser: seconds to open and CPU seconds of those, then the same in ms a frame."""
+    with browser.start() as driver:
+
+        def cpu_s() -> float:
+            driver.execute_cdp_cmd("Performance.enable", {})
+            metrics = driver.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+            return next(one["value"] for one in metrics if one["name"] == "ProcessTime")
+
+        browser.load(driver, path)
+        opening_s, opening_cpu_s = driver.execute_script("return performance.now()") / 1000, cpu_s()
+        steps_ms = driver.execute_async_script(STEPPING)
+        step_cpu_ms = 1000 * (cpu_s() - opening_cpu_s) / len(steps_ms)
+    return [opening_s, opening_cpu_s, *np.percentile(steps_ms, [50, 95]), step_cpu_ms]
+
+
 def main() -> None:
     if reason := browser.missing():
         sys.exit(reason)
-    print("| Boxes a frame | Page | Writing | Opening | A frame | Its 95th percentile |")
-    print("|---|---:|---:|---:|---:|---:|")
+    print(
+        "| Boxes a frame | Page | Opening | Its CPU time | A frame | 95th percentile | CPU time |"
+    )
+    print("|---|---:|---:|---:|---:|---:|---:|")
     layers = ("tracks", "detections", "labels")
-    for count, shown in ((50, 2), (200, 1), (200, 2), (200, 3)):
+    for count, shown in ((50, 2), (200, 1), (200, 3)):
         scene, tracks = crowd(count)
         scene.detections = scene.detections if shown > 1 else Boxes.of()
         scene.labels = scene.labels if shown > 2 else None
         with tempfile.TemporaryDirectory() as folder:
-            path, start = Path(folder) / "crowd.html", time.perf_counter()
-            write_player(path, [scene], [tracks])
-            writing_s, openings_s = time.perf_counter() - start, []
-            with browser.start() as driver:
-                for _ in range(RUNS):
-                    browser.load(driver, path)
-                    openings_s.append(driver.execute_script("return performance.now()") / 1000)
-                steps_ms = driver.execute_async_script(STEPPING)
+            write_player(path := Path(folder) / "crowd.html", [scene], [tracks])
+            figures = np.median([measure(path) for _ in range(RUNS)], 0)
+            cells = [", ".join(f"{count} {name}" for name in layers[:shown])]
+            cells += [f"{path.stat().st_size / 1e6:.0f} MB", *(f"{s:.1f} s" for s in figures[:2])]
             print(
-                f"| {', '.join(f'{count} {name}' for name in layers[:shown])} "
-                f"| {path.stat().st_size / 1e6:.0f} MB | {writing_s:.1f} s "
-                f"| {np.median(openings_s):.1f} s | {np.median(steps_ms):.0f} ms "
-                f"| {np.percentile(steps_ms, 95):.0f} ms |",
-                flush=True,
+                "|", " | ".join([*cells, *(f"{ms:.0f} ms" for ms in figures[2:])]), "|", flush=True
             )
 
 
