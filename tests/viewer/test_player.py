@@ -15,6 +15,9 @@ from support import REPOSITORY, CommandFailed, car
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.findings import Finding
 from grae3dmot.core.scene import Scene
+from grae3dmot.formats import load_format
+from grae3dmot.formats.settings import ReadSettings
+from grae3dmot.formats.source import Source
 from grae3dmot.viewer import player
 from grae3dmot.viewer.player import write_player
 
@@ -323,7 +326,7 @@ def test_each_layer_shows_its_own_boxes(grae, page):
     pose, start = (100, 200, 0, math.pi / 2), "timestamp,class,score"
     tracks = write_rows(
         page.folder / "t.csv",
-        f"{start},track_id,{box},vx,vy,cov_x_x,cov_x_y,cov_y_y,{ego}",
+        f"{start},track_id,{box},vx,vy,Cov X X,cov_x_y,cov_y_y,{ego}",
         [
             (time, "car", score, name, *car(x), 5, 0, 4, 0, 0.25, *pose)
             for time in (0, 0.1, 0.2)
@@ -411,3 +414,13 @@ def test_a_case_of_the_diagnosis_opens_its_moment(grae, page):
     assert page.text("#sequence :checked") == HOSTILE
     assert page.text("#clock").startswith(f"{case['time_s']:.2f} s")
     assert not page.find("#accept").is_displayed()
+
+
+def test_covariances_are_read_back_from_a_cameras_axes_and_centimetres(tmp_path):
+    """A camera's z is our x, and its x is our −y."""
+    header = "timestamp,class,score,track_id,x,y,z,l,w,h,yaw,cov_x_x,cov_x_z,cov_z_z"
+    row = 0, "car", 0.9, "a", 100, 80, 2000, 450, 190, 160, 0, 1e4, 0.5e4, 9e4
+    path = write_rows(tmp_path / "t.csv", header, [row])
+    source = Source(settings=ReadSettings(axes="camera", length_unit="cm"))
+    ((scene, _),) = load_format("table").read_boxes(path, source).results
+    assert scene.extras["place_covariances"][0, 2:] == pytest.approx([9, -0.5, 1])

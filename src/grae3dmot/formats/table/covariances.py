@@ -7,6 +7,7 @@ import numpy as np
 from grae3dmot.core.details import turned_covariances
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.spatial.geometry import yaw_of
+from grae3dmot.formats.table.columns import key
 from grae3dmot.formats.table.reader import Table
 
 
@@ -17,10 +18,11 @@ def read_covariances(table: Table) -> None:
     x, y, sign = ("z", "x", -1) if conventions.camera else ("x", "y", 1)
     pairs = (x, x), sorted((x, y)), (y, y)
     names = [f"cov_{a}_{b}" for a, b in pairs]
-    if not set(names) <= set(table.cells.others):
+    theirs = {key(name): name for name in table.cells.others}
+    if not set(names) <= set(theirs):
         return
     try:
-        values = replace(table.cells, names={name: name for name in names}).stack(*names)
+        values = replace(table.cells, names=theirs).stack(*names)
     except GraeError:  # they are the user's own, which need not be numbers
         return
     values *= [conventions.scales[a] * conventions.scales[b] for a, b in pairs]
