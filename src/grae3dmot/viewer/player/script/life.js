@@ -10,6 +10,7 @@ import { className, frameAt, rowsIn } from "./sequence.js";
 
 const CLASS_COLOURS = ["#5b95f5", "#e574bc", "#4cc38a", "#e8d44d", "#4fd0d8", "#9d85f2", "#b0785a"];
 const TITLE_PX = 22;
+const FEWEST_FRAMES = 11; // on the axis, so that a short life looks short
 
 /** @param {Player} player */
 export function mountLife(player) {
@@ -52,7 +53,7 @@ function describeTrack({ tracks, sequence, finding }, track) {
     sequence.times[f].toFixed(1),
   );
   const predicted = rows.filter((row) => sequence.tracks.predicted[row]).length;
-  const facts = [`${tracks.classOf(track)}, from ${from} to ${to} s`];
+  const facts = [`${tracks.classOf(track)}, ${from === to ? "at" : `from ${from} to`} ${to} s`];
   const boxes = `${rows.length} box${rows.length > 1 ? "es" : ""}`;
   facts.push(predicted ? `${boxes}, ${predicted} of them predicted` : boxes);
   if (tracks.start(track) < sequence.first || tracks.end(track) > sequence.last) {
@@ -123,8 +124,9 @@ class LifeChart {
     this.width = canvas.clientWidth;
     /** Seconds a frame. */
     this.step = times[times.length - 1] / (times.length - 1) || 1;
-    this.from = times[tracks.start(track)] - this.step / 2;
-    this.duration = times[tracks.end(track)] + this.step / 2 - this.from;
+    const [start, end] = [times[tracks.start(track)], times[tracks.end(track)]];
+    this.duration = Math.max(end - start + this.step, FEWEST_FRAMES * this.step);
+    this.from = (start + end - this.duration) / 2;
   }
 
   /** @param {number} frame */
@@ -175,8 +177,8 @@ class LifeChart {
 
     const speeds = rows.map((row) => speedAt(sequence, row));
     this.#curve("Speed", speeds, 2, " m/s");
-    const ends = [tracks.start(track), tracks.end(track)];
-    const [from, to] = ends.map((frame) => `${sequence.times[frame].toFixed(1)} s`);
+    const ends = [this.from + this.step / 2, this.from + this.duration - this.step / 2];
+    const [from, to] = ends.map((time) => `${time.toFixed(1)} s`);
     this.#lane(from, to, 0);
   }
 
@@ -231,8 +233,8 @@ class LifeChart {
     pen.beginPath();
     for (const [at, frame] of frames.entries()) {
       const top = this.#top + 2 + (1 - Math.max(values[at], 0) / most) * (this.#height - 4);
-      if (frames[at - 1] !== frame - 1) pen.moveTo(this.left(frame) - 2, top);
-      pen.lineTo(this.left(frame), top);
+      if (frames[at - 1] !== frame - 1) pen.moveTo(this.left(frame) - 4, top);
+      pen.lineTo(this.left(frame) + (frames[at + 1] === frame + 1 ? 0 : 4), top);
     }
     pen.stroke();
   }

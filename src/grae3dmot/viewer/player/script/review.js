@@ -101,14 +101,15 @@ function entryButton({ header }, { sequence, finding }) {
     ...(header.sequences.length > 1 ? [title] : []),
     `${finding.time.toFixed(1)} s`,
   ];
+  const fault = FAULTS[finding.fault] ?? finding.fault;
   const chance = { className: "chance", title: "The chance that something is wrong" };
   return make(
     "button",
     {},
     make("span", chance, `${Math.round(100 * finding.chance)}%`),
-    make("b", {}, FAULTS[finding.fault] ?? finding.fault),
+    make("b", {}, fault),
     make("small", {}, where.join(" · ")),
-    make("small", {}, finding.reason),
+    make("small", {}, finding.reason.replace(`${fault.toLowerCase()}: `, "")),
   );
 }
 
