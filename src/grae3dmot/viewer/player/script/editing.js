@@ -111,7 +111,7 @@ export function joinTo(player, other) {
 function listPartners(player, track) {
   const { tracks, sequence, finding } = player;
   const { x, y, frame } = sequence.tracks;
-  const suggested = tracks.at(finding?.other ?? -1);
+  const suggested = finding && tracks.at(finding.track) === track && tracks.at(finding.other);
   const others = tracks.all.filter((t) => t !== track && !t.joinedTo && t.state !== "deleted");
   const near = others
     .map((other) => {
