@@ -57,7 +57,7 @@ def figures(scenes: list[Scene], tracks: list[Boxes], reviewer: Reviewer) -> lis
         row |= {"most": found(1.0 * faulty, faulty), "score": found(-scores, faulty)}
         row |= {"review": found(chances, faulty), "expected": f"{100 * chances.mean():.1f}"}
         row["off"] = f"{100 * np.mean([abs(own.mean()) for own in bins]):.1f}"
-        row["named"] = f"{100 * np.mean(named):.0f}"
+        row["named"] = f"{100 * sum(named) / max(len(named), 1):.0f}"
         row |= {name: f"{found(chances, own)} of {own.sum()}" for name, own in faults.items()}
         if untracked:
             row["untracked"] = f"{len(missed)}, {np.mean(missed):.0%}, {np.mean(untracked):.0%}"
@@ -72,11 +72,13 @@ def main(folder: str, weights: Path = REVIEWERS[0]) -> None:
         "offline, floor_score=0": OfflineTracker(floor_score=0),
         "kalman": Tracker("kalman"),
     }
+    tracks_of = {name: tracker.track_scene for name, tracker in trackers.items()}
+    tracks_of["the labels"] = lambda scene: scene.labels
     for path in sorted(Path(folder).glob("*/detections/*/val.csv")):
         source = Source(detections=path, labels=path.parents[2] / "labels/val.csv")
         scenes = list(load_format("table").read_scenes(source, True))
-        for name, tracker in trackers.items():
-            both = figures(scenes, list(map(tracker.track_scene, scenes)), reviewer)
+        for name, track in tracks_of.items():
+            both = figures(scenes, list(map(track, scenes)), reviewer)
             for title, row in zip((path.parent.name, "  alone"), both, strict=True):
                 rows.setdefault(name, []).append({name: title} | row)
     print(*map(table, rows.values()), sep="\n\n")

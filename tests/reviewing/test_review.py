@@ -122,7 +122,7 @@ def test_a_finding_says_when_where_and_why():
     for one, other in (SWAPPED, SWAPPED[::-1]):
         assert found[one].other == other and abs(scene.times_s[found[one].frame] - 6.25) < 0.3
     assert re.search(r"backwards at up to 4\.[01] m/s.*24 of its 24", found[BACKWARDS].reason)
-    assert "no car: is also detected as truck in 24 of 24 frames" in found[RENAMED].reason
+    assert "class: is also detected as truck in 24 of 24 frames" in found[RENAMED].reason
     assert "one frame only; is detected as its class in 0 of 1 frame" in found[GHOST].reason
 
 
@@ -204,6 +204,16 @@ def test_the_page_is_the_players(grae, files, monkeypatch):
     (((findings,), options),) = calls
     assert options["span_s"] == (0, 9) and {"broken", "untracked"} <= {f.fault for f in findings}
     assert "<canvas" in Path("r.html").read_text("utf-8")
+
+
+def test_frames_without_tracks_count_unless_the_tracks_have_a_lower_rate(files, said):
+    scene, tracks = files
+    write(Path("late.csv"), scene, tracks[tracks.frames > 1], str)
+    rows = grae3dmot.review("late.csv", detections="boxes.csv").rows()
+    assert sum(row["fault"] == "untracked" and row["time_s"] < 1 for row in rows) > 10 and not said
+    write(Path("slow.csv"), scene, tracks[tracks.frames % 2 == 0], str)
+    slow = grae3dmot.review("slow.csv", detections="boxes.csv", time_unit="s")
+    assert len(slow.scenes[0]) == 12 and "360 boxes are in frames that the tracks lack" in said[0]
 
 
 def test_start_and_end_keep_the_findings_between_them(files):

@@ -22,7 +22,7 @@ from grae3dmot.formats.source import Source
 from grae3dmot.formats.table.csv_writer import write_csv
 from grae3dmot.formats.table.reader import read_table
 from grae3dmot.jobs.options import StrPath, heeding, make_source
-from grae3dmot.reviewing.detections import add_detections
+from grae3dmot.reviewing.detections import with_detections
 from grae3dmot.reviewing.findings import findings_of
 from grae3dmot.reviewing.paths import commonest
 from grae3dmot.reviewing.reviewer import Reviewer
@@ -93,10 +93,12 @@ def review(
     if output is not None:
         reads, data_sets = [path, source.detections, source.poses, weights], [source.root]
         claimed = claim(Path(output), REVIEW, reads=reads, data_sets=data_sets, force=force)
-    scenes, boxes = _read_tracks(format_, path, replace(source, detections=None))
+    results = _read_tracks(format_, path, replace(source, detections=None))
     if source.detections is not None:
         own = format_at(source.detections) or format_
-        add_detections(scenes, own.read_boxes(source.detections, source).results, source.detections)
+        detected = own.read_boxes(source.detections, source).results
+        results = with_detections(results, detected, source.detections)
+    scenes, boxes = [one for one, _ in results], [one for _, one in results]
     whole = Review(scenes, boxes, findings_of(scenes, boxes, Reviewer.load(weights)))
     result = _part(whole, scene, span_s, path)
     if output is not None:
@@ -105,7 +107,7 @@ def review(
     return result
 
 
-def _read_tracks(format_: Format, path: Path, source: Source) -> tuple[list[Scene], list[Boxes]]:
+def _read_tracks(format_: Format, path: Path, source: Source) -> list[tuple[Scene, Boxes]]:
     role, read, _ = format_.read_boxes(path, source)
     if role == "detections" and format_.is_tabular:  # its ids may be in a column such as `id`
         table = read_table(path, source, "tracks")
@@ -115,7 +117,7 @@ def _read_tracks(format_: Format, path: Path, source: Source) -> tuple[list[Scen
     results = [(replace(scene, detections=Boxes.of()), boxes) for scene, boxes in read]
     if any((boxes.ids < 0).any() for _, boxes in results):
         raise GraeError(f"{path}: has boxes without an id; if they are detections, run grae track")
-    return [scene for scene, _ in results], [boxes for _, boxes in results]
+    return results
 
 
 def _part(whole: Review, name: str | None, span_s: tuple[float, float], path: Path) -> Review:

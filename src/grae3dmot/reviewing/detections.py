@@ -1,10 +1,12 @@
 """A file of detections, in any format, on the frames and classes of the tracks' scenes."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.scene import Scene
 from grae3dmot.formats.interface import Results
@@ -14,28 +16,28 @@ from grae3dmot.formats.table.pairing import paired_classes
 log = logging.getLogger(__name__)
 
 
-def add_detections(scenes: list[Scene], detected: Results, path: Path) -> None:
-    """Give the scenes their detections, and poses if only those have them. Say what is left out."""
-    given = {scene.name: (scene, boxes) for scene, boxes in detected if len(scene)}
-    if len(given) == len(scenes) == 1 and "" in (*given, scenes[0].name):
-        given = {scenes[0].name: given.popitem()[1]}
-    tracked = sorted({name for scene in scenes for name in scene.class_names})
+def with_detections(tracked: Results, detected: Results, path: Path) -> list[tuple[Scene, Boxes]]:
+    """Give the tracks' scenes the detections from `path`, and say which are left out."""
+    results, given = list(tracked), {s.name: (s, boxes) for s, boxes in detected if len(s)}
+    if len(given) == len(results) == 1 and "" in (*given, results[0][0].name):
+        given = {results[0][0].name: given.popitem()[1]}
+    classes = sorted({name for scene, _ in results for name in scene.class_names})
     elsewhere, foreign, shared = sum(len(boxes) for _, boxes in given.values()), set(), False
-    for scene in (scene for scene in scenes if scene.name in given and len(scene)):
+    for index, (scene, tracks) in enumerate(results):
+        if scene.name not in given or not len(scene):
+            continue
         other, boxes = given[scene.name]
+        scene, _ = results[index] = _on_frames_of(other, scene, tracks)
         frames = _nearest_frames(other.timestamps_us, scene.timestamps_us)
         boxes = boxes.with_(frames=frames[boxes.frames])[frames[boxes.frames] >= 0]
         elsewhere, shared = elsewhere - len(boxes), shared or bool((frames >= 0).any())
-        names = paired_classes(other.class_names, tracked)
-        scene.class_names = scene.class_names + sorted({*tracked} - {*scene.class_names})
-        kinds = np.array([scene.class_names.index(n) if n in tracked else -1 for n in names], int)
+        names = paired_classes(other.class_names, classes)
+        scene.class_names = scene.class_names + sorted({*classes} - {*scene.class_names})
+        kinds = np.array([scene.class_names.index(n) if n in classes else -1 for n in names], int)
         foreign |= {names[kind] for kind in np.unique(boxes.classes) if kinds[kind] < 0}
         scene.detections = boxes.with_(classes=kinds[boxes.classes])[kinds[boxes.classes] >= 0]
         set_sensors(scene, other, frames)
-        own = _nearest_frames(scene.timestamps_us, other.timestamps_us)
-        if scene.poses is None and other.poses is not None and (own >= 0).all():
-            scene.poses = other.poses[own]
-    if given and any(map(len, scenes)) and not shared:
+    if given and any(len(scene) for scene, _ in results) and not shared:
         raise GraeError(
             f"{path}: shares no frame with the tracks; both need the same sequences and clock"
         )
@@ -43,6 +45,24 @@ def add_detections(scenes: list[Scene], detected: Results, path: Path) -> None:
         log.warning("%s: %d boxes are in frames that the tracks lack; left out", path, elsewhere)
     if foreign:
         log.warning("%s: no track has class %s; left out", path, listing(sorted(foreign)))
+    return results
+
+
+def _on_frames_of(other: Scene, scene: Scene, tracks: Boxes) -> tuple[Scene, Boxes]:
+    """Move the tracks onto the detections' frames and poses, since a table of tracks lacks the
+    frames that have none. Tracks at a lower rate, or with more to say, keep their own."""
+    frames = _nearest_frames(scene.timestamps_us, other.timestamps_us)
+    steps = np.diff(frames)
+    if (
+        (frames < 0).any()
+        or (steps == 0).any()
+        or (other.poses is None and scene.poses is not None)
+    ):
+        return scene, tracks
+    if len(steps) and np.median(steps) > 1:
+        return replace(scene, poses=None if other.poses is None else other.poses[frames]), tracks
+    moved = replace(other, name=scene.name, class_names=scene.class_names, meta=scene.meta)
+    return moved, tracks.with_(frames=frames[tracks.frames])
 
 
 def _nearest_frames(times: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -29,8 +29,9 @@ class Ranks:
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         """Rank some scores. Equal ones share the middle of their ranks."""
-        below, up_to = (self._sorted.searchsorted(scores, side) for side in ("left", "right"))
-        return (below + up_to) / (2 * max(len(self._sorted), 1))
+        rising, back = np.unique(scores, return_inverse=True)  # far quicker to look up
+        below, up_to = (self._sorted.searchsorted(rising, side) for side in ("left", "right"))
+        return (below + up_to)[back] / (2 * max(len(self._sorted), 1))
 
     def share_above(self, scores: np.ndarray) -> np.ndarray:
         """Give the share of the file's scores that are higher than each of these."""

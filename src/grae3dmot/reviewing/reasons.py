@@ -96,7 +96,7 @@ class Reasons:
         length_m, usual_m = e.sizes[track, 0], e.usual_sizes[track, 0]
         if max(length_m / usual_m, usual_m / length_m) > _ODD_LENGTH:
             facts.append(f"is {length_m:.1f} m long, where {usual_m:.1f} m is usual")
-        return Reason(row, self._sentence(track, f"perhaps no {names[kind]}", facts))
+        return Reason(row, self._sentence(track, "perhaps the wrong class", facts))
 
     def _backwards(self, track: int, rows: np.ndarray) -> Reason:
         e, facts, row = self.e, [], rows[self.e.forward_mps[rows].argmin()]
