@@ -271,6 +271,27 @@ def test_tracks_in_another_format_are_those_of_a_table(grae, name):
     assert back.track_id.tolist() == direct.track_id.tolist()
 
 
+@pytest.mark.parametrize("name", ["t.bin", "t.json"])
+def test_locked_boxes_hold_when_converted_tracks_are_refined(grae, nuscenes, tracks, name):
+    data = nuscenes if name == "t.json" else ()
+    cars = tracks[tracks["class"] == "car"]
+    given = cars.assign(locked=(cars.timestamp == cars.timestamp.min()) * 1, predicted=0)
+    grae("convert", saved(given), "-o", name, *data)
+    grae("track", name, "-o", "refined.csv", "--offline", *data)
+    kept = read("refined.csv").query("locked == 1").sort_values("track_id")
+    locked = given.query("locked == 1").sort_values("track_id")
+    assert kept.track_id.tolist() == locked.track_id.tolist()
+    assert_same_boxes(kept, locked)
+
+
+def test_a_data_sets_detections_have_no_room_for_a_persons_boxes(grae, said):
+    table = drive().query("predicted == 0")
+    grae("convert", saved(table.assign(track_id=table.track_id * table.locked)), "-o", "t.bin")
+    assert "which rows are locked" in said[-2]
+    objects = MESSAGES["Objects"].FromString(Path("t.bin").read_bytes()).objects
+    assert [one.object.id or one.locked for one in objects] == [False] * 11
+
+
 def test_folders_are_tracked_and_converted_file_by_file(grae):
     saved(detections(), "drives/a.csv"), saved(detections(), "drives/b.csv")
     grae("track", "drives", "-o", "tracks", "--to", "waymo", *KALMAN)

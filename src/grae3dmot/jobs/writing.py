@@ -4,7 +4,9 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from grae3dmot.core.boxes import Boxes
+import numpy as np
+
+from grae3dmot.core.boxes import LOCKED, Boxes
 from grae3dmot.core.errors import listing
 from grae3dmot.core.scene import Scene
 from grae3dmot.formats import conversion
@@ -23,6 +25,9 @@ def adopting(target: Format, source: Source) -> Iterator[Adopter]:
     def adopted(scene: Scene, boxes: Boxes) -> tuple[Scene, Boxes]:
         parts.update(parts_in(scene, boxes) & target.lacks)
         columns.update(() if target.keeps_columns else scene.meta.get("other_columns", ()))
+        if scene.meta.get("role") == "detections" and not target.is_tabular:  # so it has no ids
+            parts.update(parts_in(scene, boxes) & {"locked"})
+            boxes = boxes.with_(ids=np.full(len(boxes), -1), flags=boxes.flags & ~np.uint8(LOCKED))
         return adopt(scene, boxes)
 
     def is_news(record: logging.LogRecord) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from grae3dmot.core.io.outputs import head
@@ -45,9 +46,9 @@ class MMDetection3DFormat(DetectorFormat):
     as_table = lazily("detectors.mmdetection3d:as_table")
 
     def holds(self, path: Path) -> bool:
-        """Look into the file, or into one of the folder's."""
-        file = next(frame_files(path), path) if path.is_dir() else path
-        start = _start(file, self.suffixes)
+        """Look into the file, or into a few of the folder's."""
+        files = islice(frame_files(path), 3) if path.is_dir() else [path]  # one may be damaged
+        start = b"".join(_start(file, self.suffixes) for file in files)
         is_like_kitti = all(key in start for key in (b"rotation_y", b"sample_idx", b"score"))
         return b"scores_3d" in start or (is_like_kitti and b"boxes_lidar" not in start)
 

@@ -121,9 +121,11 @@ def _add_detections(path: Path, file: _File, scene: Scene, source: Source) -> np
         frames=frames,
     )
     if are_tracks:
-        boxes.ids = number([None, *(record.tracking_id for record in records)])[0][1:] - 1
+        ids, names = number([None, *(record.tracking_id for record in records)])
+        boxes.ids = ids[1:] - 1
         check_frames(boxes, place)
-        boxes.sources[np.array([record.predicted for record in records], bool)] = -1
+        if _marked(boxes, records).flagged(LOCKED).any():
+            scene.meta["track_names"] = list(map(str, names[1:]))
     scene.meta["untracked"] = int((boxes.classes < 0).sum())
     boxes = boxes[(boxes.classes >= 0) & (boxes.sources >= 0)]
     if source.settings.check_units:

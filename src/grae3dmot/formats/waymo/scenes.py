@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes, check_boxes, check_frames, without_weak_broken
+from grae3dmot.core.boxes import LOCKED, Boxes, check_boxes, check_frames, without_weak_broken
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.files import atomic
 from grae3dmot.core.plausibility import in_camera_axes
@@ -151,6 +151,8 @@ def _add_detections(
     scene.meta["untracked"] = int((boxes.classes == _SIGN).sum())
     boxes = boxes[boxes.classes != _SIGN].in_frame_order()
     scene.detections = placed(boxes, recording.poses, detected.world_speeds)
+    if boxes.flagged(LOCKED).any():
+        scene.meta["track_names"] = detected.id_names
     scene.extras["looked"] = looked_at(frames, len(scene), detected.frame_numbers is not None)
 
 
