@@ -170,12 +170,11 @@ def test_a_table_of_poses_gives_times_and_a_world_in_which_the_car_is_tracked(gr
     ]
 
 
-def test_they_are_scored_as_a_tracks_detections(grae):
+def test_they_are_scored_as_a_tracks_detections_at_the_times_of_a_table(grae):
     grae("track", result(), "-o", "t.csv", *RATE, "--model", "kalman")
-    scores = grae(
-        "evaluate", "t.csv", "--labels", "t.csv", "--detections", "result.pkl", *RATE, "--json"
-    )
-    assert json.loads(scores)["trust"]
+    pd.DataFrame({"frame": range(6), "timestamp": np.arange(6) / 10}).to_csv("p.csv", index=False)
+    files = "--labels", "t.csv", "--detections", "result.pkl", "--poses", "p.csv"
+    assert json.loads(grae("evaluate", "t.csv", *files, "--json"))["trust"]
 
 
 def test_numbered_classes_are_pointed_out(grae, said):

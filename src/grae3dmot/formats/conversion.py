@@ -40,7 +40,7 @@ def parts_in(scene: Scene, boxes: Boxes) -> set[str]:
     found = {
         "predictions": predictions(boxes).any(),
         "locked": boxes.flagged(LOCKED).any(),
-        "flags": boxes.flagged(HARD | IGNORED | NO_POINTS).any(),
+        "flags": "role" in scene.meta and boxes.flagged(HARD | IGNORED | NO_POINTS).any(),
         "velocities": np.nan_to_num(boxes.velocities).any(),
         "sensors": scene.sensor_names or scene.meta.get("track_sensors"),
         "poses": scene.poses is not None,

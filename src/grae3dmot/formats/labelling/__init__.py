@@ -1,6 +1,6 @@
 """What the formats of labelling tools share: keyframes, and frames that lack a time or a pose."""
 
-from collections.abc import Collection, Set
+from collections.abc import Set
 from typing import ClassVar
 
 from grae3dmot.formats.interface import BOX_OPTIONS
@@ -23,8 +23,3 @@ class LabellingFormat(TableFormat):
 
     lacks: ClassVar[Set[str]] = {"flags", "sensors"}
     instead: ClassVar = {}
-
-    def overridden(self, given: Collection[str], roles: list[str]) -> tuple[set[str], str]:
-        """Leave --poses alone, since the labels may lack them too."""
-        options, why = super().overridden(given, roles)
-        return options - {"poses"}, why

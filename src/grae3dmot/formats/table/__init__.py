@@ -1,6 +1,6 @@
 """A user's own boxes, as a CSV, Parquet or Feather table with a row a box."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Collection, Mapping, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -61,6 +61,11 @@ class TableFormat(Format):
             return scene if is_ours else replace(scene, key=f"table/{scene.name}/"), boxes
 
         return adopt
+
+    def overridden(self, given: Collection[str], roles: list[str]) -> tuple[set[str], str]:
+        """Leave --poses alone, since any of the files may be a stand-in that lacks them."""
+        options, why = super().overridden(given, roles)
+        return options - {"poses"}, why
 
     def is_stray(self, path: Path, columns: Mapping[str, str]) -> bool:
         """Take a .txt file for a table only if one of its first lines is a table's header."""
