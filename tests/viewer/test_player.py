@@ -336,13 +336,18 @@ def test_each_layer_shows_its_own_boxes(grae, page):
     detections = write_rows(
         page.folder / "d.csv",
         f"{start},sensor,{box},{ego}",
-        [(0, "car", 0.81, "lidar", *car(10), *pose), (0, "bus", 0.62, "radar", *car(0, 9), *pose)],
+        [
+            *((time, "car", 0.81, "lidar", *car(10), *pose) for time in (-0.1, 0, 0.1, 0.2)),
+            (0, "bus", 0.62, "radar", *car(0, 9), *pose),
+        ],
     )
     labels = [(time, "car", "a", *car(0, -9), *pose) for time in (0, 0.2)]
     labels = write_rows(page.folder / "l.csv", f"timestamp,class,track_id,{box},{ego}", labels)
     given = "--detections", detections, "--labels", labels
     grae("view", tracks, "-o", page.path, "--radius", 15, *given)
     page.open()
+    assert "0.81" in page.drawn()  # in a frame that has no track
+    page.press(RIGHT)
     assert {"sure car", "faint car", "0.81", "0.62"} <= set(page.drawn())
     assert page.drawn()["sure car"][1] < page.drawn()["faint car"][1]
     assert "lidarradarlabel" in page.text("#legend")
@@ -355,7 +360,7 @@ def test_each_layer_shows_its_own_boxes(grae, page):
     metre = min(page.find("#view").size.values()) / 30
     assert (major, minor) == pytest.approx((2 * 2.448 * metre, 0.5 * 2.448 * metre), rel=0.02)
     assert math.cos(angle) == pytest.approx(0, abs=0.02)
-    page.go(frame=0, track="sure")
+    page.go(frame=1, track="sure")
     page.press("a")  # also where there is no label
     assert [row[0] for row in page.download()[""]["sure"]["rows"]] == [0, 100_000, 200_000]
 

@@ -37,7 +37,7 @@ class Extras(TypedDict, total=False):
     rows: np.ndarray  # the scene's rows as they were read: the bytes of an Arrow stream
     first_rows: np.ndarray  # (F,) the earliest of each frame's rows
     frame_numbers: np.ndarray  # (F,) the table's own
-    place_covariances: np.ndarray  # (R, 5) for rows of tracks: frame, id, and xx, xy, yy in m²
+    place_covariances: np.ndarray  # (R, 5) for rows of tracks: µs, id, and xx, xy, yy in m²
     # A bag
     stamps_ns: np.ndarray  # (F,) the time in the message's header
     log_ns: np.ndarray  # (F,) the time at which it was recorded

@@ -28,7 +28,7 @@ def with_detections(tracked: Results, detected: Results, path: Path) -> list[tup
             continue
         other, boxes = given[scene.name]
         scene, _ = results[index] = _on_frames_of(other, scene, tracks)
-        frames = _nearest_frames(other.timestamps_us, scene.timestamps_us)
+        frames = frames_near(other.timestamps_us, scene.timestamps_us)
         boxes = boxes.with_(frames=frames[boxes.frames])[frames[boxes.frames] >= 0]
         elsewhere, shared = elsewhere - len(boxes), shared or bool((frames >= 0).any())
         names = paired_classes(other.class_names, classes)
@@ -51,7 +51,7 @@ def with_detections(tracked: Results, detected: Results, path: Path) -> list[tup
 def _on_frames_of(other: Scene, scene: Scene, tracks: Boxes) -> tuple[Scene, Boxes]:
     """Move the tracks onto the detections' frames and poses, since a table of tracks lacks the
     frames that have none. Tracks at a lower rate, or with more to say, keep their own."""
-    frames = _nearest_frames(scene.timestamps_us, other.timestamps_us)
+    frames = frames_near(scene.timestamps_us, other.timestamps_us)
     steps = np.diff(frames)
     if (
         (frames < 0).any()
@@ -62,10 +62,12 @@ def _on_frames_of(other: Scene, scene: Scene, tracks: Boxes) -> tuple[Scene, Box
     if len(steps) and np.median(steps) > 1:
         return replace(scene, poses=None if other.poses is None else other.poses[frames]), tracks
     moved = replace(other, name=scene.name, class_names=scene.class_names, meta=scene.meta)
+    if (covariances := scene.extras.get("place_covariances")) is not None:
+        moved.extras = moved.extras | {"place_covariances": covariances}
     return moved, tracks.with_(frames=frames[tracks.frames])
 
 
-def _nearest_frames(times: np.ndarray, known: np.ndarray) -> np.ndarray:
+def frames_near(times: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Find the frame of `known` at each time, within a third of the shorter step, or -1."""
     frames = np.searchsorted(known[:-1] + np.diff(known) // 2, times)
     steps = [np.median(np.diff(own)) for own in (times, known) if len(own) > 1]

@@ -15,13 +15,12 @@ from grae3dmot.core.scene import Scene
 from grae3dmot.evaluation.benchmarks import benchmark_of
 from grae3dmot.evaluation.files import add_detections, read_labelled
 from grae3dmot.evaluation.names import object_name, track_name
-from grae3dmot.evaluation.report import labels_of
 from grae3dmot.formats import format_at, load_format
 from grae3dmot.formats.source import Source
 from grae3dmot.viewer.clips import CLIP, render
 from grae3dmot.viewer.moments import Focus
 from grae3dmot.viewer.player import PLAYER, address, write_player
-from grae3dmot.viewer.player.overlay import overlay
+from grae3dmot.viewer.player.overlay import add_labels, with_all_detections
 from grae3dmot.viewer.recording import open_in_rerun
 
 log = logging.getLogger(__name__)
@@ -131,21 +130,17 @@ def _read_as_they_stand(
     if role == "detections":  # ids in a column such as `id` count only for the reader of tracks
         pairs = list(zip(*_read_scenes(dataset, tracks, alone), strict=True))
     chosen = _chosen(tracks, [scene for scene, _ in pairs], name)
-    scenes = [pairs[index][0] for index in chosen]
     if (path := source.detections) is not None:
         detected = (format_at(path) or format_).read_boxes(path, source).results
-        for scene, (other, boxes) in zip(scenes, overlay(scenes, detected, path), strict=True):
-            scene.detections, scene.sensor_names = boxes, other.sensor_names
+        pairs = with_all_detections(pairs, detected, path)
+    scenes = [pairs[index][0] for index in chosen]
     if (path := source.labels or source.root) is not None:
         try:
-            labelled = [(one, labels_of(one)) for one in read_labelled(dataset, source)]
+            add_labels(scenes, read_labelled(dataset, source), path)
         except GraeError as error:
             if source.labels is not None:
                 raise
             log.warning("no labels are shown: %s", error)  # a split need not have any
-        else:
-            for scene, (other, boxes) in zip(scenes, overlay(scenes, labelled, path), strict=True):
-                scene.labels, scene.label_names = boxes, other.label_names
     return scenes, [pairs[index][1] for index in chosen]
 
 

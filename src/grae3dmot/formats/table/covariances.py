@@ -33,4 +33,5 @@ def read_covariances(table: Table) -> None:
         if scene.poses is not None and conventions.in_ego_frame:
             full = turned_covariances(full, yaw_of(scene.poses)[boxes.frames])
         entries = full[:, 0, 0], full[:, 0, 1], full[:, 1, 1]
-        scene.extras["place_covariances"] = np.column_stack([boxes.frames, boxes.ids, *entries])
+        times_us = scene.timestamps_us[boxes.frames]
+        scene.extras["place_covariances"] = np.column_stack([times_us, boxes.ids, *entries])

@@ -12,6 +12,7 @@ from grae3dmot.core.label_motion import label_velocities
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, wrap, yaw_of
 from grae3dmot.evaluation.names import object_name, track_name
+from grae3dmot.formats.conversion import closest
 from grae3dmot.viewer.moments import ERROR_COLOURS, Focus, find_errors
 from grae3dmot.viewer.player.columns import packed
 
@@ -161,7 +162,7 @@ def _ellipse_columns(scene: Scene, tracks: Boxes) -> dict[str, Any] | None:
     """The standard deviations of each row's position along its two axes, and the first's angle."""
     if (given := scene.extras.get("place_covariances")) is None or not len(tracks):
         return None
-    keys = given[:, 1] * len(scene) + given[:, 0]
+    keys = given[:, 1] * len(scene) + closest(given[:, 0], scene.timestamps_us)
     order = np.argsort(keys)
     rows = order[np.searchsorted(keys[order], tracks.ids * len(scene) + tracks.frames)]
     xx, xy, yy = given[rows, 2:].T

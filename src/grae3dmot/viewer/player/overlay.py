@@ -1,6 +1,6 @@
 """Detections and labels on the frames and classes of a file of tracks.
 
-A score moves the tracks onto the labels' frames instead, but a correction needs their own.
+A score moves the tracks onto the labels' frames instead, but a correction needs the detections'.
 """
 
 import logging
@@ -11,45 +11,49 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.scene import Scene
-from grae3dmot.formats.conversion import closest
+from grae3dmot.evaluation.report import labels_of
 from grae3dmot.formats.interface import Results
 from grae3dmot.formats.table.pairing import paired_classes, poses_at
+from grae3dmot.reviewing.detections import frames_near, with_detections
 
 log = logging.getLogger(__name__)
 
 
-def overlay(scenes: list[Scene], others: Results, path: Path) -> list[tuple[Scene, Boxes]]:
-    """For each scene, give the other file's scene of its name, and those boxes in its own terms.
+def with_all_detections(
+    tracked: list[tuple[Scene, Boxes]], detected: Results, path: Path
+) -> list[tuple[Scene, Boxes]]:
+    """As `with_detections`, but also with those of a class that no track has."""
+    detected = list(detected)
+    names = sorted({name for scene, _ in detected for name in scene.class_names})
+    for scene, _ in tracked:
+        _add_classes(scene, names)
+    return with_detections(tracked, detected, path)
 
-    The scenes gain the classes and the poses that they lack.
-    """
-    given = {other.name: (other, boxes) for other, boxes in others if len(other)}
+
+def add_labels(scenes: list[Scene], labelled: list[Scene], path: Path) -> None:
+    """Give the scenes the labels of those with their names, and poses if only those have them."""
+    given, shown, left_out = {other.name: other for other in labelled if len(other)}, 0, 0
     if len(given) == len(scenes) == 1 and "" in (*given, scenes[0].name):
         given = {scenes[0].name: given.popitem()[1]}
-    found, left_out = [], 0
-    for scene in scenes:
-        other, boxes = given.get(scene.name, (scene, Boxes.of()))
-        if len(boxes) and len(scene):
-            names = paired_classes(other.class_names, scene.class_names)
-            scene.class_names = list(dict.fromkeys([*scene.class_names, *names]))
-            kinds = np.array([*map(scene.class_names.index, names), -1])
-            frames = _frames_near(other.timestamps_us, scene.timestamps_us)[boxes.frames]
-            boxes = boxes.with_(classes=kinds[boxes.classes], frames=frames)[frames >= 0]
-            left_out += np.count_nonzero(frames < 0)
-            if scene.poses is None:
-                scene.poses = poses_at(scene.timestamps_us, other)
-        found.append((other, boxes))
-    if left_out and not any(len(boxes) for _, boxes in found):
+    for scene in (scene for scene in scenes if scene.name in given and len(scene)):
+        labels = labels_of(other := given[scene.name])
+        classes = _add_classes(scene, other.class_names)[labels.classes]
+        frames = frames_near(other.timestamps_us, scene.timestamps_us)[labels.frames]
+        scene.labels = labels.with_(classes=classes, frames=frames)[frames >= 0]
+        scene.label_names = other.label_names
+        shown, left_out = shown + len(scene.labels), left_out + np.count_nonzero(frames < 0)
+        if scene.poses is None:
+            scene.poses = poses_at(scene.timestamps_us, other)
+    if left_out and not shown:
         raise GraeError(f"{path}: shares no frame with the tracks; both need the same clock")
-    if not given.keys() & {scene.name for scene in scenes}:
-        log.warning("%s: has none of the sequences that are shown", path)
+    if not shown:
+        log.warning("%s: has no labels in the sequences that are shown", path)
     if left_out:
-        log.warning("%s: %d boxes are in frames that the tracks lack; not shown", path, left_out)
-    return found
+        log.warning("%s: %d labels are in frames that the tracks lack; not shown", path, left_out)
 
 
-def _frames_near(times_us: np.ndarray, known_us: np.ndarray) -> np.ndarray:
-    """The frame of `known_us` at each time, within a third of the shorter step; -1 for none."""
-    frames = closest(times_us, known_us)
-    steps = [np.median(np.diff(own)) for own in (times_us, known_us) if len(own) > 1]
-    return np.where(abs(known_us[frames] - times_us) <= min(steps, default=0) / 3, frames, -1)
+def _add_classes(scene: Scene, names: list[str]) -> np.ndarray:
+    """Add those of which the scene has no synonym. Returns each one's index among its classes."""
+    names = paired_classes(names, scene.class_names)
+    scene.class_names = list(dict.fromkeys([*scene.class_names, *names]))
+    return np.array([*map(scene.class_names.index, names)], np.int64)
