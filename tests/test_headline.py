@@ -1,12 +1,13 @@
 """The README's headline scores on real data. The figures are read from the README itself."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
 from support import REPOSITORY
 
-from grae3dmot import OfflineTracker, Tracker
+from grae3dmot import LagTracker, OfflineTracker, Tracker
 from grae3dmot.evaluation.benchmarks.table import row_scores
 from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
@@ -42,8 +43,9 @@ def tables(real_data):
         ("HOTA with no options", Tracker, "default"),
         ("with the free [`open`]", Tracker, "open"),
         ("The same [offline]", OfflineTracker, "default"),
+        ("The same with [a delay]", partial(LagTracker, 1.0), "default"),
     ],
-    ids=["default", "open", "offline"],
+    ids=["default", "open", "offline", "delay"],
 )
 def test_the_mean_hota_on_real_tables_is_the_readmes(tables, words, kind, model):
     tracker = kind(model)

@@ -1,5 +1,6 @@
 """The manual against the code. `make site` checks the links between its own pages."""
 
+import json
 import re
 import runpy
 import shlex
@@ -8,7 +9,11 @@ import subprocess
 import sys
 
 import pytest
+from pyarrow import csv
 from support import REPOSITORY
+
+from grae3dmot.formats import load_format
+from grae3dmot.formats.source import Source
 
 DOCS = REPOSITORY / "docs"
 
@@ -46,6 +51,25 @@ def test_the_tutorial_runs_and_later_frames_raise_its_hota(tmp_path):
     online, offline = re.findall(r"^class +hota.*?^overall +([\d.]+)", printed, re.M | re.S)
     assert float(offline) > float(online)
     assert (tmp_path / "tracks.gif").exists() and (tmp_path / "report.html").exists()
+
+
+def test_the_labelling_guide_runs_and_a_deletion_reaches_the_export(grae, tmp_path, monkeypatch):
+    shutil.copytree(REPOSITORY / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    for line in "".join(blocks("guides/labelling.md", "sh")).splitlines():
+        if "--corrections" in line:  # the player's tests hold it to this format
+            source = Source(detections=tmp_path / "tracks.csv", may_be_tracks=True)
+            (scene,) = load_format("table").read_scenes(source, False)
+            own = scene.detections[scene.detections.ids == 0]
+            rows = zip(scene.timestamps_us[own.frames].tolist(), own.geometry.tolist(), strict=True)
+            track = {"id": 0, "class": "car", "deleted": True, "rows": [[t, *b] for t, b in rows]}
+            download = {"kind": "grae corrections", "format_version": 1}
+            download["sequences"] = {scene.name: [track]}
+            (tmp_path / "corrections.json").write_text(json.dumps(download))
+        grae(*shlex.split(line, comments=True)[1:])
+    objects = json.loads((tmp_path / "labels.json").read_text())["openlabel"]["objects"]
+    ids = set(csv.read_csv(tmp_path / "tracks.csv")["track_id"].to_pylist())
+    assert {int(one["name"]) for one in objects.values()} == ids - {0}
 
 
 def test_the_offline_example_gives_one_track_at_the_cars_speed():
