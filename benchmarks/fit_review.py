@@ -44,7 +44,8 @@ def training_tables(data: Path) -> Iterator[tuple[list[Scene], float]]:
 
 
 def real_files(data: Path, rng: np.random.Generator) -> Files:
-    trackers = OfflineTracker(), OfflineTracker("open"), Tracker(), Tracker("kalman")
+    trackers = [OfflineTracker(), *(OfflineTracker(m, floor_score=0) for m in ("default", "open"))]
+    trackers += [Tracker(), Tracker("kalman")]
     for scenes, weight in training_tables(data):
         for tracker in trackers:
             results = [(scene, tracker.track_scene(scene)) for scene in scenes]
@@ -57,8 +58,8 @@ def real_files(data: Path, rng: np.random.Generator) -> Files:
 
 def simulated_files(rng: np.random.Generator) -> Files:
     """Each scene has a detector of its own, and so is a file."""
-    offline = OfflineTracker("open")
-    trackers = cycle([offline, Tracker("kalman"), offline, Tracker("open")])
+    floorless = OfflineTracker("open", floor_score=0)
+    trackers = cycle([OfflineTracker("open"), Tracker("kalman"), floorless, Tracker("open")])
     for scene in chain(drive_scenes(1, DRIVES), practice_scenes(1, PRACTICE_SCENES)):
         results = [(scene, next(trackers).track_scene(scene))]
         yield from ((variant_of(results, rng), 1) for _ in range(SIMULATED_VARIANTS))

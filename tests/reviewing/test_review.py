@@ -134,7 +134,7 @@ def test_strong_detections_without_a_track_are_listed_once():
     in_gap, missed = sorted(found, key=lambda one: "24 frames" in one.reason)
     assert in_gap.frame == 11  # which the broken track lacks
     assert missed.place == pytest.approx((2 + 4 * scene.times_s[missed.frame], 4), abs=0.1)
-    assert missed.track == -1 and missed.chance > 0.3 and "24 frames" in missed.reason
+    assert missed.track == -1 and missed.chance > 0.4 and "24 frames" in missed.reason
 
 
 def test_a_locked_track_is_not_listed_but_may_be_continued():

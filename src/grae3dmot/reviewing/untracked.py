@@ -8,7 +8,7 @@ from scipy.special import logit
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.reviewing.evidence import NEAR_M, covered, nearest_boxes
-from grae3dmot.reviewing.features import Usual
+from grae3dmot.reviewing.features import Usual, rays_of
 from grae3dmot.reviewing.paths import Paths
 from grae3dmot.tracking.offline.recording import Features
 
@@ -48,6 +48,10 @@ def untracked_features(groups: Paths, tracks: Boxes, usual: Usual) -> Features:
         "strength": spans.mean(strength),
         "top_strength": spans.max(strength),
         "strong_rank": usual.strong_rank,
+        "has_scores": usual.track_ranks.vary,
+        "usual_brief_share": np.sqrt(usual.brief_share),
+        "usual_predicted_share": np.count_nonzero(tracks.sources < 0) / max(len(tracks), 1),
+        "range": spans.mean(abs(rays_of(groups.scene, groups.boxes)) / usual.reach_m).clip(max=1.5),
         "length": np.log(spans.mean(groups.boxes.geometry[:, 3]).clip(0.3, 20)),
         "nearest_track": np.log(spans.mean(nearest_boxes(groups.boxes, tracks, 1)[1][:, 0])),
     }

@@ -16,7 +16,7 @@ from grae3dmot.training.offline.networks import Rng, classifier, mean_of
 from grae3dmot.training.review.faults import faults_of, missed_objects
 from grae3dmot.training.review.variants import Results
 
-# Chosen by cross-validation over the training drives.
+# In cross-validation over the training drives, twice the steps did worse on the camera.
 _MEMBERS, _WIDTH, _DECAY, _STEPS = 4, 48, 0.7, 2000
 
 
@@ -68,5 +68,5 @@ def fit_reviewer(
     rng, (of_tracks, of_groups) = np.random.default_rng(seed), examples_of(files)
     torch.manual_seed(seed)
     tracks = of_tracks.fitted(_MEMBERS, _WIDTH, steps, rng)
-    untracked = of_groups.fitted(1, 16, steps // 4, rng)
+    untracked = of_groups.fitted(1, 16, steps, rng)
     return Reviewer(of_tracks.names, of_groups.names, terms, tracks, untracked)

@@ -8,15 +8,12 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import to_ego
 from grae3dmot.evaluation.report import labels_of
-from grae3dmot.reviewing.paths import Paths
 from grae3dmot.training.offline.networks import Rng
-from grae3dmot.training.review.faults import faults_of
 
 Results = list[tuple[Scene, Boxes]]  # a file: each scene with its tracks
 # Shares of the files.
 _SHARES = {
     "labels": 0.15,  # a person's tracks, with faults planted
-    "cleaned": 0.1,  # somebody has deleted the false ones
     "stricter": 0.2,  # a higher threshold
     "planted": 0.15,
     "unscored": 0.15,
@@ -37,9 +34,6 @@ def variant_of(results: Results, rng: Rng) -> Results:
     for scene, tracks in results:
         if "labels" in drawn:
             scene, tracks = _labels_as_tracks(scene, rng)
-        elif "cleaned" in drawn and len(tracks):
-            paths = Paths(scene, tracks)
-            tracks = tracks[~np.isin(tracks.ids, paths.ids[faults_of(scene, paths)["false"]])]
         elif "stricter" in drawn:
             tracks = tracks[tracks.scores >= least_score]
         if len(tracks) and drawn & {"planted", "labels"}:
@@ -72,9 +66,10 @@ def _labels_as_tracks(scene: Scene, rng: Rng) -> tuple[Scene, Boxes]:
 
 
 def _with_faults(tracks: Boxes, rng: Rng) -> Boxes:
-    """Turn, rename, break and swap a few tracks, since trackers seldom make the plainest faults."""
+    """Turn, rename, break, swap and drop a few tracks: the plainest faults, which are rare."""
     tracks, known = tracks[np.arange(len(tracks))], np.unique(tracks.ids)
-    for identity, draw in zip(known, rng.random(len(known)) // _PLANTED_SHARE, strict=True):
+    draws = rng.random(len(known)) // _PLANTED_SHARE
+    for identity, draw in zip(known, draws, strict=True):
         if draw > 3 or not len(rows := np.flatnonzero(tracks.ids == identity)):
             continue
         row = rng.choice(rows)
@@ -92,4 +87,4 @@ def _with_faults(tracks: Boxes, rng: Rng) -> Boxes:
             if (rivals & (tracks.ids == other)).any():
                 tracks.ids[is_later & (tracks.ids == other)] = identity
                 tracks.ids[rows[is_later[rows]]] = other
-    return tracks
+    return tracks[~np.isin(tracks.ids, known[draws == 4])]
