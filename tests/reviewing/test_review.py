@@ -216,6 +216,14 @@ def test_frames_without_tracks_count_unless_the_tracks_have_a_lower_rate(files, 
     assert len(slow.scenes[0]) == 12 and "360 boxes are in frames that the tracks lack" in said[0]
 
 
+def test_a_tables_locked_column_marks_tracks_as_checked(grae, files):
+    scene, tracks = files
+    write(Path("locked.csv"), scene, tracks, str, locked=1 * (tracks.ids == BACKWARDS))
+    printed = grae("review", "locked.csv")
+    assert re.search(r"30 tracks, .*; 1 more with a locked row", printed)
+    assert "moves backwards at up to 4" not in printed
+
+
 def test_start_and_end_keep_the_findings_between_them(files):
     rows = grae3dmot.review("tracks.csv").rows()
     part = grae3dmot.review("tracks.csv", start=2.5, end=4).rows()

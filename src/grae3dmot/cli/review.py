@@ -53,7 +53,7 @@ def review(
         untracked = [row for row in rows if row["fault"] == "untracked"]
         summary = f"{len(listed)} tracks, of which about "
         summary += f"{sum(row['chance'] for row in listed):.0f} are faulty"
-        summary += f"; {result.checked} more are locked" * (result.checked > 0)
+        summary += f"; {result.checked} more with a locked row" * (result.checked > 0)
         if detections is not None:
             summary += f"; {len(untracked)} groups of strong detections have no track"
         if output is not None:

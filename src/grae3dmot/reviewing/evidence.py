@@ -31,7 +31,7 @@ class Ranks:
         """Rank some scores. Equal ones share the middle of their ranks."""
         rising, back = np.unique(scores, return_inverse=True)  # far quicker to look up
         below, up_to = (self._sorted.searchsorted(rising, side) for side in ("left", "right"))
-        return np.take(below + up_to, back) / (2 * max(len(self._sorted), 1))
+        return np.asarray(below + up_to)[back] / (2 * max(len(self._sorted), 1))
 
     def share_above(self, scores: np.ndarray) -> np.ndarray:
         """Give the share of the file's scores that are higher than each of these."""
