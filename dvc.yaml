@@ -74,7 +74,9 @@ stages:
         - src/grae3dmot/experiments/sections.py
         - src/grae3dmot/experiments/stages/cache.py
         - src/grae3dmot/formats/__init__.py
+        - src/grae3dmot/formats/conversion.py
         - src/grae3dmot/formats/interface.py
+        - src/grae3dmot/formats/mistakes.py
         - src/grae3dmot/formats/settings.py
         - src/grae3dmot/formats/source.py
         - src/grae3dmot/jobs/progress.py
@@ -112,6 +114,7 @@ stages:
         - src/grae3dmot/experiments/sections.py
         - src/grae3dmot/experiments/stages/train.py
         - src/grae3dmot/formats/__init__.py
+        - src/grae3dmot/formats/conversion.py
         - src/grae3dmot/formats/interface.py
         - src/grae3dmot/formats/kitti
         - src/grae3dmot/formats/mistakes.py
@@ -150,7 +153,9 @@ stages:
         - src/grae3dmot/experiments/sections.py
         - src/grae3dmot/experiments/stages/judge.py
         - src/grae3dmot/formats/__init__.py
+        - src/grae3dmot/formats/conversion.py
         - src/grae3dmot/formats/interface.py
+        - src/grae3dmot/formats/mistakes.py
         - src/grae3dmot/formats/settings.py
         - src/grae3dmot/formats/source.py
         - src/grae3dmot/jobs/progress.py

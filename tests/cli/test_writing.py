@@ -173,7 +173,7 @@ def test_a_benchmarks_tracks_are_told_from_its_detections(
     command = "track", detections, "--model", "greedy", "--root", root, "--split", "sim_val", "-o"
     shutil.copy(detections, theirs)
     refused("--force", *command, theirs)
-    refused("needs a name that ends in", *command, "t.pkl")
+    refused("needs a name that ends in", *command, "t.xlsx")
     grae(*command, ours)
     grae(*command, ours)
 

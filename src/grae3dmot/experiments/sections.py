@@ -6,7 +6,7 @@ from typing import Any
 from grae3dmot.core.settings import merge
 
 # Their keys are the user's own words.
-_WHOLE = ("class_map", "columns", "shares", "class_min_output_score")
+_WHOLE = ("class_map", "columns", "shares", "class_min_output_score", "sensors")
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
