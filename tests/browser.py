@@ -25,6 +25,7 @@ def start(*flags, **preferences):
     for flag in (*FLAGS.split(), *flags, *["--no-sandbox"] * is_root):
         options.add_argument(flag)
     options.add_experimental_option("prefs", preferences)
+    options.timeouts = {"pageLoad": 60_000}  # milliseconds
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
@@ -37,7 +38,13 @@ def until(driver, condition):
     )
 
 
-def load(driver, path, address=""):
+def leave(driver):
+    """The page renews its address on a timer, and the driver must not meet that while it leaves."""
+    driver.execute_script("history.replaceState = () => {}")
     driver.get("about:blank")
+
+
+def load(driver, path, address=""):
+    leave(driver)
     driver.get(path.absolute().as_uri() + address)
     until(driver, "document.body.classList.contains('ready')")

@@ -412,6 +412,7 @@ def test_a_case_of_the_diagnosis_opens_its_moment(grae, page):
     (case,) = json.loads(grae("diagnose", *files, "-o", page.folder / "a #1.html", "--json"))[
         "cases"
     ]
+    browser.leave(page.driver)
     page.driver.get((page.folder / "a #1.html").as_uri())
     page.find("article a").click()
     page.until("#track-name", "Track b&c=#")
