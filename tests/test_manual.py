@@ -67,7 +67,7 @@ def test_the_labelling_guide_runs_and_a_deletion_reaches_the_export(grae, tmp_pa
             download["sequences"] = {scene.name: [track]}
             (tmp_path / "corrections.json").write_text(json.dumps(download))
         grae(*shlex.split(line, comments=True)[1:])
-    objects = json.loads((tmp_path / "labels.json").read_text())["openlabel"]["objects"]
+    objects = json.loads((tmp_path / "openlabel.json").read_text())["openlabel"]["objects"]
     ids = set(csv.read_csv(tmp_path / "tracks.csv")["track_id"].to_pylist())
     assert {int(one["name"]) for one in objects.values()} == ids - {0}
 

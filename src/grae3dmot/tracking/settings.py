@@ -29,6 +29,7 @@ class SensorSettings(Settings):
     starts_tracks: bool = True  # if not, it only confirms, places and continues the others' tracks
 
 
+_Stated = Annotated[SensorSettings, BeforeValidator(lambda own: {} if own is None else own)]
 _UNSTATED = SensorSettings.model_construct()
 
 
@@ -59,7 +60,7 @@ class TrackerSettings(Settings):
     strong_precision: Share = 0.5
     min_output_score: Share = 0.45  # a track that scores less is not output
     class_min_output_score: dict[ClassName, Share] = {}  # in place of `min_output_score`, by class
-    sensors: dict[ClassName, SensorSettings] = {}  # what is known of each, by its name
+    sensors: dict[ClassName, _Stated] = {}  # what is known of each, by its name
 
     def of_sensor(self, name: object) -> SensorSettings:
         """What is stated of a sensor, whatever its letter case or a topic's leading slash."""
