@@ -38,13 +38,18 @@ def until(driver, condition):
     )
 
 
-def leave(driver):
-    """The page renews its address on a timer, and the driver must not meet that while it leaves."""
-    driver.execute_script("history.replaceState = () => {}")
-    driver.get("about:blank")
+def new_tab(driver, script=""):
+    """Replace the tab, which runs `script` before any page.
+
+    The driver now and then waits forever for a navigation away from a page, so none is made.
+    """
+    old = driver.current_window_handle
+    driver.switch_to.new_window("tab")
+    driver.execute_cdp_cmd("Target.closeTarget", {"targetId": old})
+    driver.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": script})
 
 
-def load(driver, path, address=""):
-    leave(driver)
+def load(driver, path, address="", script=""):
+    new_tab(driver, script)
     driver.get(path.absolute().as_uri() + address)
     until(driver, "document.body.classList.contains('ready')")

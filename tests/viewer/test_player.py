@@ -70,19 +70,18 @@ def chromium():
     if reason := browser.missing():
         pytest.skip(reason)
     with browser.start() as driver:
-        driver.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": SPY})
         yield driver
 
 
 class Page:
     def __init__(self, driver, folder):
         self.driver, self.folder, self.path = driver, folder, folder / "page.html"
-        self.script = driver.execute_script
-        where = {"behavior": "allow", "downloadPath": str(folder)}
-        driver.execute_cdp_cmd("Browser.setDownloadBehavior", where)
+        self.script, self.first = driver.execute_script, SPY
 
     def open(self, **address):
-        browser.load(self.driver, self.path, f"#{urlencode(address)}" * bool(address))
+        browser.load(self.driver, self.path, f"#{urlencode(address)}" * bool(address), self.first)
+        where = {"behavior": "allow", "downloadPath": str(self.folder)}
+        self.driver.execute_cdp_cmd("Browser.setDownloadBehavior", where)
 
     def show(self, *drives, findings=None, **options):
         write_player(self.path, *zip(*drives, strict=True), findings, **options)
@@ -301,13 +300,8 @@ def test_a_page_of_some_seconds_corrects_whole_tracks_while_they_fit(page, monke
 
 
 def test_a_browser_that_refuses_storage_is_named_and_still_downloads(page):
-    refusal = "Object.defineProperty(window, 'localStorage', {get() { throw new Error() }})"
-    command = page.driver.execute_cdp_cmd
-    added = command("Page.addScriptToEvaluateOnNewDocument", {"source": refusal})
-    try:
-        page.show(drive())
-    finally:
-        command("Page.removeScriptToEvaluateOnNewDocument", added)
+    page.first += ";Object.defineProperty(window, 'localStorage', {get() { throw new Error() }})"
+    page.show(drive())
     assert "refuses to store" in page.text("#warnings")
     page.go(frame=0, track="40")
     page.press("a")
@@ -412,7 +406,7 @@ def test_a_case_of_the_diagnosis_opens_its_moment(grae, page):
     (case,) = json.loads(grae("diagnose", *files, "-o", page.folder / "a #1.html", "--json"))[
         "cases"
     ]
-    browser.leave(page.driver)
+    browser.new_tab(page.driver, SPY)
     page.driver.get((page.folder / "a #1.html").as_uri())
     page.find("article a").click()
     page.until("#track-name", "Track b&c=#")
