@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from actors import actor
+from actors import actor, frames_of
 from pyarrow import csv
 from support import REPOSITORY, car
 
@@ -22,18 +22,6 @@ def model(request):
     return request.param
 
 
-def calls_of(actors, sensor=None):
-    for frame, now in enumerate(actors[0].times):
-        seen = [one for one in actors if one.seen[frame]]
-        yield {
-            "boxes": np.reshape([one.boxes[frame] for one in seen], (-1, 7)),
-            "scores": [one.scores[frame] for one in seen],
-            "classes": [one.classes[frame] for one in seen],
-            "timestamp": now,
-            "sensor": sensor,
-        }
-
-
 def streamed(model, calls, lag_s=1):
     tracker = lag_tracker(lag_s, model)
     tracker.reset()
@@ -42,7 +30,7 @@ def streamed(model, calls, lag_s=1):
 
 def tracked_online(model, actors):
     tracker = Tracker(model)
-    return [tracker.update(**call) for call in calls_of(actors)]
+    return [tracker.update(**call) for call in frames_of(actors)]
 
 
 def only_track(frames):
@@ -56,7 +44,7 @@ def only_track(frames):
 @pytest.mark.parametrize(("speed", "yaw"), [(0, 0), (12, 0.7), (45, -2), (-3, 3.1)])
 def test_exact_boxes_come_back_with_their_speed_from_the_first_frame(model, rate_hz, speed, yaw):
     one = actor(at=(20, 3.5, 0), speed=speed, yaw=yaw, rate_hz=rate_hz, frames=40)
-    boxes, velocities, _, _ = only_track(streamed(model, calls_of([one])))
+    boxes, velocities, _, _ = only_track(streamed(model, frames_of([one])))
     assert boxes[:, :6] == pytest.approx(one.boxes[:, :6], abs=0.25)
     assert abs(np.sin(boxes[:, 6] - yaw)).max() < 0.01
     assert abs(velocities - one.velocity).max() < 0.6 + 0.03 * abs(speed)
@@ -71,7 +59,7 @@ def test_noisy_boxes_come_out_nearer_to_the_truth_than_online(model, rate_hz, sp
     errors = [
         abs(next(only_track(frames))[:, :2] - true).mean()
         for frames in (
-            streamed(model, calls_of([one])),
+            streamed(model, frames_of([one])),
             tracked_online(model, [one]),
         )
     ]
@@ -82,7 +70,7 @@ def test_noisy_boxes_come_out_nearer_to_the_truth_than_online(model, rate_hz, sp
 def test_a_gap_within_the_lag_is_filled(model, rate_hz, speed):
     one = actor(at=(10, 5, 0), speed=speed, rate_hz=rate_hz, frames=8 * rate_hz)
     one.seen = (one.times < 4) | (one.times > 4.85)
-    boxes, _, _, predicted = only_track(streamed(model, calls_of([one])))
+    boxes, _, _, predicted = only_track(streamed(model, frames_of([one])))
     assert (predicted == ~one.seen).all()
     assert boxes == pytest.approx(one.boxes, abs=0.25)
 
@@ -92,14 +80,14 @@ def test_a_gap_within_the_lag_is_filled(model, rate_hz, speed):
 def test_a_car_that_was_never_missed_does_not_outlast_its_detections(model, rate_hz, speed):
     one = actor(at=(10, 5, 0), speed=speed, rate_hz=rate_hz, frames=20 * rate_hz)
     one.seen = (one.times >= 5) & (one.times < 15)
-    times = [out.timestamp for out in streamed(model, calls_of([one])) if len(out)]
+    times = [out.timestamp for out in streamed(model, frames_of([one])) if len(out)]
     assert 4 <= times[0] <= 5 and 14.5 <= times[-1] <= 16
 
 
 def test_the_first_frames_get_the_class_and_heading_of_the_next(model):
     van = actor(speed=10, score=0.8, frames=30)
     van.classes[:2], van.boxes[:2, 6] = "truck", np.pi
-    boxes, _, classes, _ = only_track(streamed(model, calls_of([van])))
+    boxes, _, classes, _ = only_track(streamed(model, frames_of([van])))
     assert set(classes) == {"car"} and abs(boxes[:, 6]).max() < 0.05
 
 
@@ -107,7 +95,7 @@ def test_a_person_who_is_about_to_turn_round_still_faces_forwards(model):
     person = actor("pedestrian", (10, 0, 0), rate_hz=2, frames=60)
     person.boxes[:, 0] -= 1.4 * abs(person.times - 12)
     person.boxes[person.times > 12, 6] = np.pi
-    calls = (call | {"ego_pose": (0, 0, 0, 0)} for call in calls_of([person]))
+    calls = (call | {"ego_pose": (0, 0, 0, 0)} for call in frames_of([person]))
     boxes, *_ = only_track(streamed(model, calls, lag_s=5))
     right = np.cos(boxes[:, 6] - person.boxes[:, 6]) > 0.9
     assert right[person.times <= 12].all() and right[-1]
@@ -122,7 +110,7 @@ def test_fleeting_boxes_are_left_out(model):
         false = actor(at=(*rng.uniform(20, 60, 2), 0), score=rng.uniform(0.1, 0.35), frames=50)
         false.seen = np.arange(50) == rng.integers(50)
         actors.append(false)
-    frames = streamed(model, calls_of(actors))
+    frames = streamed(model, frames_of(actors))
     assert all({0, 1, 2, 3} <= set(out.sources) for out in frames)
     assert sum(map(len, frames)) < sum(map(len, tracked_online(model, actors)))
 
@@ -136,7 +124,7 @@ def test_boxes_that_are_all_real_are_all_output(model, rate_hz, scores):
         actors.append(actor(name, (3 * k, 5 * k, 0), speed, rate_hz=rate_hz, frames=40))
         drawn = rng.uniform(0.3, 1, 40)
         actors[-1].scores[:] = {"by object": drawn[0], "by box": drawn}.get(scores, scores)
-    frames = streamed(model, calls_of(actors))
+    frames = streamed(model, frames_of(actors))
     assert [len(out) for out in frames] == [8] * 40
     assert len({pair for out in frames for pair in zip(out.ids, out.sources, strict=True)}) == 8
 
@@ -151,10 +139,10 @@ def test_a_strong_detection_is_output_whatever_the_reviser_says(model, monkeypat
 
     monkeypatch.setattr(Reviser, "revise", doubting)
     cars = [actor(at=(10 * k, 0, 0), score=scale * (0.9 - 0.1 * k), frames=30) for k in range(3)]
-    for out in streamed(model, calls_of(cars)):
+    for out in streamed(model, frames_of(cars)):
         assert 0 in out.sources and set(out.scores) == {lag_tracker(1, model).settings.floor_score}
     unfloored = LagTracker(0, model, floor_score=0)
-    assert not any(len(out) for call in calls_of(cars) for out in unfloored.update(**call))
+    assert not any(len(out) for call in frames_of(cars) for out in unfloored.update(**call))
 
 
 @pytest.mark.parametrize(("name", "sources"), [("car", [0]), ("pedestrian", [-1, 0])])
@@ -171,7 +159,7 @@ def test_a_doubted_strong_box_goes_only_to_an_undetected_row_on_its_place(
     monkeypatch.setattr(Reviser, "revise", doubting)
     doubted, sure = (actor(name, (10, y, 0), frames=30) for y in (1.5, 0))
     sure.seen[15] = False
-    frames = streamed("default", calls_of([doubted, sure]))
+    frames = streamed("default", frames_of([doubted, sure]))
     assert [sorted(out.sources) for out in frames] == [[0, 1]] * 15 + [sources] + [[0, 1]] * 14
     assert frames[15].boxes[:, 1].min() == pytest.approx(0, abs=0.1)
 
@@ -241,7 +229,8 @@ def two_sensors(camera_hz=10, offset_s=0.0, late_s=0.0):
     for one in camera:
         one.times = one.times + offset_s
         one.boxes[:, 0] += 5 * offset_s
-    calls = [*calls_of(lidar, "lidar"), *calls_of(camera, "camera")]
+    rig = {"lidar": lidar, "camera": camera}
+    calls = [call | {"sensor": name} for name, own in rig.items() for call in frames_of(own)]
     return sorted(calls, key=lambda call: call["timestamp"] + late_s * (call["sensor"] == "camera"))
 
 

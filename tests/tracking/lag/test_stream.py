@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from actors import odd_frames
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from support import car, manual_associator, released_weights, scene_of
@@ -250,22 +251,8 @@ def test_a_judge_is_no_stricter_than_its_model_and_of_the_right_kind():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_odd_times_sizes_and_places_give_sound_tracks(seed):
-    rng, calls, now = np.random.default_rng(seed), [], 0.0
-    places = rng.choice([0, 9e7]) + rng.normal(0, rng.choice([0.1, 30]), (6, 3))
-    sizes, steps = np.exp(rng.uniform(-5, 6, (6, 3))), rng.choice([0.0011, 0.1, 3, 1e4], 3)
-    for index in range(60):
-        seen = rng.random(6) < rng.choice([0, 0.5, 1])
-        moved = places + rng.normal(0, rng.choice([0, 0.05]), (6, 3))
-        calls.append(
-            {
-                "boxes": np.column_stack([moved, sizes, rng.normal(0, 3, 6)])[seen],
-                "scores": rng.choice([0, 0.5, 1], 6)[seen],
-                "classes": rng.integers(2, size=6)[seen],
-                "velocities": rng.choice([np.nan, 0, 900], (6, 2))[seen],
-                "timestamp": now,
-            }
-        )
-        now += rng.choice(steps) if index else 0.1
+    rng = np.random.default_rng(seed)
+    calls = odd_frames(rng)
     tracker = LagTracker(rng.choice([0.2, 1, 5]), check_units=False, min_output_score=0)
     frames = streamed(tracker, calls)
     assert [out.timestamp for out in frames] == [call["timestamp"] for call in calls]

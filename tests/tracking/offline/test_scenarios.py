@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from actors import actor
+from actors import actor, frames_of, odd_frames
 
 from grae3dmot import GraeError, OfflineTracker, Tracker
 
@@ -17,17 +17,6 @@ def tracker(model):
 @pytest.fixture(params=["default", "open", "kalman"])
 def model(request):
     return request.param
-
-
-def frames_of(actors, ids=None):
-    for frame, now in enumerate(actors[0].times):
-        seen = [k for k, one in enumerate(actors) if one.seen[frame]]
-        yield {
-            "boxes": np.reshape([actors[k].boxes[frame] for k in seen], (-1, 7)),
-            "scores": [actors[k].scores[frame] for k in seen],
-            "classes": [actors[k].classes[frame] for k in seen],
-            "timestamp": now,
-        } | ({} if ids is None else {"ids": [ids[k][frame] for k in seen]})
 
 
 def only_track(results):
@@ -197,22 +186,7 @@ def test_a_person_who_turns_round_on_the_spot_faces_both_ways(model):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_odd_times_sizes_and_places_give_sound_tracks(seed):
-    rng, frames, now = np.random.default_rng(seed), [], 0.0
-    places = rng.choice([0, 9e7]) + rng.normal(0, rng.choice([0.1, 30]), (6, 3))
-    sizes, steps = np.exp(rng.uniform(-5, 6, (6, 3))), rng.choice([0.0011, 0.1, 3, 1e4], 3)
-    for index in range(60):
-        seen = rng.random(6) < rng.choice([0, 0.5, 1])
-        moved = places + rng.normal(0, rng.choice([0, 0.05]), (6, 3))
-        frames.append(
-            {
-                "boxes": np.column_stack([moved, sizes, rng.normal(0, 3, 6)])[seen],
-                "scores": rng.choice([0, 0.5, 1], 6)[seen],
-                "classes": rng.integers(2, size=6)[seen],
-                "velocities": rng.choice([np.nan, 0, 900], (6, 2))[seen],
-                "timestamp": now,
-            }
-        )
-        now += rng.choice(steps) if index else 0.1
+    frames = odd_frames(np.random.default_rng(seed))
     results = OfflineTracker(check_units=False, min_output_score=0).track(frames)
     assert sum(map(len, results)) > 10
     for frame, out in zip(frames, results, strict=True):
