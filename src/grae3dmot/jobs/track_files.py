@@ -77,7 +77,7 @@ class Tally:
         self.rows += len(written)
         self.predictions += len(written) - detected
         self.unwritten += len(tracks) - len(written)
-        self.detections += np.count_nonzero(scene.detections.sources >= 0) + sum(unread.values())
+        self.detections += int((scene.detections.sources >= 0).sum()) + sum(unread.values())
         self.left_out.update(left_out | unread)
         self.left_out["unwritten"] += int((tracks.sources >= 0).sum()) - detected
 

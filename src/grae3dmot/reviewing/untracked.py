@@ -50,7 +50,7 @@ def untracked_features(groups: Paths, tracks: Boxes, usual: Usual) -> Features:
         "strong_rank": usual.strong_rank,
         "has_scores": usual.track_ranks.vary,
         "usual_brief_share": np.sqrt(usual.brief_share),
-        "usual_predicted_share": np.count_nonzero(tracks.sources < 0) / max(len(tracks), 1),
+        "usual_predicted_share": int((tracks.sources < 0).sum()) / max(len(tracks), 1),
         "range": spans.mean(abs(rays_of(groups.scene, groups.boxes)) / usual.reach_m).clip(max=1.5),
         "length": np.log(spans.mean(groups.boxes.geometry[:, 3]).clip(0.3, 20)),
         "nearest_track": np.log(spans.mean(nearest_boxes(groups.boxes, tracks, 1)[1][:, 0])),

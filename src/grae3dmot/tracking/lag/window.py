@@ -67,5 +67,5 @@ class Window:
             return type(self)(frames, due + 1, unlikely=self.unlikely)
         revision = reviser.revise(evidence)
         estimates, held = estimates_of(evidence.window, revision, frame, self.held, rules, classes)
-        unlikely = np.count_nonzero((estimates["report"]["unseen_s"] == 0) > estimates["is_output"])
+        unlikely = int(np.sum((estimates["report"]["unseen_s"] == 0) > estimates["is_output"]))
         return type(self)(frames, due + 1, estimates, held, self.unlikely + int(unlikely))

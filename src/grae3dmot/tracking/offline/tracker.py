@@ -90,7 +90,7 @@ class OfflineTracker:
         plain = self._tracked(without_locked(scene), progress)
         tracks = with_locked(plain, scene, keeps_all=not self.settings.min_output_score)
         is_kept = np.isin(plain.sources, tracks.sources) | (plain.sources < 0)
-        self.left_out["overruled"] = np.count_nonzero(~is_kept)
+        self.left_out["overruled"] = int((~is_kept).sum())
         return tracks
 
     def _tracked(self, scene: Scene, progress: Progress) -> Boxes:
@@ -122,7 +122,7 @@ class OfflineTracker:
         judged = self._refiner.refine(seen, recording, thresholds.min())
         verdicts = verdicts_on(judged, seen, recording, self.settings, thresholds)
         detected = verdicts.is_output & (judged.boxes.sources >= 0)
-        self.left_out["unlikely"] += len(seen) - np.count_nonzero(detected)
+        self.left_out["unlikely"] += len(seen) - int(np.count_nonzero(detected))
         return judged, verdicts, seen
 
     def _fused(self, scene: Scene, progress: Progress) -> Boxes:

@@ -41,7 +41,7 @@ def add_labels(scenes: list[Scene], labelled: list[Scene], path: Path) -> None:
         frames = frames_near(other.timestamps_us, scene.timestamps_us)[labels.frames]
         scene.labels = labels.with_(classes=classes, frames=frames)[frames >= 0]
         scene.label_names = other.label_names
-        shown, left_out = shown + len(scene.labels), left_out + np.count_nonzero(frames < 0)
+        shown, left_out = shown + len(scene.labels), left_out + int((frames < 0).sum())
         if scene.poses is None:
             scene.poses = poses_at(scene.timestamps_us, other)
     if left_out and not shown:
