@@ -32,21 +32,23 @@ class Call:
 class Recorder(Grae):
     """Runs the weights on torch, and keeps a `Call` for each frame."""
 
+    can_batch = False
+
     def __init__(self, weights):
         super().__init__(weights.card, self)
-        self.runtime, self.calls = TorchRuntime(weights.network(), "cpu"), []
+        self.torch, self.calls = TorchRuntime(weights.network(), "cpu"), []
 
     def associate(self, frame, tracks):
         self.calls.append(Call(frame.detections.copy(), tracks.copy()))
         return super().associate(frame, tracks)
 
     def score_pairs(self, inputs):
-        call, outputs = self.calls[-1], self.runtime.score_pairs(inputs)
+        call, outputs = self.calls[-1], self.torch.score_pairs(inputs)
         call.pairs, call.outputs = inputs, dict(zip(PAIR_OUTPUTS, outputs, strict=False))
         return outputs
 
     def run_track_head(self, inputs, *encoded):
-        call, outputs = self.calls[-1], self.runtime.run_track_head(inputs, *encoded)
+        call, outputs = self.calls[-1], self.torch.run_track_head(inputs, *encoded)
         call.updated = inputs
         call.outputs.update(zip(TRACK_OUTPUTS, outputs, strict=True))
         return outputs

@@ -56,6 +56,8 @@ def described(graph: bytes, place: str, card: str) -> bytes:
 class OnnxRuntime:
     """A `Runtime` on the CPU, with a session for each stage. `place` names the file in errors."""
 
+    can_batch = True
+
     def __init__(self, graph: bytes, place: str, threads: int, family: str = "grae") -> None:
         self._arguments = graph, place, threads, family
         options = onnxruntime.SessionOptions()

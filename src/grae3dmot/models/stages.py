@@ -34,6 +34,12 @@ class TrackInputs(NamedTuple):
     passed: np.ndarray
 
 
+# The `PairInputs` that hold rows, each with the input that they are rows of.
+PAIR_INDICES: dict[str, tuple[str, ...]] = {
+    "neighbours": ("nodes",),
+    "pair_tracks": ("track_features",),
+    "pair_detections": ("nodes",),
+}
 PAIR_OUTPUTS = ("logits", "detection_features", "pair_features")  # the last only with a track head
 TRACK_OUTPUTS = (
     *("confidence_logit", "hint", "position_correction", "velocity_correction"),
@@ -43,6 +49,8 @@ TRACK_OUTPUTS = (
 
 class Runtime(Protocol):
     """Runs a network on arrays."""
+
+    can_batch: bool  # whether a graph's outputs are the same bits whatever is joined with it
 
     def score_pairs(self, inputs: tuple[np.ndarray, ...]) -> list[np.ndarray]:
         """From a family's inputs to its outputs; GRAE's are `PairInputs` and PAIR_OUTPUTS."""

@@ -25,6 +25,8 @@ def as_arrays(tensors: Iterable[Tensor]) -> list[np.ndarray]:
 class TorchRuntime:
     """A `Runtime` that moves the network itself to `device`, and runs it without gradients."""
 
+    can_batch = False  # torch chooses its arithmetic by the number of rows
+
     def __init__(self, network: BaseNetwork, device: str) -> None:
         try:
             self.network = network.to(device)

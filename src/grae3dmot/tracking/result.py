@@ -62,7 +62,7 @@ class Latest(NamedTuple):
     def after(self, elapsed_s: float, pose: np.ndarray) -> TrackedBoxes:
         """The tracks `elapsed_s` later: in the frame of a 4×4 `pose`, or else the world's."""
         boxes, classes, scores, velocities, ids, _, sources, bits, predicted, *details = presented(
-            self.reports, elapsed_s, pose, len(self.class_names)
+            self.reports, np.array([elapsed_s]), pose, len(self.class_names)
         )
         names = self.class_names[classes]
         details.append(self.class_names.copy())
@@ -76,9 +76,9 @@ class Latest(NamedTuple):
 
 @kernel
 def presented(
-    reports: np.ndarray, elapsed_s: float, pose: np.ndarray, class_count: int
+    reports: np.ndarray, elapsed: np.ndarray, pose: np.ndarray, class_count: int
 ) -> tuple[np.ndarray, ...]:
-    """The tracks `elapsed_s` later, and with a pose in its frame.
+    """The tracks `elapsed` seconds later, for all or for each, and with a pose in its frame.
 
     They are the columns of `Boxes` without `frames`, which are predicted, and the details.
     """
@@ -92,6 +92,7 @@ def presented(
     turn = math.atan2(pose[1, 0], pose[0, 0]) if len(pose) else 0.0
     unturn = cmath.rect(1.0, -turn)
     for row, report in enumerate(reports):
+        elapsed_s = elapsed[min(row, len(elapsed) - 1)]
         ids[row], classes[row], scores[row] = report.id, report.class_id, report.score
         flags[row], hits[row], yaw_rates[row] = report.flags, report.hits, report.yaw_rate
         ages_s[row], unseen_s[row] = report.age_s + elapsed_s, report.unseen_s + elapsed_s

@@ -11,7 +11,7 @@ from grae3dmot.tracking.associators.interface import Associator, check_tracks, c
 from grae3dmot.tracking.calibration.velocities import CLEAR_LOSS_M
 from grae3dmot.tracking.engine.detections import as_detections
 from grae3dmot.tracking.engine.engine import Engine
-from grae3dmot.tracking.engine.state import CLASS
+from grae3dmot.tracking.engine.state import CLASS, Frame, Pairs
 from grae3dmot.tracking.inputs import Given
 from grae3dmot.tracking.models import class_row
 from grae3dmot.tracking.result import Latest
@@ -31,18 +31,30 @@ class TrackedSequence:
         self._said, self._speaker = set[str](), ""
         self.reset()
 
-    def advance(self, boxes: np.ndarray, step_s: float, ego: complex) -> np.ndarray:
-        """Track one frame: rows of DETECTION in, rows of REPORT out. The files are in `engine/`."""
-        engine, associator = self.engine, self.associator
-        engine.predict(step_s, ego)  # lifecycle, kalman
-        frame = engine.select(boxes)  # detections, nms
-        pairs = associator.associate(frame, engine.tracks)  # gating
-        engine.assign(checked_pairs(pairs, frame, engine.tracks))  # assignment
-        engine.update()  # lifecycle, kalman, history, voting, confidence
-        associator.refine(frame, engine.tracks)
-        check_tracks(engine.tracks, len(self.classes))
-        self._count(len(boxes))
-        return engine.output(self.classes)  # output
+    def advance(self, boxes: np.ndarray, now_s: float, ego: complex) -> None:
+        """Track a frame of rows of DETECTION, whose output is then the `latest`."""
+        frame = self.select(boxes, now_s, ego)
+        self.update(self.associator.associate(frame, self.engine.tracks))
+        self.associator.refine(frame, self.engine.tracks)
+        self.output(now_s)
+
+    def select(self, boxes: np.ndarray, now_s: float, ego: complex) -> Frame:
+        """Move the tracks to the frame's time, and select its detections."""
+        self.given, last = boxes, self.latest.timestamp
+        self.engine.predict(0.0 if last is None else now_s - last, ego)
+        return self.engine.select(boxes)
+
+    def update(self, pairs: Pairs) -> None:
+        """Assign the detections by an associator's pairs, and update the tracks."""
+        engine = self.engine
+        engine.assign(checked_pairs(pairs, engine.detections, engine.tracks))
+        engine.update()
+
+    def output(self, now_s: float) -> None:
+        """End the frame, with its rows of REPORT as the `latest`."""
+        check_tracks(self.engine.tracks, len(self.classes))
+        self._count(len(self.given))
+        self.latest = Latest(now_s, self.engine.output(self.classes), self.class_names)
 
     def reset(self) -> None:
         """Forget all tracks and classes."""
@@ -51,12 +63,6 @@ class TrackedSequence:
         self.given, self.latest = self.engine.detections, Latest()  # the last frame, in and out
         self.steps = self.steps_with_boxes = 0
         self.set_classes([], [])
-
-    def track(self, boxes: np.ndarray, now_s: float, ego: complex) -> None:
-        """Advance to a frame of rows of DETECTION, whose output is then the `latest`."""
-        last = self.latest.timestamp
-        reports = self.advance(boxes, 0.0 if last is None else now_s - last, ego)
-        self.given, self.latest = boxes, Latest(now_s, reports, self.class_names)
 
     def take(self, given: Given, now_s: float, ego: complex) -> None:
         """Track a caller's frame, whose classes may be new."""
@@ -70,7 +76,7 @@ class TrackedSequence:
         if given.rows is not None:
             detections["source"] = given.rows
             self._say("weak boxes with impossible values are left out")
-        self.track(detections, now_s, ego)
+        self.advance(detections, now_s, ego)
         if given.broken:
             self.engine.stream["weak"][0] += given.broken
 
@@ -78,11 +84,17 @@ class TrackedSequence:
         """Give the latest frame's rows of ESTIMATE."""
         return self.engine.estimates(self.latest.reports)
 
-    def beside(self, sensor: Any) -> "TrackedSequence":
-        """Start the sequence of another sensor, with these classes and an associator of its own."""
+    def anew(self) -> "TrackedSequence":
+        """Start another sequence with an associator of its own. No message is said twice."""
         associator = (deepcopy if self.associator.changes_in_place else copy)(self.associator)
         other = type(self)(associator, self.method, self.class_map)
-        other._speaker = f"sensor {sensor!r}: "
+        other._said = self._said
+        return other
+
+    def beside(self, sensor: Any) -> "TrackedSequence":
+        """Start the sequence of another sensor, with these classes."""
+        other = self.anew()
+        other._said, other._speaker = set(), f"sensor {sensor!r}: "
         other.set_classes(self.class_names, [])
         return other
 

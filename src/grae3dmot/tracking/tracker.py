@@ -1,6 +1,6 @@
 """The public tracker: one frame in, its tracks out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -18,6 +18,7 @@ from grae3dmot.tracking.sensors.rig import Checkpoint, Rig
 from grae3dmot.tracking.sequence import TrackedSequence
 from grae3dmot.tracking.settings import Method, laid_over
 from grae3dmot.tracking.settings_file import read_rules
+from grae3dmot.tracking.side_by_side import groups_of, track_side_by_side
 from grae3dmot.tracking.storage.saving import model_name, restore, state_of
 from grae3dmot.tracking.storage.state_file import SavedState
 from grae3dmot.tracking.storage.weights import Weights
@@ -166,3 +167,21 @@ class Tracker:
             except BaseException:
                 before.restore(self._rig)
                 raise
+
+    def track_scenes(
+        self, scenes: Iterable[Scene], details: bool = False, progress: Progress = iter
+    ) -> Iterator[Boxes]:
+        """Yield what `track_scene` gives for each scene, sooner: several share the network's calls.
+
+        It reads a few scenes ahead. At each yield, the tracker is as that scene has left it.
+        """
+        for group in groups_of(scenes, self._rig.first):
+            if len(group) == 1:
+                yield self.track_scene(group[0], progress, details)
+                continue
+            with self._lock, interruptible():
+                tracked = track_side_by_side(self._rig.first, group, progress, details)
+            for rig, boxes in tracked:
+                with self._lock:
+                    self._rig = rig
+                yield boxes

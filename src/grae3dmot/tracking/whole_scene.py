@@ -1,7 +1,7 @@
 """Tracking a scene that was read from files, a frame at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.tracking.engine.detections import NO_POSE, detections_by_frame
-from grae3dmot.tracking.engine.state import REPORT
+from grae3dmot.tracking.engine.state import REPORT, typed
 from grae3dmot.tracking.inputs import ego_centres
 from grae3dmot.tracking.result import presented
 from grae3dmot.tracking.sensors.rig import Rig
@@ -18,6 +18,16 @@ from grae3dmot.tracking.sequence import TrackedSequence
 
 Progress = Callable[[range], Iterable[int]]
 CARRIED_S = 2.0  # the longest that a track is predicted while the detector is not looking
+_HELD_BYTES = 1 << 20  # of rows of REPORT, which are then turned into columns
+
+
+class FrameInput(NamedTuple):
+    """A frame of a scene, as a sequence takes it."""
+
+    boxes: np.ndarray  # of DETECTION
+    time_s: float
+    ego: complex
+    looked: bool  # whether the detector was run on it
 
 
 def track_scene(rig: Rig, scene: Scene, progress: Progress, details: bool) -> Boxes:
@@ -26,7 +36,11 @@ def track_scene(rig: Rig, scene: Scene, progress: Progress, details: bool) -> Bo
     if rig.fuses:
         output = fused_frames(scene, frames, rig.fusion, rig.first.classes, estimates_at)
         return boxes_of(((reports, 0.0) for reports in output), scene, details)
-    boxes = boxes_of(own_frames(rig.first, scene, frames), scene, details)
+    return alone(boxes_of(own_frames(rig.first, scene, frames), scene, details), scene)
+
+
+def alone(boxes: Boxes, scene: Scene) -> Boxes:
+    """Mark a lone sensor's tracks as its own, if it has a name."""
     boxes.sensor_bits[:] = len(scene.sensor_names)
     return boxes
 
@@ -47,34 +61,76 @@ def started(rig: Rig, scene: Scene) -> Callable[[int, int], np.ndarray]:
             rig.sequences[sensor],
             NO_POSE if scene.poses is None else scene.poses[frame],
         )
-        sequence.track(boxes[sensor][frame], times[frame], rig.fusion.origin(sensor, pose))
+        sequence.advance(boxes[sensor][frame], times[frame], rig.fusion.origin(sensor, pose))
         return sequence.estimates()
 
     return estimates_at
+
+
+def inputs_of(scene: Scene, classes: np.ndarray) -> list[FrameInput]:
+    """List a lone sensor's frames. `classes` are rows of CLASS."""
+    ego = ego_centres(scene.poses, len(scene)).tolist()
+    looked = scene.extras.get("looked", np.ones(len(scene), bool)).tolist()
+    columns = detections_by_frame(scene, classes), scene.times_s.tolist(), ego, looked
+    return list(map(FrameInput._make, zip(*columns, strict=True)))
 
 
 def own_frames(
     sequence: TrackedSequence, scene: Scene, frames: Iterable[int]
 ) -> Iterator[tuple[np.ndarray, float]]:
     """Track a lone sensor's frames, and yield each one's rows of REPORT and how old they are."""
-    boxes = detections_by_frame(scene, sequence.classes)
-    times, ego = scene.times_s.tolist(), ego_centres(scene.poses, len(scene)).tolist()
-    looked = scene.extras.get("looked", np.ones(len(scene), bool)).tolist()
+    inputs = inputs_of(scene, sequence.classes)
     for frame in frames:
-        if looked[frame]:
-            sequence.track(boxes[frame], times[frame], ego[frame])
-        last, reports, *_ = sequence.latest
-        elapsed_s = 0.0 if last is None else times[frame] - last
-        yield reports if elapsed_s <= CARRIED_S else reports[:0], elapsed_s
+        boxes, time_s, ego, looked = inputs[frame]
+        if looked:
+            sequence.advance(boxes, time_s, ego)
+        yield carried(sequence, time_s)
+
+
+def carried(sequence: TrackedSequence, now_s: float) -> tuple[np.ndarray, float]:
+    """Give the latest rows of REPORT, unless they are too old, and their age in seconds."""
+    last, reports, _, _ = sequence.latest
+    elapsed_s = 0.0 if last is None else now_s - last
+    return reports if elapsed_s <= CARRIED_S else reports[:0], elapsed_s
 
 
 def boxes_of(frames: Iterable[tuple[np.ndarray, float]], scene: Scene, details: bool) -> Boxes:
     """Join each frame's rows of REPORT, moved on by its seconds, as boxes in the world frame."""
-    wanted, parts = slice(None if details else 9), []
-    for reports, elapsed_s in chain([(np.zeros(0, REPORT), 0.0)], frames):
-        parts.append(presented(reports, elapsed_s, NO_POSE, len(scene.class_names))[wanted])
-    columns = list(map(np.concatenate, zip(*parts, strict=True)))
-    numbers = np.repeat(np.arange(-1, len(scene)), [len(part[0]) for part in parts])
-    flags, sources, bits, _ = columns[5:9]
-    columns[5:9] = numbers, flags.astype(np.uint8), sources
-    return (DetailedBoxes if details else Boxes)(*columns, sensor_bits=bits)
+    output = SceneOutput(scene, details)
+    for frame in frames:
+        output.add(*frame)
+    return output.boxes()
+
+
+class SceneOutput:
+    """Gathers a scene's tracks frame by frame, and turns them into columns many at a time."""
+
+    def __init__(self, scene: Scene, details: bool) -> None:
+        self._class_count, self._details = len(scene.class_names), details
+        self._parts: list[tuple[np.ndarray, ...]] = []
+        self._counts: list[int] = []  # of each frame's rows
+        self._held, self._elapsed_s = bytearray(), list[float]()  # of the frames not yet in a part
+
+    def add(self, reports: np.ndarray, elapsed_s: float) -> None:
+        """Take the next frame's rows of REPORT, which are to be moved on by these seconds."""
+        self._held += reports.tobytes()
+        self._counts.append(len(reports))
+        self._elapsed_s.append(elapsed_s)
+        if len(self._held) > _HELD_BYTES:
+            self._present()
+
+    def boxes(self) -> Boxes:
+        """Give all frames' tracks, in the world frame."""
+        self._present()
+        columns = list(map(np.concatenate, zip(*self._parts, strict=True)))
+        flags, sources, bits, _ = columns[5:9]
+        numbers = np.arange(len(self._counts)).repeat(self._counts)
+        columns[5:9] = numbers, flags.astype(np.uint8), sources
+        return (DetailedBoxes if self._details else Boxes)(*columns, sensor_bits=bits)
+
+    def _present(self) -> None:
+        counts = self._counts[len(self._counts) - len(self._elapsed_s) :]
+        elapsed_s = np.array(self._elapsed_s, float).repeat(counts)
+        columns = presented(typed(self._held, REPORT), elapsed_s, NO_POSE, self._class_count)
+        self._parts.append(columns if self._details else columns[:9])
+        self._held, self._elapsed_s = bytearray(), []

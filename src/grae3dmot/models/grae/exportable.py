@@ -7,19 +7,20 @@ from grae3dmot.models.grae.inputs import features_for
 from grae3dmot.models.grae.layers import joined
 from grae3dmot.models.grae.network import Network
 from grae3dmot.models.settings import Features, ModelSettings
-from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS, PairInputs, TrackInputs
+from grae3dmot.models.stages import (
+    PAIR_INDICES,
+    PAIR_OUTPUTS,
+    TRACK_OUTPUTS,
+    PairInputs,
+    TrackInputs,
+)
 
 
 class ExportableGrae(Exportable):
     """Both stages as one graph, which a runtime cuts at the assignment."""
 
     network_type = Network
-    indices = {
-        "neighbours": ("nodes",),
-        "pair_tracks": ("track_features",),
-        "pair_detections": ("nodes",),
-        "taken": ("nodes",),
-    }
+    indices = PAIR_INDICES | {"taken": ("nodes",)}
 
     @staticmethod
     def features_for(settings: ModelSettings, velocities: bool) -> Features:

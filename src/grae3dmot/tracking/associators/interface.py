@@ -52,20 +52,20 @@ def candidates(frame: Frame, tracks: np.ndarray, count: int = 8) -> tuple[np.nda
     return gated_pairs(frame.detections, tracks, frame.rules, count, 0)
 
 
-def checked_pairs(pairs: Pairs, frame: Frame, tracks: np.ndarray) -> Pairs:
+def checked_pairs(pairs: Pairs, detections: np.ndarray, tracks: np.ndarray) -> Pairs:
     """An associator's pairs as sound arrays. Kernels don't check their indices."""
     try:
         track_rows, box_rows, affinity = pairs
         # Copies, since a read-only array would have the kernels compiled again.
         rows = np.array(track_rows, np.int64).ravel(), np.array(box_rows, np.int64).ravel()
         pairs = Pairs(*rows, np.array(affinity, np.float64).ravel())
-        if _are_sound(*pairs, len(tracks), len(frame.detections)):
+        if _are_sound(*pairs, len(tracks), len(detections)):
             return pairs
     except (TypeError, ValueError):
         pass
     raise GraeError(
         "the associator's pairs must be three arrays of one length: rows of the "
-        f"{len(tracks)} tracks, rows of the {len(frame.detections)} detections, and affinities "
+        f"{len(tracks)} tracks, rows of the {len(detections)} detections, and affinities "
         "below infinity"
     )
 

@@ -36,6 +36,11 @@ class Engine:
         self.stream, self.histogram = np.zeros(1, STREAM), np.zeros(0, BIN)
         self.stream["lowest_score"] = np.inf
 
+    @property
+    def frame(self) -> Frame:
+        """The present frame, once its detections are selected."""
+        return Frame(self.detections, self.stream, self.rules)
+
     def predict(self, step_s: float, ego: complex) -> None:
         """End the tracks that are lost, and move the others `step_s` on. `ego` may be NaN."""
         self.stream = typed(bytearray(self.stream.tobytes()), STREAM)
@@ -46,7 +51,7 @@ class Engine:
         state = self.detections, self.tracks, self.histogram, self.stream, self.rules
         detections, histogram = selected(typed(boxes, DETECTION), *state)
         self.detections, self.histogram = typed(detections, DETECTION), typed(histogram, BIN)
-        return Frame(self.detections, self.stream, self.rules)
+        return self.frame
 
     def assign(self, pairs: Pairs) -> None:
         """Give each track at most one detection."""

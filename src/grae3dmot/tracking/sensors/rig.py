@@ -12,11 +12,17 @@ from grae3dmot.tracking.inputs import Given, check_step, place_of, read_seconds,
 from grae3dmot.tracking.result import Latest, TrackedBoxes
 from grae3dmot.tracking.sensors.fusion import Fusion
 from grae3dmot.tracking.sequence import SequenceCheckpoint, TrackedSequence
+from grae3dmot.tracking.settings import Method
 
 log = logging.getLogger(__name__)
 _STRAY_S = 2.0  # a frame that the next one precedes by more than this had a wrong timestamp
 _ROUNDING_S = 1e-6  # of a timestamp since 1970
 _CAUSES = "weak", "duplicate", "unlikely"  # for which a sequence counts what it leaves out
+
+
+def fuses(sensor_count: int, method: Method) -> bool:
+    """Whether so many named sensors' tracks are fused, as a lone one's are if it has settings."""
+    return sensor_count > (0 if method.sensors else 1)
 
 
 class Rig:
@@ -41,8 +47,8 @@ class Rig:
 
     @property
     def fuses(self) -> bool:
-        """Whether the output is the fusion's, which it is for a lone sensor that has settings."""
-        return len(self.fusion.names) > (0 if self.method.sensors else 1)
+        """Whether the output is the fusion's."""
+        return fuses(len(self.fusion.names), self.method)
 
     @property
     def left_out(self) -> dict[str, int]:

@@ -6,13 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from grae3dmot.models.batches import collated, spans
+from grae3dmot.models.motformer.exportable import ExportableMotformer
+from grae3dmot.models.motformer.inputs import Inputs
 from grae3dmot.models.motformer.network import Outputs
 from grae3dmot.models.torch_runtime import as_arrays, as_tensors
 from grae3dmot.tracking.associators.motformer.associator import MotformerStream, is_first
 from grae3dmot.tracking.engine.engine import Engine
 from grae3dmot.tracking.settings import Method
 from grae3dmot.training.motformer.losses import velocity_targets
-from grae3dmot.training.rollout import Bounds, Graph, Rollout, RunningClip
+from grae3dmot.training.rollout import Rollout, RunningClip
 from grae3dmot.training.targets import pair_targets
 
 
@@ -45,30 +48,34 @@ class MotformerRollout(Rollout[_MotformerClip, MotformerStep]):
         none = torch.zeros(0, self.card.model.width, device=self.network.device)
         return _MotformerClip(Engine(rules, False), MotformerStream(self.card), none)
 
-    def graph(self, clip: _MotformerClip) -> Graph:
-        """Gather the clip's `Inputs`, with track features that carry gradients."""
-        inputs = clip.stream.inputs(clip.frame, clip.engine.tracks)
-        return inputs._asdict() | {"track_features": clip.features[inputs.track_features]}
-
-    def update(
-        self, outputs: Outputs, clips: list[tuple[_MotformerClip, Graph, Bounds]]
-    ) -> MotformerStep:
+    def update(self, clips: list[_MotformerClip]) -> MotformerStep:
         """Match greedily. A pair's target is taken before the matching."""
+        graphs = [clip.stream.inputs(clip.engine.frame, clip.engine.tracks) for clip in clips]
+        outputs = self._run(clips, graphs)
         logits, regressed = as_arrays([outputs.logits, outputs.velocities])
         positive, velocities, wanted = [], [], []
-        for clip, graph, own in clips:
-            engine, frame, boxes = clip.engine, clip.frame, own["detections"]
-            box_rows, track_rows = graph["pair_links"].T.copy()
+        rows_of = zip(*((g.detections, g.track_features, g.pairs) for g in graphs), strict=True)
+        for clip, graph, boxes, tracks, pairs in zip(
+            clips, graphs, *map(spans, rows_of), strict=True
+        ):
+            engine, frame = clip.engine, clip.engine.frame
+            box_rows, track_rows = graph.pair_links.T.copy()
             ends = frame.detections, engine.tracks, track_rows, box_rows
             positive.append(pair_targets(*ends, np.ones(len(self.card.classes)), False)[:, 0])
-            engine.assign(clip.stream.matches(frame, logits[own["pairs"]]))
+            engine.assign(clip.stream.matches(frame, logits[pairs]))
             engine.update()
             rows = clip.stream.remember(frame, engine.tracks, regressed[boxes])
             fresh = outputs.embeddings if is_first(frame) else outputs.detection_features
-            encoded = outputs.encoded_tracks[own["track_features"]]
-            clip.features = torch.cat([fresh[boxes], encoded])[rows]
+            clip.features = torch.cat([fresh[boxes], outputs.encoded_tracks[tracks]])[rows]
             counted = slice(0 if is_first(frame) else None)
             velocities.append(outputs.velocities[boxes][counted])
             wanted.append(velocity_targets(frame.detections[counted], clip.labelled.labels))
         same, targets = as_tensors(map(np.concatenate, (positive, wanted)), self.network.device)
         return MotformerStep(outputs.logits[:, 0], same, torch.cat(velocities), targets)
+
+    def _run(self, clips: list[_MotformerClip], graphs: list[Inputs]) -> Outputs:
+        """Run the network on the joined graphs, with track features that carry gradients."""
+        tensors = as_tensors(collated(graphs, ExportableMotformer.indices), self.network.device)
+        features = [c.features[g.track_features] for c, g in zip(clips, graphs, strict=True)]
+        inputs = dict(zip(Inputs._fields, tensors, strict=True))
+        return self.network(**inputs | {"track_features": torch.cat(features)})

@@ -31,7 +31,7 @@ _BACKWARDS_SHARE = 0.25  # of the affinity, for a new track's leap backwards
 class GraeStream(Associator):
     """One stream's way into and out of the network, with its track features h_j and histories.
 
-    Tracking runs the network between these steps on one stream, and training on several at once.
+    `Grae` runs the network between these steps on one stream, and a `Batch` joins several.
     """
 
     changes_in_place = False
@@ -114,12 +114,14 @@ class Grae(GraeStream):
 
     def __init__(self, card: Card, runtime: Runtime) -> None:
         super().__init__(card)
-        self._runtime = runtime
+        self.runtime, model = runtime, card.model
+        # A complete graph is large enough by itself, and joining pads it.
+        self.can_batch = bool(model.neighbours and model.candidates) and runtime.can_batch
 
     def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
         """Score the gated pairs with the network's first stage."""
         inputs = self.pair_inputs(frame, tracks)
-        logits, *encoded = self._runtime.score_pairs(inputs)
+        logits, *encoded = self.runtime.score_pairs(inputs)
         self._encoded = *encoded, inputs.pair_tracks
         return self.pairs(frame, tracks, logits)
 
@@ -127,7 +129,7 @@ class Grae(GraeStream):
         """Let the track head, if there is one, set the confidences and correct the filter."""
         self.remember(frame, tracks, self._encoded[0])
         if self.refines:
-            head = self._runtime.run_track_head(self.track_inputs(frame, tracks), *self._encoded)
+            head = self.runtime.run_track_head(self.track_inputs(frame, tracks), *self._encoded)
             apply_track_head(tracks, frame.stream, frame.rules, *head)
 
 
