@@ -1,7 +1,7 @@
 """Boxes in our one convention: world frame, metres, seconds, centre, length-width-height, yaw."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -45,7 +45,7 @@ class Columns:
 
     def with_(self, **columns: np.ndarray) -> Self:
         """Return a copy with these columns replaced; it shares the others."""
-        return replace(self, **columns)  # type: ignore[type-var]
+        return type(self)(**vars(self) | columns)
 
 
 @dataclass
@@ -141,15 +141,20 @@ def without_weak_broken(boxes: Boxes, place: Callable[[int], str]) -> tuple[Boxe
     A detector's least sure boxes now and then have a negative size or a NaN. `place` describes a
     row of `boxes` as given, and the boxes that remain keep their `sources`.
     """
-    broken = np.zeros(len(boxes), bool)
-    for bad, _ in _faults(boxes, False):
-        if bad.any():
-            broken[np.nonzero(bad)[0]] = True
-    if not broken.any():
+    if not (broken := is_broken(boxes)).any():
         return boxes, 0
     kept = np.flatnonzero(~(broken & is_weak(boxes.scores)))
     check_boxes(boxes[kept], lambda row: place(int(kept[row])))
     return boxes[kept], len(boxes) - len(kept)
+
+
+def is_broken(boxes: Boxes, any_score: bool = False) -> np.ndarray:
+    """Return an (N,) mask of the boxes that `check_boxes` would refuse."""
+    broken = np.zeros(len(boxes), bool)
+    for bad, _ in _faults(boxes, any_score):
+        if np.count_nonzero(bad):
+            broken[np.nonzero(bad)[0]] = True
+    return broken
 
 
 def is_weak(scores: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from grae3dmot.formats.ros.definitions import (
 )
 from grae3dmot.formats.ros.frames import TILTED_BOX, Placer
 from grae3dmot.formats.ros.messages import serialised
-from grae3dmot.formats.ros.objects import Objects, frame_name, read_objects
+from grae3dmot.formats.ros.objects import Objects, decode_objects, frame_name
 from grae3dmot.formats.ros.senders import Senders, sensor_name
 from grae3dmot.formats.ros.transforms import REACH_NS, SECOND, NoTransform, Transforms, seconds
 from grae3dmot.formats.settings import ReadSettings
@@ -95,7 +95,7 @@ class RosTracker:
         now_ns, kind = time.monotonic_ns(), message_type or self._type
         _tracked_type(kind)
         try:
-            objects = read_objects(decode(data, kind), self._placer.transforms.tick(now_ns))
+            objects = decode_objects(data, kind, "", self._placer.transforms.tick(now_ns))
         except BadMessage as error:
             self._warn(f"left out: a message of {sensor or 'detections'}: {error}")
         else:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.formats.ros import BagFormat
-from grae3dmot.formats.ros.definitions import TRANSFORMS, BadMessage, decode
-from grae3dmot.formats.ros.objects import Objects, read_objects
+from grae3dmot.formats.ros.definitions import TRANSFORMS, BadMessage
+from grae3dmot.formats.ros.objects import Objects, decode_objects
 from grae3dmot.formats.ros.storage import Storage, TopicInfo
 
 TF, TF_STATIC = "/tf", "/tf_static"
@@ -54,7 +54,7 @@ class Bag:
         """Yield those of a topic's messages that can be read and hold a box."""
         for _, message in self.messages([topic]):
             with suppress(BadMessage):
-                if objects := read_objects(decode(message.data, topic.type, topic.definition)):
+                if objects := decode_objects(message.data, topic.type, topic.definition):
                     yield objects
 
     def transforms_for(self, names: list[str]) -> list[Topic]:

@@ -84,19 +84,28 @@ def known_types(message_type: str) -> Typestore:
 def decode(data: bytes, message_type: str, definition: str = "") -> Any:
     """Deserialise CDR bytes by a bag's own .msg `definition`, or else as the type is in Humble."""
     try:
-        store = (
-            _own_types(message_type, definition)
-            if definition.strip()
-            else known_types(message_type)
-        )
-        return store.deserialize_cdr(data, message_type)
+        return _types(message_type, definition).deserialize_cdr(data, message_type)
     except Exception:  # wrong bytes surface as the errors of rosbags, struct, numpy or a codec
         layout = "as the bag defines it" if definition.strip() else "of Humble or later"
         raise BadMessage(f"it is cut short, or is not a valid {message_type} {layout}") from None
 
 
 @cache
-def _own_types(message_type: str, definition: str) -> Typestore:
+def is_humble_vision(message_type: str, definition: str) -> bool:
+    """Tell whether these are Detection3DArrays with just the fields that they have in Humble."""
+    if message_type != VISION:
+        return False
+    try:
+        own = _types(VISION, definition).hash_rihs01(VISION)
+    except Exception:  # `decode` reports a faulty definition
+        return False
+    return own == known_types(VISION).hash_rihs01(VISION)
+
+
+@cache
+def _types(message_type: str, definition: str) -> Typestore:
+    if not definition.strip():
+        return known_types(message_type)
     store = get_typestore(Stores.EMPTY)
     store.register(get_types_from_msg(definition, message_type))
     return store

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grae3dmot.core.boxes import Boxes, check_boxes, check_count, without_weak_broken
+from grae3dmot.core.boxes import Boxes, check_boxes, check_count, is_broken
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.names import plain_class
 from grae3dmot.formats.ros.objects import Objects, frame_name
@@ -64,7 +64,8 @@ class Placer:
         if missing:
             self.transforms.note(UNPLACED_BOX, str(missing[0]))
         parts, tilts = zip(*map(self._boxes, messages, poses), strict=True)
-        boxes = Boxes.concatenate(parts).with_(sources=np.arange(count))[rows]
+        boxes = Boxes.concatenate(parts).with_(sources=np.arange(count)) if parts[1:] else parts[0]
+        boxes = boxes if len(rows) == count else boxes[rows]
         if self._role == "detections":
             boxes = self._sound(boxes)
         else:
@@ -100,10 +101,10 @@ class Placer:
 
     def _sound(self, boxes: Boxes) -> Boxes:
         """The detections that are not broken, whatever their score: it is often only a default."""
-        scores = boxes.scores = self._source.probabilities(boxes.scores)
-        shaped, _ = without_weak_broken(boxes.with_(scores=np.zeros(len(boxes))), str)
-        whole = np.isin(boxes.sources, shaped.sources) & np.isfinite(scores)
-        sound = whole & (scores >= 0) & (scores <= 1)
+        boxes.scores = self._source.probabilities(boxes.scores)
+        if (sound := ~is_broken(boxes)).all():
+            return boxes
+        whole = ~is_broken(boxes, any_score=True)
         for what, bad in ((BROKEN_BOX, ~whole), (OFF_SCALE, whole & ~sound)):
             if bad.any():
                 try:

@@ -9,6 +9,8 @@ import numpy as np
 from grae3dmot.core.boxes import MAX_BOXES_PER_FRAME
 from grae3dmot.core.scene import MIN_STEP_S
 from grae3dmot.core.spatial.geometry import make_poses, yaw_of
+from grae3dmot.formats.ros import definitions as ros
+from grae3dmot.formats.ros.cdr import Detections, unpack_detections
 from grae3dmot.formats.ros.definitions import CYLINDER, LABELS, POLYGON, UUID_TAIL, BadMessage
 
 SAME_TIME_NS = round(MIN_STEP_S * 1e9) + 2000  # closer stamps are one frame, even when rounded
@@ -60,9 +62,9 @@ class Objects:
             velocities = np.einsum("nij,nj->ni", poses[:, :2, :3], self.twists)
         rises = abs(poses[:, 2, :3])
         axes, tilts = _AXES[rises.argmax(1)], np.degrees(np.arccos(rises.max(1).clip(max=1)))
-        yaws = yaw_of(np.take_along_axis(poses, axes[:, None], 2))
-        sizes = np.take_along_axis(self.sizes, axes, 1)
-        return np.column_stack([poses[:, :3, 3], sizes, yaws]), velocities, tilts
+        rows = np.arange(len(axes))
+        yaws, sizes = yaw_of(poses[rows, :, axes[:, 0], None]), self.sizes[rows[:, None], axes]
+        return np.concatenate([poses[:, :3, 3], sizes, yaws[:, None]], 1), velocities, tilts
 
 
 def stamp_ns(header: Any) -> int:
@@ -73,6 +75,26 @@ def stamp_ns(header: Any) -> int:
 def frame_name(frame_id: str) -> str:
     """Drop the leading slash that nodes from ROS 1 may write, as tf2 does."""
     return frame_id.removeprefix("/")
+
+
+def decode_objects(data: bytes, message_type: str, definition: str, arrival: int = 0) -> Objects:
+    """Do `read_objects` on CDR bytes; `definition` is as for `decode`."""
+    plain = unpack_detections(data) if ros.is_humble_vision(message_type, definition) else None
+    if plain is None or not _says_all(plain):
+        return read_objects(ros.decode(data, message_type, definition), arrival)
+    stamp, frame, count = plain.stamp_ns, frame_name(plain.frame_id), len(plain.ids)
+    headers, classes = {(frame, stamp): list(range(count))}, list(map(_class_name, plain.classes))
+    numbers = np.empty((count, 17))
+    numbers[:, :11], numbers[:, 11:] = plain.numbers, (*_NO_TWIST, 0, 0, 0)
+    return Objects(stamp, frame, True, arrival, headers, classes, plain.ids, *_columns(numbers))
+
+
+def _says_all(plain: Detections) -> bool:
+    """Whether no rule needs the fields that were skipped: own headers and the results' poses."""
+    places = plain.numbers[:, 1:4]
+    has_header = plain.stamp_ns and frame_name(plain.frame_id)
+    is_placed = places[:, 2].any() and places.any(1).all()
+    return bool(has_header and is_placed and len(places) <= MAX_BOXES_PER_FRAME)
 
 
 def read_objects(message: Any, arrival: int = 0) -> Objects:
@@ -92,23 +114,18 @@ def read_objects(message: Any, arrival: int = 0) -> Objects:
     except AttributeError as error:
         raise BadMessage(f"its definition has no field '{error.name}'") from None
     numbers = np.array([row[2] for row in rows], np.float64).reshape(-1, 17)
-    scores, positions, turns, sizes, twists, offsets = np.split(numbers, [1, 4, 8, 11, 14], 1)
+    classes, ids = [row[0] for row in rows], [row[1] for row in rows]
+    has_frame = bool(message.header.frame_id)
+    return Objects(stamp, frame, has_frame, arrival, headers, classes, ids, *_columns(numbers))
+
+
+def _columns(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The scores, poses, sizes and twists of `Objects`, from (N, 17) numbers as in a `_Row`."""
+    turns = numbers[:, 4:8]
     turns[~turns.any(1), 0] = 1  # an orientation that was left empty
-    poses = make_poses(positions, turns)
-    poses[:, :3, 3] += np.einsum("nij,nj->ni", poses[:, :3, :3], offsets)
-    return Objects(
-        stamp,
-        frame,
-        bool(message.header.frame_id),
-        arrival,
-        headers,
-        [row[0] for row in rows],
-        [row[1] for row in rows],
-        scores[:, 0],
-        poses,
-        sizes,
-        twists,
-    )
+    poses = make_poses(numbers[:, 1:4], turns)
+    poses[:, :3, 3] += np.einsum("nij,nj->ni", poses[:, :3, :3], numbers[:, 14:])
+    return numbers[:, 0], poses, numbers[:, 8:11], numbers[:, 11:14]
 
 
 def _headers(header: Any, items: list[Any]) -> tuple[int, str, dict[tuple[str, int], list[int]]]:
@@ -151,7 +168,11 @@ def _vision_row(detection: Any) -> _Row:
             pose = best.pose.pose  # pose estimators give the box nothing but its size
     box = *xyz(pose.position), *wxyz(pose.orientation), *xyz(detection.bbox.size)
     identity = getattr(detection, "id", None) or getattr(detection, "tracking_id", "")
-    return name.strip() or LABELS[0], str(identity), (score, *box, *_NO_TWIST, 0, 0, 0)
+    return _class_name(name), str(identity), (score, *box, *_NO_TWIST, 0, 0, 0)
+
+
+def _class_name(class_id: str) -> str:
+    return class_id.strip() or LABELS[0]
 
 
 def _autoware_row(item: Any) -> _Row:

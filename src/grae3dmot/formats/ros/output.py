@@ -5,8 +5,9 @@ import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rosbags import interfaces
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
@@ -25,6 +26,8 @@ from grae3dmot.formats.ros.storage import check_sqlite_path
 from grae3dmot.formats.ros.stream import Stream
 from grae3dmot.formats.source import Provenance, Source
 
+T = TypeVar("T")
+_BURST = 200  # messages
 _MARK = "# Tracks that grae3dmot wrote.\n"  # in their definition, which every storage keeps
 _LAST_STAMP_US = 2**31 * 10**6
 _UNLIMITED = interfaces.QosTime(0, 0)
@@ -92,29 +95,44 @@ def stream_tracks(
     their tracks. At the end it gets no frames, and gives the rest.
     """
 
-    def messages(stream: Stream, message_type: str) -> Iterator[BagMessage]:
-        names, world = stream.placer.class_names, stream.placer.world
+    def tracked(stream: Stream) -> Iterator[BagMessage | tuple[int, int, Boxes]]:
+        """Yield the transforms, and each stamp with its log time and its tracks."""
         logged: dict[int, int] = {}  # tracks keep the log time of their stamp, however late
 
-        def tracked(frames: list[PlacedFrame]) -> Iterator[BagMessage]:
-            for stamp, tracks in update(frames, names):
-                log_ns = logged.pop(stamp)
-                for topic, data in serialised(tracks, names, message_type, stamp, world):
-                    yield BagMessage(topic, log_ns, data)
+        def due(frames: list[PlacedFrame]) -> Iterator[tuple[int, int, Boxes]]:
+            for stamp, tracks in update(frames, stream.placer.class_names):
+                yield stamp, logged.pop(stamp), tracks
 
-        for item in progress(stream):
+        for item in _in_bursts(progress(stream)):
             if isinstance(item, BagMessage):
                 yield item
             else:
                 logged[item[1][0].stamp_ns] = item[0]
-                yield from tracked(item[1])
-        yield from tracked([])
+                yield from due(item[1])
+        yield from due([])
+
+    def messages(stream: Stream, message_type: str) -> Iterator[BagMessage]:
+        names, world = stream.placer.class_names, stream.placer.world
+        for item in _in_bursts(tracked(stream)):
+            if isinstance(item, BagMessage):
+                yield item
+            else:
+                stamp, log_ns, tracks = item
+                for topic, data in serialised(tracks, names, message_type, stamp, world):
+                    yield BagMessage(topic, log_ns, data)
 
     assert source.detections is not None
     with open_bag(source.detections) as bag:
         stream = Stream(bag, source, "detections")
         message_type = TRACKED_TYPE[stream.topics[0].type]
         _write_bag(path, messages(stream, message_type), message_type, bag.is_sqlite)
+
+
+def _in_bursts(items: Iterable[T]) -> Iterator[T]:
+    """Draw many items at once, since a stage is much faster while its code stays in the cache."""
+    rest = iter(items)
+    while burst := list(islice(rest, _BURST)):
+        yield from burst
 
 
 def _write_scene(path: Path, scene: Scene, tracks: Boxes) -> None:

@@ -11,7 +11,7 @@ from grae3dmot.formats.ros.bag import TF_STATIC, Bag, BagMessage, Topic
 from grae3dmot.formats.ros.definitions import TRANSFORMS, BadMessage, decode
 from grae3dmot.formats.ros.discovery import discover
 from grae3dmot.formats.ros.frames import PlacedFrame, Placer
-from grae3dmot.formats.ros.objects import SAME_TIME_NS, read_objects
+from grae3dmot.formats.ros.objects import SAME_TIME_NS, decode_objects
 from grae3dmot.formats.ros.senders import sensor_name
 from grae3dmot.formats.ros.topic_reader import NEIGHBOURS, UNREADABLE, Notes, Received, TopicReader
 from grae3dmot.formats.ros.transforms import LONGEST_GAP_NS, Transforms
@@ -64,11 +64,11 @@ class Stream:
         self._report()
 
     def _receive(self, topic: Topic, message: BagMessage) -> BagMessage | Received:
-        decoded = decode(message.data, topic.type, topic.definition)
+        coded, transforms = (message.data, topic.type, topic.definition), self.placer.transforms
         if topic.type == TRANSFORMS:
-            self.placer.transforms.add(decoded, message.topic == TF_STATIC, message.log_ns)
+            transforms.add(decode(*coded), message.topic == TF_STATIC, message.log_ns)
             return message
-        objects = read_objects(decoded, self.placer.transforms.tick(message.log_ns))
+        objects = decode_objects(*coded, transforms.tick(message.log_ns))
         index, number = self.topics.index(topic), self._current.received
         received = Received(objects.stamp_ns, index, number, message.log_ns, objects)
         self._readers[index].unjudged.append(received)

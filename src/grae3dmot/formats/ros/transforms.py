@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from operator import attrgetter
 from statistics import median_low
@@ -34,6 +35,7 @@ _WORLDS = ("odom", "map", "world")  # odom drifts, but the others jump, and that
 
 # Called with what happened, as the end of a sentence that starts with "3 messages", and a detail.
 Note = Callable[[str, str], object]
+_Pose = tuple[float, ...]  # x, y, z and the quaternion's w, x, y, z
 
 
 class NoTransform(GraeError):
@@ -54,7 +56,7 @@ class _StampedPose(NamedTuple):
     stamp: int
     arrival: int
     parent: str
-    pose: tuple[float, ...]  # x, y, z and the quaternion's w, x, y, z
+    pose: _Pose
 
 
 _stamp_of = attrgetter("stamp")
@@ -86,10 +88,10 @@ class _Link:
     def last_until(self, stamp: int) -> _StampedPose:
         return self.samples[max(bisect_right(self.samples, stamp, key=_stamp_of) - 1, 0)]
 
-    def at(self, stamp: int, reach_ns: int | None) -> np.ndarray:
+    def at(self, stamp: int, reach_ns: int | None) -> _Pose:
         samples, held = self.samples, self.last_until(stamp)
         if not self.moves:
-            return np.array(held.pose)
+            return held.pose
         nearest = min(max(stamp, samples[0].stamp), samples[-1].stamp)
         if reach_ns is None:
             stamp = nearest
@@ -104,7 +106,7 @@ class _Link:
         if reach_ns is not None and self._is_hole(before, after):
             raise self._missing(stamp, f"it has a gap of {gap / SECOND:.1f} s there")
         if not gap or before.parent != after.parent:
-            return np.array(held.pose)
+            return held.pose
         return _between(before.pose, after.pose, (stamp - before.stamp) / gap)
 
     def _is_hole(self, before: _StampedPose, after: _StampedPose) -> bool:
@@ -175,8 +177,7 @@ class Transforms:
         """Return the 4×4 `target` from `frame`. With no `reach_ns`, the nearest pose will do."""
         pose = np.eye(4)
         for link, down in self.route(target, frame, time):
-            sample = link.at(time.stamp, reach_ns)[None]
-            step = make_poses(sample[:, :3], sample[:, 3:])[0]
+            step = _matrix(link.at(time.stamp, reach_ns))
             pose = pose @ (step if down else np.linalg.inv(step))
             while link.jumps and link.jumps[0][0] <= time.stamp:
                 stamp, metres = link.jumps.popleft()
@@ -245,7 +246,7 @@ class Transforms:
         ]
 
 
-def _fault(parent: str, child: str, pose: tuple[float, ...]) -> str:
+def _fault(parent: str, child: str, pose: _Pose) -> str:
     """Why tf2 would ignore this transform; blank if it would not."""
     if not parent or not child or parent == child:
         return "does not name two frames"
@@ -279,10 +280,16 @@ def seconds(stamp: int) -> str:
     return f"{stamp / SECOND:.3f} s"
 
 
-def _between(first: tuple[float, ...], second: tuple[float, ...], share: float) -> np.ndarray:
+@lru_cache(64)  # a frame's boxes and its ego need the same links, and static ones never change
+def _matrix(pose: _Pose) -> np.ndarray:
+    return make_poses(np.array([pose[:3]]), np.array([pose[3:]]))[0]
+
+
+@lru_cache(64)
+def _between(first: _Pose, second: _Pose, share: float) -> _Pose:
     """At a steady speed and rate of turn, the short way round. `share` may lie outside [0, 1]."""
     start, end = np.array(first), np.array(second)
     a, b = (sample[3:] / np.linalg.norm(sample[3:]) for sample in (start, end))
     angle = max(math.acos(min(abs(a @ b), 1.0)), 1e-9)
     turn = math.sin((1 - share) * angle) * a + math.sin(share * angle) * math.copysign(1, a @ b) * b
-    return np.concatenate([start[:3] + share * (end[:3] - start[:3]), turn])
+    return *(start[:3] + share * (end[:3] - start[:3])).tolist(), *turn.tolist()
