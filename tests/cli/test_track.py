@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import REPOSITORY, CommandFailed, car, scene_of
+from support import REPOSITORY, CommandFailed, car, run_python, scene_of
 
 from grae3dmot.cli.track import tally_text
 from grae3dmot.core.boxes import Boxes
@@ -51,3 +51,23 @@ def test_tracking_a_table_imports_neither_torch_nor_another_part(tmp_path, model
     unneeded |= {f"grae3dmot.formats.{name}" for name in ("kitti", "nuscenes", "ros", "waymo")}
     assert "grae3dmot.jobs.track_files" in modules
     assert not modules & unneeded
+
+
+def test_the_command_alone_limits_blas_and_imports_no_pandas(tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    code = """
+import os, sys
+from contextlib import suppress
+from grae3dmot.cli.main import main
+assert "numpy" not in sys.modules
+import grae3dmot.jobs.track
+assert "OPENBLAS_NUM_THREADS" not in os.environ
+with suppress(SystemExit):
+    main()
+print(os.environ["OPENBLAS_NUM_THREADS"], "pandas" in sys.modules)
+import pyarrow
+print(len(pyarrow.table({"a": [1, 2]}).to_pandas()))
+"""
+    command = "track", REPOSITORY / "examples/boxes.csv", "-o", tmp_path / "t.csv"
+    assert run_python(code, *command).split() == ["1", "False", "2"]
+    assert (tmp_path / "t.csv").exists()

@@ -1,8 +1,6 @@
 """The `grae` command."""
 
-import atexit
 import codecs
-import gc
 import io
 import logging
 import signal
@@ -13,6 +11,7 @@ import typer
 from grae3dmot.cli import convert, evaluate, project, review, stages, tools, track, tune, view
 from grae3dmot.cli.options import heeding
 from grae3dmot.core.errors import GraeError, interruptible
+from grae3dmot.jobs.own_process import tune_process
 
 
 def _app(description: str) -> typer.Typer:
@@ -53,15 +52,9 @@ def _prepare_streams() -> None:
                 stream.reconfigure(errors="backslashreplace")
 
 
-def _collect_rarely() -> None:
-    """Imports and files make objects by the million, and hardly any of them is garbage."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)  # else Python searches them all again as it ends
-
-
 def main() -> None:
     """Run the command line, and end with one line for a mistake of the user's."""
-    _collect_rarely()
+    tune_process()
     _prepare_streams()
     log = logging.getLogger("grae3dmot")
     if not log.handlers:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
+from grae3dmot.jobs.own_process import keep_pandas_from_arrow
 
 if TYPE_CHECKING:
     from grae3dmot.jobs.track_files import Tally
@@ -68,6 +69,8 @@ def track(
     def show(tally: "Tally", failed: int) -> None:
         log.info("%s", tally_text(tally, "--all-tracks", failed))
 
+    if ":" not in f"{dataset}{to}{model}":  # a user's own class may need the two together
+        keep_pandas_from_arrow()
     o.run(job, locals() | {"rules": o.rule_changes(rules)}, show)
 
 

@@ -18,6 +18,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from grae3dmot.jobs.own_process import tune_process
 from grae3dmot.jobs.workers.interface import Outcome, WorkerLost, Workers, attempt
 
 _TIDYING_S = 2.0  # that a stopped worker has for removing its scratch files
@@ -85,6 +86,7 @@ class Processes(Workers):
 
 
 def _serve(pipe: Connection) -> None:
+    tune_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     threading.Thread(target=_end_with_parent, daemon=True).start()

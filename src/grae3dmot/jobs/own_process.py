@@ -1,0 +1,36 @@
+"""Settings for a process that is grae's own: a command or a worker, and never a user's program."""
+
+import atexit
+import gc
+import os
+import sys
+
+
+def tune_process() -> None:
+    """Keep Python and numpy from needless work. Call it before numpy is imported."""
+    # OpenBLAS shares even the inverse of a pose among all cores, which then spin for 0.1 s. Our
+    # matrices are too small to gain from threads, and torch and onnxruntime have their own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports alone make 300,000 objects, and hardly any object of ours is cyclic garbage.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)  # else Python searches them all again as it ends
+
+
+def keep_pandas_from_arrow() -> None:
+    """Let Arrow find no pandas, which it would import only to learn that we use none.
+
+    It looks once, at its first array, and again only if it is asked for a data frame.
+    """
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, hidden := _NoPandas())
+    try:
+        pa.array([""]).to_numpy(zero_copy_only=False)
+    finally:
+        sys.meta_path.remove(hidden)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
