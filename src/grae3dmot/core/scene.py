@@ -34,7 +34,7 @@ class Extras(TypedDict, total=False):
     overlap: np.ndarray  # (N,)
     object: np.ndarray  # (N,)
     # A table
-    rows: np.ndarray  # the scene's rows as they were read: the bytes of an Arrow stream
+    rows: np.ndarray  # the scene's rows, as far as outputs copy them: the bytes of an Arrow stream
     first_rows: np.ndarray  # (F,) the earliest of each frame's rows
     frame_numbers: np.ndarray  # (F,) the table's own
     place_covariances: np.ndarray  # (R, 5) for rows of tracks: µs, id, and xx, xy, yy in m²

@@ -17,10 +17,14 @@ def refuse(place: object, cause: str) -> NoReturn:
     raise GraeError(f"{place}: {cause}. Correct the file or, if it is right, give --no-check-units")
 
 
-def telling_boxes(boxes: Boxes) -> Boxes:
-    """The boxes to judge by. Broken ones are reported by their row instead."""
-    boxes = boxes[telling(boxes.scores)]
-    return boxes[np.isfinite(boxes.geometry).all(1) & (boxes.geometry[:, 3:6] > 0).all(1)]
+def telling_boxes(boxes: Boxes, rows: np.ndarray | None = None) -> Boxes:
+    """The boxes to judge by, of all or of these rows. Broken ones are reported by their row."""
+    rows = np.arange(len(boxes)) if rows is None else rows
+    boxes = boxes[rows[telling(boxes.scores[rows])]]
+    is_finite, is_sized = np.isfinite(boxes.geometry), boxes.geometry[:, 3:6] > 0
+    return (
+        boxes if is_finite.all() and is_sized.all() else boxes[is_finite.all(1) & is_sized.all(1)]
+    )
 
 
 def check_shapes(boxes: Boxes, car: int, place: object, size_order: str) -> None:

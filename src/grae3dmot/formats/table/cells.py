@@ -114,9 +114,10 @@ class Cells:
         """Return these columns as (rows, names) floats, in the file's own units."""
         return np.column_stack([self.numbers(name) for name in names])
 
-    def digits(self, name: str) -> pa.ChunkedArray:
-        """A text column's numbers with a decimal point and a plain minus."""
-        column = pc.replace_substring(pc.utf8_trim_whitespace(self[name]), "−", "-")
+    def digits(self, name: str, rows: pa.Array | None = None) -> pa.ChunkedArray:
+        """A text column's numbers, or those in `rows`, with a decimal point and a plain minus."""
+        column = self[name] if rows is None else self[name].take(rows)
+        column = pc.replace_substring(pc.utf8_trim_whitespace(column), "−", "-")
         if not self.has(",", name):
             return column
         numeric = (other for other in columns.NUMERIC if other in self and not self.has(":", other))
@@ -132,7 +133,12 @@ class Cells:
 
     def has(self, mark: str, name: str) -> bool:
         """Whether any cell of a text column contains `mark`."""
-        return is_text(self[name]) and bool(pc.any(pc.match_substring(self[name], mark)).as_py())
+        # A chunk's bytes are searched much faster than its cells, but may hold more than those.
+        return is_text(self[name]) and any(
+            mark.encode() in bytes(chunk.buffers()[2] or b"")
+            and pc.match_substring(chunk, mark).true_count
+            for chunk in self[name].chunks
+        )
 
     def _first(self, mark: str, name: str) -> tuple[int, str]:
         row = pc.index(pc.match_substring(self[name], mark), True).as_py()

@@ -15,7 +15,6 @@ from grae3dmot.core.errors import GraeError
 from grae3dmot.core.names import canonical_class
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, to_ego, wrap, yaw_of
-from grae3dmot.formats.mistakes import telling_boxes
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.table.cells import Cells
 from grae3dmot.formats.table.conventions import stated_units
@@ -52,8 +51,7 @@ def warn_of_restarts(cells: Cells, times: Times) -> None:
 def box_mistakes(
     boxes: Boxes, class_names: list[str], cells: Cells, settings: ReadSettings
 ) -> Iterator[str]:
-    """Yield the mistakes in boxes that are in the order of time, and that no pose has moved yet."""
-    boxes = telling_boxes(boxes[boxes.classes >= 0])
+    """Yield the mistakes in `telling_boxes`, in the order of time, that no pose has moved yet."""
     geometry, stated = boxes.geometry, stated_units(cells, settings)
     is_car = np.array([canonical_class(name) == "car" for name in class_names], bool)
     length, width, height = geometry[is_car[boxes.classes], 3:6].T

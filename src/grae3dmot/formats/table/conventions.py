@@ -89,19 +89,25 @@ class Conventions:
             return self.scaled(cells, "vz", "vx") * (1, -1)
         return self.scaled(cells, "vx", "vy")
 
-    def poses(self, cells: Cells) -> np.ndarray | None:
-        """(rows, 4, 4) world from ego. The world has the same axes as the boxes."""
+    def poses(self, cells: Cells) -> tuple[np.ndarray, np.ndarray] | None:
+        """(P, 4, 4) world from ego, and each row's among them. The world has the boxes' axes."""
         if "ego_x" not in cells:
             return None
         by_quaternion = "ego_qw" in cells
         turn = cells.stack(*EGO_QUATERNION) if by_quaternion else self.scaled(cells, "ego_yaw")
         places = self._places(cells, EGO_PLACE)
+        is_new = np.arange(len(cells)) == 0  # a frame's rows mostly follow each other
+        for column in (*places.T, *turn.T):
+            is_new[1:] |= column[1:] != column[:-1]
+        places, turn, rows = places[is_new], turn[is_new], np.cumsum(is_new) - 1
         finite = (abs(np.column_stack([places, turn])) <= MAX_COORDINATE_M).all(1)
-        cells.refuse(~finite, "the ego pose is blank or not finite")
-        if not by_quaternion:
-            return make_poses(places, quaternion_from_yaw(turn[:, 0] * (-1 if self.camera else 1)))
-        cells.refuse(~turn.any(1), "the ego's quaternion is zero")
-        return make_poses(places, np.column_stack([turn[:, 0], turn[:, 1:] @ self._axes.T]))
+        cells.refuse(~finite[rows], "the ego pose is blank or not finite")
+        if by_quaternion:
+            cells.refuse(~turn.any(1)[rows], "the ego's quaternion is zero")
+            turn = np.column_stack([turn[:, 0], turn[:, 1:] @ self._axes.T])
+        else:
+            turn = quaternion_from_yaw(turn[:, 0] * (-1 if self.camera else 1))
+        return make_poses(places, turn), rows
 
     def columns(self, boxes: Boxes) -> dict[str, np.ndarray]:
         """The inverse of `geometry` and `velocities`, by our names."""

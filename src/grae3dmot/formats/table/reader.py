@@ -18,6 +18,7 @@ from grae3dmot.core.names import fold
 from grae3dmot.core.scene import Scene, check_times
 from grae3dmot.core.spatial.geometry import to_world
 from grae3dmot.formats import built_in, format_at, load_format
+from grae3dmot.formats.mistakes import telling_boxes
 from grae3dmot.formats.sensors import on_one_clock
 from grae3dmot.formats.settings import ReadSettings
 from grae3dmot.formats.source import Source
@@ -74,7 +75,7 @@ def table_of(cells: Cells, source: Source, role: Role) -> Table:
     conventions = Conventions.of(cells, settings)
     table = Table(cells, conventions, [], [], {}, sequences, first_rows=np.arange(len(cells)))
     boxes, broken = _boxes(table, times, source, role, is_locked)
-    poses = conventions.poses(cells)
+    posed = conventions.poses(cells)
     frames, kept = np.zeros(len(cells), np.int64), np.full(len(cells), -1)
     kept[boxes.sources] = np.arange(len(boxes))
     sensors.check_named(broken | (kept >= 0))
@@ -94,11 +95,12 @@ def table_of(cells: Cells, source: Source, role: Role) -> Table:
         scene.extras["first_rows"] = rows[first]
         if numbers is not None:
             scene.extras["frame_numbers"] = numbers[first]
-        if poses is not None:
-            scene.poses = poses[rows[first]]
-            _check_poses_agree(cells, poses, rows, own_times)
+        if posed is not None:
+            poses, pose_of_row = posed
+            scene.poses = poses[pose_of_row[rows[first]]]
+            _check_poses_agree(cells, poses, pose_of_row[rows], rows, own_times)
             if conventions.in_ego_frame:  # by each row's pose, since its time may be its own
-                moved = to_world(own.with_(frames=own.sources), poses)
+                moved = to_world(own.with_(frames=pose_of_row[own.sources]), poses)
                 scene.detections = moved.with_(frames=own.frames)
         return scene
 
@@ -173,12 +175,15 @@ def _boxes(
     boxes = Boxes.of(conventions.geometry(cells), kinds, scores, conventions.velocities(cells))
     boxes.flags[is_locked] = LOCKED
     if source.settings.check_units:  # first, since millimetres would pass for broken boxes
-        in_time = boxes[np.argsort(times.microseconds, kind="stable")]
+        order = np.argsort(times.microseconds, kind="stable")
+        order = order[kinds[order] >= 0]
+        in_time = telling_boxes(boxes, order)
         causes = checks.box_mistakes(in_time, table.classes, cells, source.settings)
         checks.refuse_first(cells, causes)
 
     # A row with a time but no box marks a frame in which nothing was seen.
-    real = (kinds >= 0) | ~np.isnan(boxes.geometry).all(1)
+    real = kinds >= 0
+    real[~real] = ~np.isnan(boxes.geometry[~real]).all(1)
     excused = is_weak(scores) & (role == "detections")
     cells.refuse(real & (kinds < 0) & ~excused, "the class is blank")
     if role != "detections":
@@ -191,7 +196,7 @@ def _boxes(
         are_predicted = marked(cells, "predicted") & ~is_locked
         real[are_predicted], kinds[are_predicted] = False, -1
     rows = np.flatnonzero(kinds >= 0)
-    boxes = boxes[rows]
+    boxes = boxes if len(rows) == len(boxes) else boxes[rows]
     if role == "detections":
         boxes, _ = without_weak_broken(boxes, lambda row: cells.place(rows[row]))
     else:
@@ -216,11 +221,13 @@ def marked(cells: Cells, name: str) -> np.ndarray:
 
 
 def _check_poses_agree(
-    cells: Cells, poses: np.ndarray, rows: np.ndarray, times: np.ndarray
+    cells: Cells, poses: np.ndarray, own: np.ndarray, rows: np.ndarray, times: np.ndarray
 ) -> None:
+    """`own` and `times` hold the index of the pose, and the time, of each of the `rows`."""
     _, first, moments = np.unique(times, True, True)
-    own, differs = poses[rows], np.zeros(len(cells), bool)
-    differs[rows] = (abs(own - own[first[moments]]) > 1e-3).any((1, 2))
+    usual, differs = own[first[moments]], np.zeros(len(cells), bool)
+    other = own != usual
+    differs[rows[other]] = (abs(poses[own[other]] - poses[usual[other]]) > 1e-3).any((1, 2))
     cells.refuse(differs, "the ego pose differs from another at this timestamp")
 
 

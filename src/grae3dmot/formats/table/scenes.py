@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.errors import GraeError, listing
@@ -143,12 +144,7 @@ def _renumbered(boxes: Boxes, names: list[str], wanted: list[str]) -> Boxes:
 
 def _with_rows(table: Table, source: Source) -> Iterator[Scene]:
     """Each scene with its own rows and the file's conventions, which its tracks are written in."""
-    cells, given = table.cells, table.cells.table
-    for name in (*TIME, *EGO):
-        # As text, since nanoseconds don't fit a double.
-        if name in cells and is_text(cells[name]):
-            index = given.column_names.index(cells.names[name])
-            given = given.set_column(index, cells.names[name], cells.digits(name))
+    cells, given = table.cells, _copied_cells(table)
     if "track_id" in cells:  # what its tracker said beyond the ids does not hold for the new tracks
         stale = [name for name in cells.others if _ABOUT_A_TRACK.fullmatch(key(name))]
         say_unused(cells.path, stale, "left out, since they describe the old tracks")
@@ -170,3 +166,21 @@ def _with_rows(table: Table, source: Source) -> Iterator[Scene]:
             own[0] if len(own) == 1 else ours for ours, own in spellings.items()
         ]
         yield scene
+
+
+def _copied_cells(table: Table) -> pa.Table:
+    """The user's table, with a null in each cell that its tracks will not need."""
+    cells = table.cells
+    is_later = np.ones(len(cells), bool)
+    for scene in table.scenes.values():
+        is_later[scene.extras["first_rows"]] = False
+    first_rows = pa.array(np.arange(len(cells)), mask=is_later)
+    columns = dict(zip(cells.table.column_names, cells.table.columns, strict=True))
+    for name, theirs in cells.names.items():
+        if name in (*TIME, *EGO) and is_text(cells[name]):  # nanoseconds don't fit a double
+            columns[theirs] = cells.digits(name, first_rows)
+        elif name in ("sequence", *TIME, *EGO):
+            columns[theirs] = cells[name].take(first_rows)
+        elif name != "class" and "locked" not in cells:  # a locked box keeps its very numbers
+            columns[theirs] = pa.nulls(len(cells))
+    return pa.table(columns)

@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Mapping
-from functools import partial, reduce
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -61,7 +61,7 @@ def read_sheet(path: Path, renamed: Mapping[str, str]) -> tuple[pa.Table, np.nda
         return column.ours if column and column.ours in names else None
 
     text = read_text(path)
-    *head, _ = (text + "\n").split("\n", 50)
+    head = [line[1] for line in islice(re.finditer(r"(.*)\n?", text), 50)]
     skipped, delimiter, header = _find_header(path, head, partial(essential, names=_TELLING))
     body = text[sum(len(line) + 1 for line in head[: skipped + 1]) :]
     width = max(index for index, name in enumerate(header) if name.strip()) + 1
@@ -70,7 +70,7 @@ def read_sheet(path: Path, renamed: Mapping[str, str]) -> tuple[pa.Table, np.nda
     else:
         needed = max(index for index, name in enumerate(header) if essential(name)) + 1
         table, lines = _ragged(path, body, skipped + 1, delimiter, needed, width)
-    return _tidied(table, lines, header[:width])
+    return _tidied(table, lines, header[:width], has_apostrophes="'" in body)
 
 
 def _binary(path: Path) -> pa.Table:
@@ -111,7 +111,8 @@ def _find_header(
 
 def _regular(body: str, delimiter: str, header: list[str], width: int) -> pa.Table | None:
     """By Arrow's reader, if each line is a full row. Otherwise it could not name a bad line."""
-    if delimiter == " " or ' "' in body or len(header) > width:
+    has_quotes = '"' in body
+    if delimiter == " " or (has_quotes and ' "' in body) or len(header) > width:
         return None
     names = list(map(str, range(width)))
     try:
@@ -119,13 +120,13 @@ def _regular(body: str, delimiter: str, header: list[str], width: int) -> pa.Tab
             pa.py_buffer(body.encode()),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=delimiter, newlines_in_values=has_quotes, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowException:
         return None
-    if len(table) != body.count("\n") + (not body.endswith("\n")):
+    if has_quotes and len(table) != body.count("\n") + (not body.endswith("\n")):
         return None
     if " " in body:
         return pa.table([pc.utf8_ltrim(column, " ") for column in table.columns], names=names)
@@ -161,17 +162,29 @@ def _ragged(
     return pa.concat_tables(parts), np.array(lines, np.int64)
 
 
-def _tidied(table: pa.Table, lines: np.ndarray, header: list[str]) -> tuple[pa.Table, np.ndarray]:
+def _tidied(
+    table: pa.Table, lines: np.ndarray, header: list[str], has_apostrophes: bool
+) -> tuple[pa.Table, np.ndarray]:
     """Without empty rows and columns, repeats of the header, and `as_text_cell`'s apostrophes."""
-    blank = [pc.equal(pc.utf8_trim_whitespace(column), "") for column in table.columns]
-    repeat = reduce(pc.and_, map(pc.equal, table.columns, header))
-    rows = ~pc.or_(reduce(pc.and_, blank), repeat).to_numpy()
+    rows = ~_in_all(map(_is_blank, table.columns)) & ~_in_all(map(pc.equal, table.columns, header))
     columns, names = [], []
     for index, column in enumerate((table if rows.all() else table.filter(rows)).columns):
-        if pc.any(pc.starts_with(column, "'")).as_py():
+        if has_apostrophes and pc.any(pc.starts_with(column, "'")).as_py():
             column = pa.array(map(_from_text_cell, column.to_pylist()), pa.string())
         name = _from_text_cell(header[index]).strip()
-        if name or not pc.all(blank[index], min_count=0).as_py():
+        if name or not pc.all(_is_blank(table.column(index)), min_count=0).as_py():
             columns.append(column)
             names.append(name or f"column {index + 1}")
     return pa.table(columns, names=names), lines[rows]
+
+
+def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.equal(pc.utf8_trim_whitespace(column), "")
+
+
+def _in_all(masks: Iterator[pa.ChunkedArray]) -> np.ndarray:
+    """The rows that are in every mask. Masks are drawn only while some row is left."""
+    rows = next(masks).to_numpy()
+    while rows.any() and (mask := next(masks, None)) is not None:
+        rows = rows & mask.to_numpy()
+    return rows
