@@ -14,7 +14,9 @@ from grae3dmot.models.onnx_runtime import OnnxRuntime
         ("default", {"rounds": 2, "edge": "f_j-f_i", "spatial_radius": 5}),
         ("default", {"track_feature": False, "edge": "g_i", "other_class_candidates": 2}),
         ("default", {"track_head": False, "edge": "f_i"}),
+        ("default", {"neighbours": 0, "candidates": 0}),
         ("paper", {"width": 32}),
+        ("paper", {"width": 32, "track_feature": False, "spatial_radius": 5}),
     ],
     ids=str,
 )

@@ -1,6 +1,7 @@
 """A network as one standard ONNX graph."""
 
 import io
+import math
 import warnings
 from typing import Any
 
@@ -23,11 +24,14 @@ def export(network: BaseNetwork) -> bytes:
     examples, sizes = [], dict[str, int]()
     for name, shape in inputs.items():
         axes[name] = {place: axis for place, axis in enumerate(shape) if isinstance(axis, str)}
-        # Each named axis gets a size of its own, so that the trace cannot mistake one for another.
-        size = [sizes.setdefault(a, 17 + len(sizes)) if isinstance(a, str) else a for a in shape]
+        size = [_example_size(axis, sizes) for axis in shape]
         examples.append(torch.ones(size, dtype=torch.int64 if name in whole.indices else None))
     # torch's own translations add steps for tensors whose shapes don't match, which ours do.
-    own = {"aten::scatter_reduce": _segment_maximum, "aten::scatter_add": _segment_sum}
+    own: dict[str, Any] = {
+        "aten::scatter_reduce": _segment_maximum,
+        "aten::scatter_add": _segment_sum,
+    }
+    own["aten::view"] = _view
     for name, translation in own.items():
         register_custom_op_symbolic(name, translation, _OPSET)
     try:
@@ -47,6 +51,18 @@ def export(network: BaseNetwork) -> bytes:
         for name in own:
             unregister_custom_op_symbolic(name, _OPSET)
     return file.getvalue()
+
+
+def _example_size(axis: str | int, sizes: dict[str, int]) -> int:
+    """Each name gets a size of its own, so that the trace cannot mistake one axis for another."""
+    if isinstance(axis, int):
+        return axis
+    return math.prod(sizes.setdefault(name, 17 + len(sizes)) for name in axis.split("*"))
+
+
+def _view(graph: Any, tensor: Any, shape: Any) -> Any:
+    """An empty frame has sizes of zero, which ONNX would otherwise take from the input."""
+    return graph.op("Reshape", tensor, shape, allowzero_i=1)
 
 
 def _segment_sum(graph: Any, start: Any, axis: Any, index: Any, values: Any) -> Any:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.settings import Features, ModelSettings
 
-Shape = tuple[str | int, ...]  # an axis that varies has a name
+Shape = tuple[str | int, ...]  # an axis that varies has a name, or is a product, as in "a*b"
 
 
 class Exportable(nn.Module):

@@ -1,10 +1,13 @@
 """One training run: from a graph cache to weights, resuming where it was stopped."""
 
+import ctypes
 import logging
+import platform
 import shutil
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +34,26 @@ log = logging.getLogger(__name__)
 # The code that training runs. A change elsewhere must not cost a stopped run its checkpoint.
 _CODE = ("core", "models", "tracking", "training", "evaluation/benchmarks", "evaluation/metrics")
 _MODULES: dict[str, type[TrackingModule]] = {"grae": GraeModule, "3dmotformer": MotformerModule}
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+@contextmanager
+def _quick_steps() -> Iterator[None]:
+    """Spare a CPU two costs, which can each be a fifth of a step or more.
+
+    Sharp attention makes subnormal numbers, which count as zero here. And glibc would hand each
+    step's memory back to the system, so from now on this process keeps it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_M_MMAP_MAX, 0)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 @dataclass
@@ -106,7 +129,7 @@ class Training:
         )
         if checkpoint.exists():
             log.info("resuming from %s", checkpoint)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _quick_steps():
             warnings.filterwarnings("ignore", module="lightning")
             trainer.fit(
                 module,

@@ -80,6 +80,11 @@ class TrainSettings(Settings):
             raise ValueError("validation_folds must be 0, or above both 1 and validation_fold")
         return self
 
+    @property
+    def step_frames(self) -> int:
+        """The frames that one process tracks in a step, over all its clips."""
+        return self.clips_per_batch * self.frames_per_step
+
 
 def cosine_rate(step: int, steps: float) -> float:
     """The cosine schedule's share of the learning rate, after a short rise."""

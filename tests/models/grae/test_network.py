@@ -6,7 +6,9 @@ from recording import recorded
 from support import random_weights, scene_of
 
 from grae3dmot import Tracker
+from grae3dmot.models.grae.dense import DenseRowAttention
 from grae3dmot.models.grae.network import Network
+from grae3dmot.models.grae.spatial import RowAttention
 from grae3dmot.tracking.models import SHIPPED
 from grae3dmot.tracking.storage.weights import Weights
 
@@ -21,7 +23,6 @@ def test_paper_parameter_counts(width, count):
     assert weights.network().parameter_count == weights.parameter_count == count
 
 
-@pytest.mark.parametrize("training", [False, True], ids=["in pieces", "whole"])
 @pytest.mark.parametrize(
     "changes",
     [
@@ -34,9 +35,9 @@ def test_paper_parameter_counts(width, count):
     ],
     ids=str,
 )
-def test_paper_equals_the_plain_equations(changes, training):
+def test_paper_equals_the_plain_equations(changes):
     weights = random_weights(dropout=0.0, **changes)
-    model, network = weights.card.model, weights.network().train(training)
+    model, network = weights.card.model, weights.network()
     plain = PlainPaper(
         network.state_dict(), 8, model.edge, model.spatial_radius, model.track_feature
     )
@@ -50,6 +51,27 @@ def test_paper_equals_the_plain_equations(changes, training):
             torch.testing.assert_close(ours[:, 0], theirs.flatten(), atol=1e-4, rtol=0)
         for ours, theirs in zip(result.attention, attention, strict=bool(len(call.tracks))):
             torch.testing.assert_close(ours.mean(1), theirs.flatten(), atol=1e-4, rtol=0)
+
+
+def test_a_hook_changes_no_result():
+    weights = random_weights(width=32)
+    network, calls = weights.network(), recorded(weights)
+    before = [network(*call.pair_tensors) for call in calls]
+    for layer in network.modules():
+        layer.register_forward_hook(lambda *_: None)
+    for call, wanted in zip(calls, before, strict=True):
+        found = network(*call.pair_tensors)
+        torch.testing.assert_close(found[:3], wanted[:3], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("sharpness", [1, 1e3, 1e9])
+def test_dense_spatial_attention_is_exact_however_sharp_training_makes_it(sharpness):
+    torch.manual_seed(0)
+    block, a = DenseRowAttention(32, 8, 0.0).double(), torch.randn(20, 32).double()
+    block.key.weight.data *= sharpness
+    mask = ((torch.rand(20, 20) < 0.7) | torch.eye(20).bool()).double()[..., None]
+    inputs = a, (2 * a[:, None] - a).flatten(0, 1), mask, mask.log(), 20
+    torch.testing.assert_close(block.attend(*inputs), RowAttention.attend(block, *inputs))
 
 
 def test_gradients_equal_those_of_the_plain_equations():
@@ -91,7 +113,7 @@ def both_stages(network, call):
     if network.track_head is None:
         return [logits[-1]]
     pair_tracks = torch.tensor(call.pairs.pair_tracks)
-    return [logits[-1], *network.track_head(*call.track_tensors, m, z[0], pair_tracks)]
+    return [logits[-1], *network.track_head(*call.track_tensors, m, z, pair_tracks)]
 
 
 @presets

@@ -5,14 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from grae3dmot.models.grae.layers import (
-    DENSE_PIECES,
-    MLP,
-    AttentionBlock,
-    DistanceFusion,
-    Head,
-    joined,
-)
+from grae3dmot.models.grae.layers import MLP, AttentionBlock, DistanceFusion, Head
 from grae3dmot.models.segments import Segments
 from grae3dmot.models.settings import ModelSettings
 
@@ -23,24 +16,24 @@ class Associated(NamedTuple):
     logits: list[Tensor]  # (E, 1) for each round
     attention: list[Tensor]  # (E, H) for each round; none without the track feature
     detection_features: Tensor  # m_i (N, C)
-    pair_features: list[Tensor]  # the last round's z_ij (E, C), in pieces
+    pair_features: Tensor  # the last round's z_ij (E, C), which only a track head needs
 
 
 class SpatiotemporalEncoder(nn.Module):
     """Encodes each pair from its edge features, its distance and its detection."""
 
-    def __init__(self, settings: ModelSettings, inputs: int) -> None:
+    def __init__(self, settings: ModelSettings, inputs: int, fusion: type[DistanceFusion]) -> None:
         super().__init__()
         width = settings.width
         # The object frame's edge has too many numbers to pass through C / 4 units.
         hidden = width // 4 if settings.geometry == "map" else settings.pair_width
         self.edge = MLP(inputs, hidden, width)
-        self.fusion = DistanceFusion(width)
+        self.fusion = fusion(width)
         self.query = nn.Linear(width, width)
 
     def forward(self, edges: Tensor, d: Tensor, r: Tensor) -> tuple[Tensor, Tensor]:
         """t_ij = DFFL(MLP(edge), d_ij) and z_ij = Linear(r_i + t_ij), both (E, C)."""
-        t = self.fusion(self.edge(edges), d)
+        t = self.fusion(self.edge, edges, d)
         return t, self.query(r + t)
 
 
@@ -79,13 +72,15 @@ class WithoutAttention(AttentionBlock):
 class Association(nn.Module):
     """Scores each pair of a track and a detection, in one or more rounds."""
 
+    fusion_type, block_type = DistanceFusion, TrackAttention
+
     def __init__(self, settings: ModelSettings, pair_inputs: int, segments: Segments) -> None:
         super().__init__()
         width, self.segments = settings.width, segments
-        self.attends, self.dense = settings.track_feature, not settings.candidates
-        self.encoder = SpatiotemporalEncoder(settings, pair_inputs)
+        self.settings, self.attends = settings, settings.track_feature
+        self.encoder = SpatiotemporalEncoder(settings, pair_inputs, self.fusion_type)
         self.blocks = nn.ModuleList(
-            TrackAttention(settings, segments) if self.attends else WithoutAttention(settings)
+            self.block_type(settings, segments) if self.attends else WithoutAttention(settings)
             for _ in range(settings.rounds)
         )
         self.merge = MLP(2 * width, width, width)
@@ -105,37 +100,16 @@ class Association(nn.Module):
             logit_ij = MLP(z_ij)
             m_i = Head(r_i + Σ_j MLP(z_ij)), and τ_i = Linear(m_i)
         """
-        pieces = self._pieces(h.shape[0], track, detection, edges, d)
-        encoded = (self.encoder(edges, d, r.index_select(0, i)) for _, i, edges, d in pieces)
-        t, z = map(list, zip(*encoded, strict=True))
-        m, logits, all_logits, all_weights = r, list[Tensor](), [], []
+        t, z = self.encoder(edges, d, r.index_select(0, detection))
+        m, logits, attention = r, list[Tensor](), []
         for block in self.blocks:
-            earlier, logits, weights, total = logits, [], [], r
-            tau = self.temperature(m) if earlier and self.attends else None
-            for piece, (j, i, *_) in enumerate(pieces):
-                if self.attends:
-                    penalty = None if tau is None else tau.index_select(0, i) * earlier[piece]
-                    out, attention = block(z[piece], h, j, penalty)
-                    weights.append(attention)
-                else:
-                    out = block(z[piece])
-                z[piece] = self.merge(torch.cat([out, t[piece]], 1))
-                logits.append(self.logit(z[piece]))
-                total = total + self.segments.sum(self.message(z[piece]), i, r.shape[0])
-            m = self.head(total)
-            all_logits.append(joined(logits))
-            all_weights += [joined(weights)] if weights else []
-        if self.dense:
-            # The paper's rule for a first frame. In a gated graph, a detection without candidates
-            # is an everyday case.
-            partners = self.segments.sum(torch.ones_like(d), detection, r.shape[0])
-            m = torch.where(partners > 0, m, r)
-        return Associated(all_logits, all_weights, m, z)
-
-    def _pieces(self, track_count: int, track: Tensor, *more: Tensor) -> list[tuple[Tensor, ...]]:
-        """The pairs' tensors, cut between tracks."""
-        if not self.dense or self.training:
-            return [(track, *more)]
-        bounds = [(track < track_count * n // DENSE_PIECES).sum() for n in range(DENSE_PIECES + 1)]
-        ends = zip(bounds, bounds[1:], strict=False)
-        return [tuple(tensor[start:stop] for tensor in (track, *more)) for start, stop in ends]
+            if self.attends:
+                tau = self.temperature(m).index_select(0, detection) if logits else None
+                z, weights = block(z, h, track, None if tau is None else tau * logits[-1])
+                attention.append(weights)
+            else:
+                z = block(z)
+            z = self.merge(torch.cat([z, t], 1))
+            logits.append(self.logit(z))
+            m = self.head(r + self.segments.sum(self.message(z), detection, r.shape[0]))
+        return Associated(logits, attention, m, z)

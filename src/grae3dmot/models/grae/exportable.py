@@ -4,7 +4,6 @@ from torch import Tensor
 
 from grae3dmot.models.exportable import Exportable, Shape
 from grae3dmot.models.grae.inputs import features_for
-from grae3dmot.models.grae.layers import joined
 from grae3dmot.models.grae.network import Network
 from grae3dmot.models.settings import Features, ModelSettings
 from grae3dmot.models.stages import (
@@ -39,7 +38,7 @@ class ExportableGrae(Exportable):
     def score_pairs(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         """Give the last round's logits (E, 1), m_i (N, C) and, for a track head, z_ij (E, C)."""
         logits, _, m, z = self.network(*inputs)
-        return logits[-1], m, *([joined(z)] if self.network.track_head else [])
+        return logits[-1], m, *([z] if self.network.track_head else [])
 
     def run_track_head(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         """Go from `TrackInputs`, m_i, z_ij and each pair's track to `TRACK_OUTPUTS`."""
@@ -49,7 +48,8 @@ class ExportableGrae(Exportable):
         """Give the shapes of `PairInputs` and, with a track head, of `TrackInputs`."""
         network = self.network
         settings, features, classes = network.settings, network.features, network.class_count
-        degree = settings.neighbours or "neighbours"
+        degree = settings.neighbours or "detections"
+        pairs = "pairs" if settings.candidates else "live_tracks*detections"
         shapes: dict[str, Shape] = {
             "nodes": ("detections", len(features.node) + classes),
             "edges": ("detections", degree, len(features.edge) + classes),
@@ -57,10 +57,10 @@ class ExportableGrae(Exportable):
             "edge_distances": ("detections", degree, 1),
             "edge_mask": ("detections", degree, 1),
             "track_features": ("live_tracks", settings.width),
-            "pairs": ("pairs", len(features.pair)),
-            "pair_distances": ("pairs", 1),
-            "pair_tracks": ("pairs",),
-            "pair_detections": ("pairs",),
+            "pairs": (pairs, len(features.pair)),
+            "pair_distances": (pairs, 1),
+            "pair_tracks": (pairs,),
+            "pair_detections": (pairs,),
             "tracks": ("tracks", len(features.track) + classes),
             "records": ("tracks", len(features.record) + classes),
             "position_terms": ("tracks", len(features.position_terms)),
@@ -69,7 +69,7 @@ class ExportableGrae(Exportable):
             "jumps": ("tracks", 2),
             "updated_features": ("tracks", settings.width),
             "taken": ("tracks",),
-            "passed": ("pairs", 1),
+            "passed": (pairs, 1),
         }
         names = PairInputs._fields + (TrackInputs._fields if settings.track_head else ())
         return {name: shapes[name] for name in names}

@@ -1,10 +1,8 @@
 """The small parts that both encoders and the association use."""
 
-import torch
 from torch import Tensor, nn
 
-# A graph of all pairs is worked through in this many pieces, which bounds its memory.
-DENSE_PIECES = 16
+from grae3dmot.models.dropout import Dropout
 
 
 def xavier(module: nn.Module) -> None:
@@ -15,11 +13,6 @@ def xavier(module: nn.Module) -> None:
             nn.init.zeros_(layer.bias)
 
 
-def joined(pieces: list[Tensor]) -> Tensor:
-    """Concatenate along the rows. A single piece adds no step to an export."""
-    return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
-
-
 class MLP(nn.Module):
     """Linear, ReLU, Linear."""
 
@@ -28,14 +21,18 @@ class MLP(nn.Module):
     ) -> None:
         super().__init__()
         self.first = nn.Linear(inputs, hidden)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.second = nn.Linear(hidden, outputs)
         if use_xavier:
             xavier(self)
 
     def forward(self, x: Tensor) -> Tensor:
         """Map (*, inputs) to (*, outputs)."""
-        return self.second(self.dropout(self.first(x).relu()))
+        return self.second(self.hidden(x))
+
+    def hidden(self, x: Tensor) -> Tensor:
+        """Give the input of the second layer."""
+        return self.dropout(self.first(x).relu())
 
 
 class Head(nn.Sequential):
@@ -60,9 +57,9 @@ class DistanceFusion(nn.Module):
             nn.init.zeros_(layer.weight)
             nn.init.constant_(layer.bias, constant)
 
-    def forward(self, x: Tensor, d: Tensor) -> Tensor:
-        """DFFL(x, d) = γ(c) ⊙ Linear(x) + β(c), c = ReLU(Linear(d)); x is (*, C) and d (*, 1)."""
-        c = self.condition(d).relu()
+    def forward(self, mlp: MLP, edges: Tensor, d: Tensor) -> Tensor:
+        """γ(c) ⊙ Linear(MLP(edge)) + β(c), with c = ReLU(Linear(d)); d is (E, 1)."""
+        x, c = mlp(edges), self.condition(d).relu()
         return self.gamma(c) * self.project(x) + self.beta(c)
 
 
@@ -78,7 +75,7 @@ class AttentionBlock(nn.Module):
             self.key = nn.Linear(width, width)
             self.value = nn.Linear(width, width)
             self.output = nn.Linear(width, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.first_norm = nn.LayerNorm(width)
         self.mlp = MLP(width, width // 4, width, dropout)
         self.second_norm = nn.LayerNorm(width)

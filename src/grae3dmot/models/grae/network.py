@@ -4,6 +4,7 @@ from torch import Tensor
 
 from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.grae.association import Associated, Association
+from grae3dmot.models.grae.dense import DenseAssociation, DenseSpatialEncoder
 from grae3dmot.models.grae.spatial import SpatialEncoder
 from grae3dmot.models.grae.track_head import TrackHead
 from grae3dmot.models.segments import segment_ops
@@ -22,10 +23,12 @@ class Network(BaseNetwork):
     ) -> None:
         super().__init__(settings, features, class_count)
         segments = segment_ops(ops)
-        self.spatial = SpatialEncoder(
+        spatial = SpatialEncoder if settings.neighbours else DenseSpatialEncoder
+        association = Association if settings.candidates else DenseAssociation
+        self.spatial = spatial(
             settings, len(features.node) + class_count, len(features.edge) + class_count
         )
-        self.association = Association(settings, len(features.pair), segments)
+        self.association = association(settings, len(features.pair), segments)
         self.track_head = (
             TrackHead(settings, features, class_count, segments) if settings.track_head else None
         )

@@ -3,14 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from grae3dmot.models.grae.layers import (
-    DENSE_PIECES,
-    MLP,
-    AttentionBlock,
-    DistanceFusion,
-    Head,
-    joined,
-)
+from grae3dmot.models.grae.layers import MLP, AttentionBlock, DistanceFusion, Head
 from grae3dmot.models.settings import ModelSettings
 
 
@@ -22,23 +15,32 @@ def _rows(x: Tensor) -> Tensor:
 class RowAttention(AttentionBlock):
     """Attention within each detection's own neighbours."""
 
-    def forward(self, u: Tensor, mask: Tensor, barred: Tensor, degree: int) -> Tensor:
-        """Self-attention among each detection's K = `degree` rows of u (N K, C). The softmax runs
-        over the queries.
+    def forward(
+        self, a: Tensor, neighbours: Tensor, mask: Tensor, barred: Tensor, degree: int
+    ) -> Tensor:
+        """s_i (N, C): the sum over row i of u_ij = 2 a_i − a_j, after self-attention within it.
 
-        `mask` (N K, 1) is 1 for a real neighbour and 0 otherwise, and `barred` is its logarithm.
+        `mask` (N, K, 1) is 1 for a real neighbour and 0 otherwise, `barred` is its logarithm, and
+        `degree` is K.
         """
+        u = _rows(2 * a[:, None] - nn.functional.embedding(neighbours, a))
+        u = self.finish(u + self.dropout(self.output(self.attend(a, u, mask, barred, degree))))
+        return _rows(mask.reshape(-1, 1, degree) @ u.reshape(-1, degree, self.width))
+
+    def attend(self, a: Tensor, u: Tensor, mask: Tensor, barred: Tensor, degree: int) -> Tensor:
+        """Give the values that each u_ij (N K, C) receives. The softmax runs over the queries."""
         shape = -1, degree, *self.by_head
         query = self.query(u).reshape(shape).permute(0, 2, 3, 1)
         key = self.key(u).reshape(shape).transpose(1, 2)
-        value = (self.value(u) * mask).reshape(shape).permute(0, 2, 3, 1)
+        value = (self.value(u) * _rows(mask)).reshape(shape).permute(0, 2, 3, 1)
         weights = (key @ query * self.scale + barred.reshape(-1, 1, 1, degree)).softmax(3)
-        attended = (value @ weights).permute(0, 3, 1, 2).reshape(-1, self.width)
-        return self.finish(u + self.dropout(self.output(attended)))
+        return (value @ weights).permute(0, 3, 1, 2).reshape(-1, self.width)
 
 
 class SpatialEncoder(nn.Module):
     """Encodes each detection together with its nearest neighbours."""
+
+    fusion_type, block_type = DistanceFusion, RowAttention
 
     def __init__(self, settings: ModelSettings, node_width: int, edge_width: int) -> None:
         super().__init__()
@@ -47,12 +49,12 @@ class SpatialEncoder(nn.Module):
         edge_width = {"g_i": node_width, "g_j-g_i": edge_width}.get(settings.edge, width)
         self.node = MLP(node_width, width // 4, width)
         self.edge = MLP(edge_width + 1, width // 4, width)
-        self.fusion = DistanceFusion(width)
+        self.fusion = self.fusion_type(width)
         self.importance = nn.Linear(width, 1)
         nn.init.zeros_(self.importance.weight)
         self.pooled = nn.Linear(width, width)
         self.relation = nn.Linear(width, width)
-        self.block = RowAttention(width, settings.heads, settings.dropout)
+        self.block = self.block_type(width, settings.heads, settings.dropout)
         self.head = Head(width)
 
     def forward(
@@ -68,27 +70,13 @@ class SpatialEncoder(nn.Module):
             r_i = Head(s_i + f_i), with f_i = MLP(g_i)
         """
         f, barred, degree = self.node(nodes), mask.log(), self.degree or neighbours.shape[1]
-        pieces = 1 if self.degree or self.training else DENSE_PIECES
-
-        def split(*tensors: Tensor) -> list[tuple[Tensor, ...]]:
-            if pieces == 1:
-                return [tensors]
-            bounds = [f.shape[0] * piece // pieces for piece in range(pieces + 1)]
-            ends = zip(bounds, bounds[1:], strict=False)
-            return [tuple(tensor[start:stop] for tensor in tensors) for start, stop in ends]
-
-        pooled = []
-        for edge, d, bar in split(self._edges(nodes, f, edges, neighbours), distances, barred):
-            p = self.fusion(self.edge(_rows(torch.cat([edge, d], 2))), _rows(d))
-            weights = (self.importance(p) + _rows(bar)).reshape(-1, 1, degree).softmax(2)
-            pooled.append(_rows(weights @ p.reshape(-1, degree, self.width)))
+        edges = torch.cat([self._edges(nodes, f, edges, neighbours), distances], 2)
+        p = self.fusion(self.edge, _rows(edges), _rows(distances))
+        weights = (self.importance(p) + _rows(barred)).reshape(-1, 1, degree).softmax(2)
+        pooled = _rows(weights @ p.reshape(-1, degree, self.width))
         # The weights of 2 r̃_i − r̃_j sum to one, so the linear layer can run on nodes, not pairs.
-        related, s = self.relation(self.pooled(joined(pooled))), []
-        for own, others, real, bar in split(related, neighbours, mask, barred):
-            u = 2 * own[:, None] - nn.functional.embedding(others, related)
-            attended = self.block(_rows(u), _rows(real), bar, degree)
-            s.append(_rows(real.reshape(-1, 1, degree) @ attended.reshape(-1, degree, self.width)))
-        return self.head(joined(s) + f)
+        s = self.block(self.relation(self.pooled(pooled)), neighbours, mask, barred, degree)
+        return self.head(s + f)
 
     def _edges(self, g: Tensor, f: Tensor, differences: Tensor, neighbours: Tensor) -> Tensor:
         """The paper's four choices of edge."""

@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from grae3dmot.models.dropout import Dropout
 from grae3dmot.models.segments import Segments
 from grae3dmot.models.settings import ModelSettings
 
@@ -13,9 +14,9 @@ def feed_forward(settings: ModelSettings) -> nn.Module:
         nn.LayerNorm(width),
         nn.Linear(width, width),
         nn.ReLU(),
-        nn.Dropout(rate),
+        Dropout(rate),
         nn.Linear(width, width),
-        nn.Dropout(rate),
+        Dropout(rate),
     )
 
 
@@ -32,7 +33,7 @@ class Attention(nn.Module):
         self.query, self.key, self.value, self.own = (
             nn.Linear(self.width, self.width) for _ in range(4)
         )
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(
         self, x: Tensor, others: Tensor, links: Tensor, bias: Tensor | None = None

@@ -58,7 +58,7 @@ class ClipStreams:
         """Equal on every process, however long their clips are, so that none waits forever."""
         settings = self.settings
         total = sum(min(self.entries[i].frames, settings.clip_frames) for i in self.windows[:, 0])
-        per_step = settings.clips_per_batch * settings.frames_per_step * processes
+        per_step = settings.step_frames * processes
         return (settings.steps_per_epoch or max(total // per_step, 1)) * settings.frames_per_step
 
     def epoch(self, epoch: int, rank: int, processes: int) -> Iterator[list[LabelledFrame]]:

@@ -1,5 +1,7 @@
 """The paper's association losses, and those of the track head."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 
@@ -22,10 +24,8 @@ def attention_loss(weights: Tensor, positive: Tensor) -> Tensor:
 def association_loss(step: GraeStep, settings: TrainSettings) -> Tensor:
     """Sum the weighted focal loss and the attention loss over the rounds."""
     associated, (positive, weights) = step.associated, step.pair_targets.unbind(1)
-    # The empty sum keeps the loss differentiable when there is no pair.
-    loss = associated.detection_features[:0].sum()
-    for logits in associated.logits:
-        loss = loss + _mean(focal_loss(logits[:, 0], positive, settings.focal_gamma), weights)
+    focal = (focal_loss(x[:, 0], positive, settings.focal_gamma) for x in associated.logits)
+    loss = _mean(reduce(torch.add, focal), weights)
     for attention in associated.attention if settings.attention_loss else ():
         loss = loss + settings.attention_loss * attention_loss(attention.mean(1), positive > 0)
     # Beside the track head's losses, which would otherwise shape the shared features.

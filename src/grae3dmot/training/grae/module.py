@@ -4,6 +4,7 @@ from typing import Any
 
 import lightning as L
 import numpy as np
+import torch
 from torch import Tensor
 
 from grae3dmot.models.grae.network import Network
@@ -33,7 +34,12 @@ class GraeModule(TrackingModule):
         counts = np.array(data.index.label_counts)
         weights = np.maximum(counts, 0.01 * counts.max() + 1) ** -settings.class_balance
         by_object = settings.identities == "object"
-        self.rollout = GraeRollout(network, card, weights / weights.max(), by_object)
+        # Complete graphs cannot be joined, so each of their clips has a rollout of its own.
+        is_dense = not (card.model.neighbours and card.model.candidates)
+        self.rollouts = [
+            GraeRollout(network, card, weights / weights.max(), by_object)
+            for _ in range(settings.clips_per_batch if is_dense else 1)
+        ]
         self.replay = Replay(settings.replay_share)
 
     def stores(self) -> list[L.Callback]:
@@ -50,8 +56,12 @@ class GraeModule(TrackingModule):
 
     def losses(self, frames: list[list[LabelledFrame]]) -> dict[str, Tensor]:
         """Track the batch's one frame, and give the association's and the track head's losses."""
-        (clips,) = frames
-        step, head = self.rollout.advance(clips), self.rollout.network.track_head
+        (clips,), count = frames, len(self.rollouts)
+        parts = [self._losses(own, clips[k::count]) for k, own in enumerate(self.rollouts)]
+        return {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
+
+    def _losses(self, rollout: GraeRollout, clips: list[LabelledFrame]) -> dict[str, Tensor]:
+        step, head = rollout.advance(clips), rollout.network.track_head
         losses = {"association": association_loss(step, self.settings)}
         if head is not None and step.head is not None and step.track_targets is not None:
             samples = self.settings.replay_samples

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from grae3dmot.models.grae.association import Associated
-from grae3dmot.models.grae.layers import joined
 from grae3dmot.models.grae.network import Network
 from grae3dmot.models.grae.track_head import TrackHeadOutput
 from grae3dmot.models.torch_runtime import as_arrays, as_tensors
@@ -70,7 +69,7 @@ class GraeRollout(Rollout[_GraeClip, GraeStep]):
     def _run_track_head(self, step: GraeStep, batch: Batch, clips: list[_GraeClip]) -> None:
         inputs, pair_tracks = batch.track_inputs()
         *tables, rows = as_tensors([*inputs, pair_tracks], self.network.device)
-        m, z = step.associated.detection_features, joined(step.associated.pair_features)
+        m, z = step.associated.detection_features, step.associated.pair_features
         step.records = tables[inputs._fields.index("records")]
         step.head = head = self.network.track_head(*tables, m, z, rows)
         batch.apply_track_head(as_arrays(head))
