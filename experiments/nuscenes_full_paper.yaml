@@ -14,6 +14,9 @@ train:
   steps_per_epoch: 0  # every window, in both directions
   frames_per_step: 8  # one step a clip
   learning_rate: 0.0002
+  schedule: constant
+  weight_decay: 0.002
+  gradient_clip: 0.0
   validation_folds: 12
 compute:
   device: auto

@@ -4,8 +4,8 @@ columns: [amota, amotp, mota, ids, frag]
 reference: paper
 rows:
   paper: {preset: paper}
-  3dmotformer: {preset: 3dmotformer, train.schedule: cosine}
-  default: {preset: default, train.epochs: 2, train.steps_per_epoch: 1000}
+  3dmotformer: {preset: 3dmotformer}
+  default: {preset: default}
 weights:
   shipped weights: default
 baselines: [greedy, kalman]

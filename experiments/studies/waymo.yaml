@@ -3,7 +3,7 @@ format: waymo
 columns: [mota/vehicle, mota/pedestrian, mota/cyclist, motp/vehicle, motp/pedestrian, motp/cyclist]
 reference: paper
 rows:
-  3dmotformer: {preset: 3dmotformer, train.schedule: cosine}
+  3dmotformer: {preset: 3dmotformer}
   paper: {preset: paper}
-  default: {preset: default, train.epochs: 2, train.steps_per_epoch: 1000}
+  default: {preset: default}
 baselines: [greedy, kalman]

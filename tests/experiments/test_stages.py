@@ -187,7 +187,7 @@ def test_a_row_of_another_preset_takes_only_the_budget(values):
     (command,) = (shlex.split(s["cmd"]) for name, s in stages.items() if name.startswith("train-"))
     used, paper = params.load(Path(command[command.index("--params") + 1])), PRESETS["paper"]
     assert (used.model, used.train.learning_rate) == (paper.model, paper.train.learning_rate)
-    assert used.train.steps_per_epoch == 77
+    assert used.train.steps_per_epoch == 77 * 8  # the default tracks 8 frames a step, and `paper` 1
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 They form a DVC project of their own in outputs/NAME/studies, which git and `dvc exp` never see.
 """
 
+import math
 import os
 import shlex
 from collections.abc import Collection, Iterable
@@ -30,9 +31,11 @@ from grae3dmot.experiments.stages.row import StudyRow
 from grae3dmot.experiments.studies.study import Study
 from grae3dmot.jobs.tracker_files import code_of, files_of
 from grae3dmot.tracking.models import find_weights
+from grae3dmot.training.presets import preset
 
-# All that a row with another preset takes over from the parameters' recipe.
-_BUDGET = {"epochs", "steps_per_epoch", "validation_folds", "validation_fold", "validation_scenes"}
+# All that a row with another preset takes over from the parameters' recipe, besides the frames
+# of an epoch.
+_BUDGET = {"epochs", "validation_folds", "validation_fold", "validation_scenes"}
 _CONFIG = "[core]\n    no_scm = true\n    analytics = false\n    check_update = false\n"
 
 
@@ -106,7 +109,9 @@ class StudyPipeline:
         values = self.values
         if changes.get("preset", self.base.preset) != self.base.preset:
             values = {k: v for k, v in values.items() if k not in ("model", "track")}
-            values["train"] = self.base.train.model_dump(include=_BUDGET)
+            own, other = self.base.train, preset(changes["preset"]).train
+            steps = math.ceil(own.steps_per_epoch * own.step_frames / other.step_frames)
+            values["train"] = own.model_dump(include=_BUDGET) | {"steps_per_epoch": steps}
         return self._trained(resolve(merge(values, changes), place, self.name))
 
     def _trained(self, parameters: Parameters) -> _Entry:

@@ -92,5 +92,4 @@ def _write_tables(study: Study, results: list[Path], outputs: dict[str, Output])
         columns = list(dict.fromkeys([*record["overall"][:5], *columns]))
     with ExitStack() as stack:
         places = {end: stack.enter_context(output.writing()) for end, output in outputs.items()}
-        versus = study.reference or "full model"
-        return write_study(places, study.title, found, columns, record["overall"][0], versus)
+        return write_study(places, study, found, columns, record["overall"][0])

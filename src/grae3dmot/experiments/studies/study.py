@@ -32,6 +32,7 @@ class Study(Settings):
     files: dict[str, Path] = {}  # rows that are anyone's tracks, in the data set's format
     reference: str | None = None  # a row; if unset, the model with no row's changes
     measure_cost: bool = False  # adds fps, parameters and gflops
+    curve: bool = False  # plots the score against the frames of training, a line for each preset
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -10,6 +10,8 @@ from typing import Any
 from grae3dmot.core.io.files import atomic, read_text, write_text
 from grae3dmot.core.io.outputs import FileKind, head
 from grae3dmot.evaluation.cells import cell
+from grae3dmot.experiments.studies.plots import curves, gaps
+from grae3dmot.experiments.studies.study import Study
 from grae3dmot.formats.table.sheet import as_text_cell
 
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
@@ -53,10 +55,10 @@ def data_of(table: Path) -> str | None:
 
 
 def write_study(
-    places: dict[str, Path], title: str, runs: list[Any], columns: list[str], main: str, versus: str
+    places: dict[str, Path], study: Study, runs: list[Any], columns: list[str], main: str
 ) -> str:
     """Write to the place for each ending of `STUDY_TABLE`, and return the Markdown."""
-    rows = [row_of(run, columns, main) for run in runs]
+    rows, versus = [row_of(run, columns, main) for run in runs], study.reference or "full model"
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(as_text_cell, rows[0]))
@@ -88,7 +90,7 @@ def write_study(
                 *(row[name][:8] for name in ("run", "commit", "data_hash")),
             ]
         )
-    caption = f"{title}. Data: {rows[0]['data']}."
+    caption = f"{study.title}. Data: {rows[0]['data']}."
     escaped = [[_markdown(text) for text in line] for line in lines]
     escaped.insert(1, ["---"] + ["---:"] * (len(header) - 1))
     markdown = f"{_markdown(caption)}\n\n" + "".join(
@@ -102,7 +104,10 @@ def write_study(
         *(*body, r"\hline", r"\end{tabular}", r"\end{table}", ""),
     ]
     write_text(places[".tex"], "\n".join(latex))
-    _plot(places[".png"], caption, rows, main, versus)
+    figure = curves(runs, main) if study.curve else gaps(rows, main, versus)
+    figure.suptitle(caption, fontsize=9, parse_math=False, wrap=True)
+    with atomic(places[".png"]) as scratch:
+        figure.savefig(scratch, dpi=110)
     return markdown
 
 
@@ -112,23 +117,3 @@ def _markdown(text: str) -> str:
 
 def _latex(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in text)
-
-
-def _plot(path: Path, caption: str, rows: list[dict[str, Any]], main: str, versus: str) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 1.3 + 0.32 * len(rows)), layout="constrained")
-    axes, several = figure.subplots(), len({row["seed"] for row in rows} - {""}) > 1
-    axes.axvline(0, color="0.6", linewidth=1)
-    for place, row in enumerate(rows):
-        axes.plot([row[f"{main}_low"], row[f"{main}_high"]], [place, place], color="C0")
-        axes.plot(row[f"{main}_difference"], place, "o", color="C0")
-    names = [
-        row["row"] + (f", seed {row['seed']}" if several and row["seed"] else "") for row in rows
-    ]
-    axes.set_yticks(range(len(rows)), names, parse_math=False)
-    axes.set_ylim(len(rows) - 0.5, -0.5)
-    axes.set_xlabel(f"Δ {main.upper()} vs {versus}, with its 95% interval", parse_math=False)
-    figure.suptitle(caption, fontsize=9, parse_math=False, wrap=True)
-    with atomic(path) as scratch:
-        figure.savefig(scratch, dpi=110)
