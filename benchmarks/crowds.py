@@ -1,11 +1,9 @@
 """How time and memory grow with the crowd, on simulated boxes at equal density.
 
-python benchmarks/crowds.py [PAPER_WEIGHTS]
+python benchmarks/crowds.py
 """
 
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -43,9 +41,24 @@ def endless_stream(frames: int) -> None:
             print(f"after {frame} frames: peak {peak_memory_mb():.1f} MB")
 
 
-def main(paper: str | None = None) -> None:
+def hard_frames() -> None:
+    """Boxes that are piled up or far apart, or of which one is huge."""
+    rng, scene = np.random.default_rng(0), crowd(1, 3)
+    for name, count, spread_m, length_m in (
+        ("on one spot", 10_000, 0.1, 4.5),
+        ("scattered", 8_000, 600, 4.5),
+        ("scattered, one 900 m long", 8_000, 600, 900),
+    ):
+        boxes = scene.detections[np.zeros(count, int)].with_(scores=rng.uniform(0.3, 1, count))
+        boxes.geometry[:, :2], boxes.geometry[-1, 3] = rng.normal(0, spread_m, (count, 2)), length_m
+        frames = Boxes.concatenate([boxes.with_(frames=boxes.frames + k) for k in range(3)])
+        result = measure("default", [replace(scene, detections=frames)], "cpu", 1)
+        print(f"{count:,} boxes {name}: {result['p99_ms']:.0f} ms, {result['peak_mb']:.0f} MB")
+
+
+def main() -> None:
     runs = [("default", crowd(1, 200)), ("default", crowd(10, 200))]
-    runs += [(Path(paper), crowd(10, 14))] if paper else []
+    runs += [("paper", crowd(10, 14))]
     first = None
     for model, scene in runs:
         result = measure(model, [scene], "cpu", 1)
@@ -55,8 +68,9 @@ def main(paper: str | None = None) -> None:
             f"{first / result['frames_per_s']:.1f}x the first's time a frame, "
             f"{result['peak_mb']:.0f} MB"
         )
+    hard_frames()
     endless_stream(100_000)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
