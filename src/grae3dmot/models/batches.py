@@ -12,7 +12,7 @@ Graph = TypeVar("Graph", bound=Any)  # a named tuple of arrays, with a row for e
 def collated(graphs: Sequence[Graph], indices: Mapping[str, tuple[str, ...]]) -> Graph:
     """Join graphs. `indices` names the arrays that hold rows of others, as in `Exportable`."""
     parts = dict(zip(graphs[0]._fields, zip(*graphs, strict=True), strict=True))
-    joined = {name: _joined(arrays) for name, arrays in parts.items()}
+    joined = {name: np.concatenate(arrays) for name, arrays in parts.items()}
     for name, targets in indices.items():
         shifts = np.array([offsets(parts[name], parts[target]) for target in targets]).T
         joined[name] += shifts if joined[name].ndim > 1 else shifts[:, 0]
@@ -27,12 +27,3 @@ def offsets(parts: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> np.nd
 def spans(parts: Sequence[np.ndarray]) -> list[slice]:
     """Say where each part's rows lie once the parts are joined."""
     return [slice(*ends) for ends in pairwise(accumulate(map(len, parts), initial=0))]
-
-
-def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Complete graphs differ in width, and are padded with zeros, which are masked edges."""
-    try:
-        return np.concatenate(parts)
-    except ValueError:
-        width, rest = max(part.shape[1] for part in parts), [(0, 0)] * (parts[0].ndim - 2)
-        return np.concatenate([np.pad(p, [(0, 0), (0, width - p.shape[1]), *rest]) for p in parts])

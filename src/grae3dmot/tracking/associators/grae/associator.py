@@ -115,7 +115,7 @@ class Grae(GraeStream):
     def __init__(self, card: Card, runtime: Runtime) -> None:
         super().__init__(card)
         self.runtime, model = runtime, card.model
-        # A complete graph is large enough by itself, and joining pads it.
+        # A network on complete graphs takes one frame at a time.
         self.can_batch = bool(model.neighbours and model.candidates) and runtime.can_batch
 
     def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
