@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numba
@@ -17,7 +18,7 @@ from grae3dmot.core.io.fingerprints import installation
 from grae3dmot.core.shipped import SHIPPED
 from grae3dmot.jobs.track_files import tracked_scenes
 from grae3dmot.jobs.trackers import SceneTracks, SharedTracker, TrackerRecipe
-from grae3dmot.jobs.workers.interface import Workers
+from grae3dmot.jobs.workers.interface import WorkerLost, Workers
 from grae3dmot.tracking.tracker import Tracker
 
 KALMAN = "--model", "kalman"
@@ -33,13 +34,16 @@ def files(tmp_path, monkeypatch):
 @pytest.fixture
 def tracked(monkeypatch):
     """The names of the scenes that were really tracked."""
-    names, track_scene = [], Tracker.track_scene
+    names, track_scenes = [], Tracker.track_scenes
 
-    def counted(tracker, scene, *more, **options):
-        names.append(scene.name)
-        return track_scene(tracker, scene, *more, **options)
+    def counted(tracker, scenes, *more, **options):
+        for scene, boxes in zip(
+            scenes, track_scenes(tracker, scenes, *more, **options), strict=True
+        ):
+            names.append(scene.name)
+            yield boxes
 
-    monkeypatch.setattr(Tracker, "track_scene", counted)
+    monkeypatch.setattr(Tracker, "track_scenes", counted)
     return names
 
 
@@ -189,6 +193,54 @@ def test_a_bad_file_is_named_and_its_earlier_output_is_set_aside(grae, said):
     assert outputs("out") == before | {"day2/a.csv": b"mine"}
 
 
+@pytest.mark.parametrize("mode", [[], ["--offline"]])
+def test_drives_that_share_the_network_give_what_each_gives_alone(grae, said, mode):
+    options = "--class-map", "car=van", *mode
+    for name in NAMES:
+        grae("track", f"drives/{name}", "-o", f"alone/{name}", *options)
+    Path("drives/bad.csv").write_text(Path("drives/a.csv").read_text().replace("yaw", "jaw"))
+    for counts in ("4 tracked now, 0 up to date", "0 tracked now, 4 up to date"):
+        with pytest.raises(CommandFailed, match=r"no tracks for drives/bad.csv"):
+            grae("track", "drives", "-o", "out", *options)
+        assert outputs("out") == outputs("alone") and f"{counts}, 1 failed" in said[-1]
+        assert said[-2].startswith("error: drives/bad.csv: has no column yaw")
+    Path("drives/bad.csv").unlink()
+    grae("track", "drives", "-o", "out", *options)
+    assert "no effect" not in str(said)
+
+
+@pytest.mark.parametrize(("error", "cause"), [(MemoryError, "MemoryError"), (WorkerLost, "died")])
+def test_a_drive_that_fails_its_whole_group_is_the_only_one_lost(grae, monkeypatch, error, cause):
+    track_scenes, outcome = Tracker.track_scenes, Workers.outcome
+
+    def failing(tracker, scenes, **options):
+        if "sim0-n002" in [scene.name for scene in scenes]:
+            raise error
+        return track_scenes(tracker, scenes, **options)
+
+    def dying(workers, future):
+        ended = outcome(workers, future)
+        return ended if ended.value else None
+
+    monkeypatch.setattr(Tracker, "track_scenes", failing)
+    if error is WorkerLost:
+        monkeypatch.setattr(Workers, "outcome", dying)
+    with pytest.raises(CommandFailed, match=rf"(?s)no tracks for drives/b.csv .*{cause}"):
+        grae("track", "drives", "-o", "out")
+    assert sorted(outputs("out")) == [name for name in NAMES if name != "b.csv"]
+
+
+def test_saved_scenes_and_new_ones_of_one_group_keep_their_order(tmp_path, tracked):
+    scenes = [replace(scene_of(seed), name=str(seed)) for seed in range(4)]
+    tracker = SharedTracker(TrackerRecipe("table", "default"), "", Workers())
+    list(tracked_scenes(scenes[::2], tracker, Workers(), tmp_path / "saved"))
+    found = list(tracked_scenes(scenes, tracker, Workers(), tmp_path / "saved"))
+    assert tracked == list("0213")
+    for scene, (_, tracks) in zip(scenes, found, strict=True):
+        np.testing.assert_equal(vars(tracks.boxes), vars(tracker.own().track_scene(scene)))
+        assert tracks.left_out == tracker.own().left_out
+
+
 def test_an_input_that_changes_while_it_is_tracked_is_not_done(grae, monkeypatch):
     track_scene = Tracker.track_scene
 
@@ -326,7 +378,7 @@ def test_a_saved_scene_keeps_the_columns_of_a_subclass(tmp_path):
     scene, tracker = scene_of(), SharedTracker(TrackerRecipe("table", "kalman"), "", Workers())
     boxes = tracker.own().track_scene(scene, details=True)
     for made in (boxes, None):
-        tracker.track = lambda *_, made=made, **__: SceneTracks(made, {}, False)
+        tracker.track = lambda *_, made=made, **__: [SceneTracks(made, {}, False)]
         ((_, found),) = tracked_scenes([scene], tracker, Workers(), tmp_path / "saved")
         assert type(found.boxes) is type(boxes)
         np.testing.assert_equal(vars(found.boxes), vars(boxes))

@@ -19,3 +19,14 @@ def test_items_are_drawn_as_results_are_used_and_messages_are_not_repeated(caplo
         assert list(workers.map(str, range(100))) == list(map(str, range(100)))
         list(workers.map(NOTE, "aabcadefd"))
     assert caplog.messages == ["a is odd", "b is odd", "c is odd", "d is odd (and 2 more like it)"]
+
+
+def test_groups_keep_the_order_and_their_bound_and_start_small_for_several_workers():
+    with started() as workers:
+        assert list(workers.grouped([3, 4, 5, 20, 1, 9, 1], lambda size: size / 10)) == [
+            *([3, 4], [5], [20], [1, 9], [1])
+        ]
+        assert list(map(len, workers.grouped(range(40), lambda _: 0))) == [16, 16, 8]
+    with started(2) as workers:
+        sizes = list(map(len, workers.grouped(range(200), lambda _: 0)))
+    assert sizes[:4] == [1] * 4 and max(sizes) == 16 and sum(sizes) == 200

@@ -1,38 +1,18 @@
-"""Tracking a file, or many drives into a folder, where a worker reads, tracks and writes each."""
+"""Tracking a file, or many drives into a folder."""
 
-import logging
-import socket
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.io.fingerprints import content_of, files_in, fingerprint
-from grae3dmot.core.io.outputs import Output
-from grae3dmot.core.io.receipts import (
-    PROVENANCE,
-    STORE,
-    Receipt,
-    finished,
-    receipt_of,
-    written_fingerprint,
-)
 from grae3dmot.formats import format_of, target_of
 from grae3dmot.formats.interface import Format
-from grae3dmot.formats.settings import ReadSettings, note_matched
-from grae3dmot.formats.source import Source
-from grae3dmot.jobs.drives import Drives, Failures, find_drives, is_for_folder
+from grae3dmot.jobs.drives import find_drives, is_for_folder
 from grae3dmot.jobs.options import StrPath, as_paths, heeding, make_source
-from grae3dmot.jobs.output_folder import OutputFolder, way_to
-from grae3dmot.jobs.progress import no_bars, progress
+from grae3dmot.jobs.track_drives import track_drives
 from grae3dmot.jobs.track_files import Job, Tally, track_source
-from grae3dmot.jobs.trackers import SharedTracker, TrackerRecipe
-from grae3dmot.jobs.workers.interface import Unusable, Workers
-from grae3dmot.jobs.workers.notices import EVERY_TIME
-
-log = logging.getLogger(__name__)
+from grae3dmot.jobs.trackers import TrackerRecipe
 
 
 @heeding
@@ -109,106 +89,6 @@ def track(
         raise GraeError("--corrections describes one data set; give one input")
     stated = make_source(**reading).settings
     drives = find_drives(paths, dataset, stated.columns, path)
-    return _track_drives(
+    return track_drives(
         job(drives.format, target_of(Path(), to, drives.format)), drives, stated, path
     )
-
-
-@dataclass(frozen=True)
-class _Drive:
-    name: Path
-    path: Path
-    stamps: list[tuple[int, int]]  # as the command saw them
-
-
-def _track_drives(job: Job, drives: Drives, reading: ReadSettings, path: Path) -> Tally:
-    """Track each drive that is not up to date into the folder `path`. A bad one stops no other."""
-    folder, total, failed = OutputFolder(path, job.target.written_suffixes), Tally(path), Failures()
-    folder.check(drives)
-    paths = drives.paths
-    # The largest go first, so that no worker is left with one at the end.
-    names = sorted(paths, key=lambda name: -sum(size for size, _ in _stamps(paths[name])))
-    with replace(job, jobs=min(job.jobs, len(names))).running() as (tracker, workers):
-        if workers.is_remote:  # by this a worker knows that it sees the same folder
-            (path / STORE).mkdir(parents=True, exist_ok=True)
-        settings = job.settings and workers.path(job.settings)
-        theirs = replace(job, recipe=tracker.recipe, settings=settings)
-        place = replace(folder, path=workers.path(path))
-        work = _Work(theirs, tracker, reading, place, workers.is_remote)
-        waiting = (_Drive(name, workers.path(paths[name]), _stamps(paths[name])) for name in names)
-        done = workers.as_finished(work.track, waiting)
-        for drive, task in progress(done, "tracking", " files", len(names)):
-            with failed.of(paths[drive.name]):
-                total.include(tally := task.result())
-                note_matched(tally.mapped)
-                continue
-            _set_aside(job, folder, drive.name, paths[drive.name])
-    failed.stop_if_any("there are no tracks for", total)
-    return total
-
-
-@dataclass(frozen=True)
-class _Work:
-    job: Job
-    tracker: SharedTracker
-    reading: ReadSettings
-    folder: OutputFolder
-    is_remote: bool
-
-    def track(self, drive: _Drive) -> Tally:
-        """Track the drive unless its output is up to date, and return that output's counts."""
-        if not drive.stamps:
-            raise GraeError(f"{drive.path}: is no file, or a link to none")
-        for path in (self.folder.path / STORE, drive.path) if self.is_remote else ():
-            if not path.exists():
-                raise Unusable(
-                    f"{path}: a worker on {socket.gethostname()} does not find it; every machine "
-                    "must see the inputs and the output folder at the same paths"
-                )
-        path, content = self.folder.output(drive.name), fingerprint(content_of(drive.path))
-        made_from = fingerprint(
-            [content, self.tracker.settings(self.reading), self.job.target.name]
-        )
-        if receipt := finished(path, made_from):
-            # Its input may have been moved, and may be edited there before the next run.
-            if (way := way_to(drive.path, path)) != receipt.input:
-                replace(receipt, input=way).save(path)
-            return replace(Tally(path, **receipt.counts), up_to_date=1)
-        source = Source(detections=drive.path, settings=self.reading)
-        output = _claim(self.job, self.folder, drive.name, drive.path)
-        output = replace(output, receipt=Receipt(input_content=content), home=self.folder.path)
-        with no_bars():
-            tally = track_source(self.tracker, source, output, Workers(), self.job.target)
-        if _stamps(drive.path) != drive.stamps:
-            raise GraeError(f"{drive.path}: changed during the run, or differs between machines")
-        counts = {key: value for key, value in vars(tally).items() if key != "path"}
-        if receipt := receipt_of(path):  # a link to /dev/null has none
-            written = written_fingerprint(path)
-            replace(receipt, made_from=made_from, written=written, counts=counts).save(path)
-        return replace(tally, tracked=1)
-
-
-def _claim(job: Job, folder: OutputFolder, name: Path, drive: Path) -> Output:
-    output = job.claim(folder.output(name), Source(detections=drive))
-    if not job.force:
-        folder.check_same_input(name, drive)
-    return output
-
-
-def _stamps(path: Path) -> list[tuple[int, int]]:
-    """Each file's size and time, to show a change during the run. Between runs, content counts."""
-    return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files_in(path))]
-
-
-def _set_aside(job: Job, folder: OutputFolder, name: Path, drive: Path) -> None:
-    """Move away a failed drive's earlier output, if this run was free to replace it unasked."""
-    if (output := folder.output(name)).is_file():
-        with suppress(GraeError):
-            _claim(replace(job, force=False), folder, name, drive)
-            place = replace(folder, path=folder.path / STORE / "stale").output(name)
-            place.parent.mkdir(parents=True, exist_ok=True)
-            for end in ("", PROVENANCE):
-                Path(f"{place}{end}").unlink(missing_ok=True)
-                with suppress(FileNotFoundError):
-                    Path(f"{output}{end}").rename(f"{place}{end}")
-            log.warning("%s: is out of date; moved to %s", output, place, extra=EVERY_TIME)

@@ -14,7 +14,7 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
-from grae3dmot.core.errors import GraeError
+from grae3dmot.core.errors import GraeError, listing
 from grae3dmot.core.io.files import is_stream, load_arrays, real_path, save_arrays
 from grae3dmot.core.io.fingerprints import fingerprint
 from grae3dmot.core.io.outputs import FileKind, FolderKind, Output, claim
@@ -40,6 +40,9 @@ from grae3dmot.tracking.settings_file import read_rules, say_absent_classes, say
 
 log = logging.getLogger(__name__)
 _KIND, _VERSION = "tracked scene", 1
+_BOXES = 250_000  # of the scenes that are tracked together, which bounds their memory
+Tracked = Iterable[tuple[Scene, SceneTracks]]
+_Entry = tuple[Scene, Path | None, SceneTracks | None]  # with its file, and the tracks saved there
 
 
 @dataclass
@@ -91,7 +94,7 @@ class Tally:
 
 def write_tracks(
     recipe: TrackerRecipe,
-    tracked: Iterable[tuple[Scene, SceneTracks]],
+    tracked: Tracked,
     model: str,
     output: Output,
     other: tuple[Format, Adopter] | None = None,
@@ -160,32 +163,52 @@ class Job:
 
 
 def track_source(
-    tracker: SharedTracker, source: Source, output: Output, workers: Workers, target: Format
+    tracker: SharedTracker,
+    source: Source,
+    output: Output,
+    workers: Workers,
+    target: Format,
+    tracked: Tracked | None = None,
 ) -> Tally:
-    """Track one input into its output. Every input comes through here, also each of a folder's."""
+    """Track one input into its output. Every input comes through here, also each of a folder's.
+
+    If its `scenes_of` have been `tracked` together with those of others, they are only written.
+    """
     assert source.detections is not None
     recipe, way = tracker.recipe, way_to(source.detections, output.path)
     receipt = replace(output.receipt, input=way, settings=tracker.settings(source.settings))
     output = replace(output, receipt=receipt)
     if workers.is_here:
         tracker.own()  # first, since a cluster's worker then imports an edited format anew
-    format_ = load_format(recipe.dataset)
     with matched_classes() as mapped:
-        is_own = target == format_
-        if is_own and not recipe.offline and (stream := format_.streamer(output.path)):
+        if stream := streamer_of(recipe, target, output.path):
             tally = track_stream(
                 stream, source, tracker.own(), output, recipe.provenance(tracker.name)
             )
         else:
-            scenes = format_.read_scenes(replace(source, may_be_tracks=recipe.offline), False)
-            for path in source.corrections:
-                scenes = iter(corrected(list(scenes), path, source))
+            scenes = scenes_of(source, recipe) if tracked is None else ()
+            is_own = target == load_format(recipe.dataset)
             adoption = nullcontext() if is_own else adopting(target, source)
             with adoption as adopt, _scene_folder(output.path) as folder:
-                tracked = tracked_scenes(scenes, tracker, workers, folder)
+                tracked = tracked or tracked_scenes(scenes, tracker, workers, folder)
                 other = (target, adopt) if adopt else None
                 tally = write_tracks(recipe, tracked, tracker.name, output, other)
     return replace(tally, mapped=sorted(mapped))
+
+
+def scenes_of(source: Source, recipe: TrackerRecipe) -> Iterable[Scene]:
+    """Read the source's scenes for this tracker, with a person's corrections."""
+    own = replace(source, may_be_tracks=recipe.offline)
+    scenes: Iterable[Scene] = load_format(recipe.dataset).read_scenes(own, False)
+    for path in source.corrections:
+        scenes = corrected(list(scenes), path, source)
+    return scenes
+
+
+def streamer_of(recipe: TrackerRecipe, target: Format, path: Path) -> Callable[..., None] | None:
+    """Return the format's `streamer`, if this tracker can use it for an output in `target`."""
+    format_ = load_format(recipe.dataset)
+    return format_.streamer(path) if target == format_ and not recipe.offline else None
 
 
 def track_stream(
@@ -264,25 +287,31 @@ def _scene_folder(output: Path) -> Iterator[Path | None]:
 
 def tracked_scenes(
     scenes: Iterable[Scene], tracker: SharedTracker, workers: Workers, folder: Path | None
-) -> Iterator[tuple[Scene, SceneTracks]]:
+) -> Tracked:
     """Yield the tracks in order, from `folder` if it holds them, or else saved there first."""
+    least_share = 0 if tracker.recipe.gains_from_groups else 1
+    groups = workers.grouped(scenes, lambda one: max(len(one.detections) / _BOXES, least_share))
 
-    def submitted() -> Iterator[tuple[Scene, Path | None, SceneTracks | Task[SceneTracks]]]:
-        for index, scene in enumerate(scenes):
-            file = folder and folder / fingerprint([tracker.fingerprint, scene])
-            # Until a scene is done there is no bar of scenes, and there may be only this one.
+    def submitted() -> Iterator[tuple[list[_Entry], Task[list[SceneTracks]] | None]]:
+        for index, group in enumerate(groups):
+            files = (folder and folder / fingerprint([tracker.fingerprint, one]) for one in group)
+            entries = [(one, file, _load(file)) for one, file in zip(group, files, strict=True)]
+            # Until a scene is done there is no bar of scenes, and there may be only these.
             track = partial(tracker.track, show_frames=workers.is_here and not index)
-            yield scene, file, (file and _load(file)) or workers.submit(track, scene)
+            new = [scene for scene, _, saved in entries if not saved]
+            yield entries, workers.submit(track, new) if new else None
 
-    for scene, file, tracks in workers.ahead(submitted()):
-        if isinstance(tracks, Task):
-            try:
-                tracks = tracks.result()
-            except WorkerLost as error:
-                raise WorkerLost(f"scene {scene.name!r}: {error}") from None
-            if file:
+    for entries, task in workers.ahead(submitted()):
+        try:
+            results = iter(task.result() if task else ())
+        except WorkerLost as error:
+            names = listing(repr(scene.name) for scene, _, saved in entries if not saved)
+            raise WorkerLost(f"scene {names}: {error}") from None
+        for scene, file, saved in entries:
+            tracks = saved or next(results)
+            if file and not saved:
                 _save(file, tracks)
-        yield scene, tracks
+            yield scene, tracks
 
 
 def _save(file: Path, tracks: SceneTracks) -> None:
@@ -292,8 +321,8 @@ def _save(file: Path, tracks: SceneTracks) -> None:
     Receipt(made_from=file.name, written=written_fingerprint(file), counts=counts).save(file)
 
 
-def _load(file: Path) -> SceneTracks | None:
-    if not (receipt := finished(file, made_from=file.name)):
+def _load(file: Path | None) -> SceneTracks | None:
+    if not (file and (receipt := finished(file, made_from=file.name))):
         return None
     columns, _ = load_arrays(file, _KIND, _VERSION)
     kind = Boxes if len(columns) == len(fields(Boxes)) else DetailedBoxes

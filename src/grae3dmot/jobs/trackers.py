@@ -5,6 +5,7 @@ import socket
 import sys
 import threading
 import uuid
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -91,11 +92,24 @@ class TrackerRecipe:
             torch.set_num_threads(self.threads)
         return tracker
 
-    def track(self, tracker: Any, scene: Scene, show_frames: bool = False) -> SceneTracks:
+    @property
+    def gains_from_groups(self) -> bool:
+        """Whether scenes that are tracked together share calls of a network."""
+        return self.lag_s is None and "weights" in files_of(str(self.model))
+
+    def track(self, tracker: Any, scene: Scene) -> SceneTracks:
         """Track one scene with a `tracker` that `build` gave."""
+        return next(self.track_all(tracker, [scene]))
+
+    def track_all(
+        self, tracker: Any, scenes: Sequence[Scene], show_frames: bool = False
+    ) -> Iterator[SceneTracks]:
+        """Yield what `track` gives for each of a few scenes, which are tracked together."""
         frames: Any = partial(progress, what="tracking", unit=" frames") if show_frames else iter
-        boxes = tracker.track_scene(scene, frames, **({"details": True} if self.details else {}))
-        return SceneTracks(boxes, tracker.left_out, scene.key in tracker.trained_on)
+        details = {"details": True} if self.details else {}  # only the online tracker knows it
+        found = tracker.track_scenes(scenes, progress=frames, **details)
+        for scene, boxes in zip(scenes, found, strict=True):
+            yield SceneTracks(boxes, tracker.left_out, scene.key in tracker.trained_on)
 
 
 def recipe_fingerprint(recipe: TrackerRecipe) -> str:
@@ -153,9 +167,9 @@ class SharedTracker:
                 _built.tracker, _built.run = self.recipe.build(), self._run
         return _built.tracker
 
-    def track(self, scene: Scene, show_frames: bool = False) -> SceneTracks:
-        """Track one scene here, with a bar of its frames if `show_frames`."""
-        return self.recipe.track(self.own(), scene, show_frames)
+    def track(self, scenes: Sequence[Scene], show_frames: bool = False) -> list[SceneTracks]:
+        """Track a few scenes here, with a bar of their frames if `show_frames`."""
+        return list(self.recipe.track_all(self.own(), scenes, show_frames))
 
     def _compile(self) -> None:
         """Run a tracker once, so that the workers find the kernels in numba's cache."""

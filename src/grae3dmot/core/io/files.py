@@ -23,9 +23,9 @@ T = TypeVar("T")
 
 # Python's json module writes these bare words, which JSON does not have.
 _NOT_FINITE = (
-    (b"NaN", re.compile(rb"NaN(?=\s*[,\]}])")),
-    (b"-Infinity", re.compile(rb"-Infinity(?=\s*[,\]}])")),
-    (b"Infinity", re.compile(rb"Infinity(?=\s*[,\]}])")),
+    (b"N", b"NaN", re.compile(rb"NaN(?=\s*[,\]}])")),
+    (b"I", b"-Infinity", re.compile(rb"-Infinity(?=\s*[,\]}])")),
+    (b"I", b"Infinity", re.compile(rb"Infinity(?=\s*[,\]}])")),
 )
 
 
@@ -214,8 +214,8 @@ def read_yaml(path: Path, kind: str = "safe") -> dict[Any, Any]:
 def read_json(path: Path, kind: type[T]) -> T:
     """Decode a file into `kind`. NaN and Infinity are read as null."""
     data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    for word, pattern in _NOT_FINITE:
-        if word in data:
+    for capital, word, pattern in _NOT_FINITE:
+        if capital in data and word in data:  # one byte is ruled out far faster than a word
             data = pattern.sub(b"null", data)
     return decode_json(data, kind, str(path))
 

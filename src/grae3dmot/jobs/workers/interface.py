@@ -15,6 +15,7 @@ from grae3dmot.jobs.workers.notices import collected
 
 T = TypeVar("T")
 R = TypeVar("R")
+_LARGEST_GROUP = 16
 
 
 class WorkerLost(GraeError):
@@ -116,6 +117,25 @@ class Workers:
                 yield drawn.popleft()
         while drawn:
             yield drawn.popleft()
+
+    def grouped(self, items: Iterable[T], share: Callable[[T], float]) -> Iterator[list[T]]:
+        """Cut the items, in their order, into lists that are a task each.
+
+        The shares of a list's items add up to at most 1, unless it has only one. For several
+        workers the lists start short and grow, so that few items still keep all of them busy.
+        """
+        group, taken = list[T](), 0.0
+        for drawn, item in enumerate(items):
+            if group and taken + share(item) > 1:
+                yield group
+                group, taken = [], 0.0
+            group, taken = [*group, item], taken + share(item)
+            most = _LARGEST_GROUP if self.is_here else 1 + drawn // (2 * self.count)
+            if taken >= 1 or len(group) >= min(most, _LARGEST_GROUP):
+                yield group
+                group, taken = [], 0.0
+        if group:
+            yield group
 
     @property
     def _in_flight(self) -> int:

@@ -1,6 +1,6 @@
 """The public tracker with a delay: one frame in, and the frames that are now that old out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -132,6 +132,10 @@ class LagTracker:
         with self._lock, self._delay.whole_or_undone():
             frames = self._streamed(scene, progress)
             return boxes_of(((due.reports, due.elapsed_s) for due in frames), scene, details=False)
+
+    def track_scenes(self, scenes: Iterable[Scene], progress: Progress = iter) -> Iterator[Boxes]:
+        """Yield what `track_scene` gives for each scene."""
+        return (self.track_scene(scene, progress) for scene in scenes)
 
     def _streamed(self, scene: Scene, progress: Progress) -> Iterator[Due]:
         delay, rig = self._delay, self._delay.rig

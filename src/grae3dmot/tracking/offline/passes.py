@@ -1,11 +1,12 @@
 """What the online tracker makes of each detection, going forwards and backwards in time."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 
-from grae3dmot.core.boxes import Columns
+from grae3dmot.core.boxes import Boxes, Columns
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.geometry import as_complex, wrap
@@ -57,16 +58,33 @@ class Observations(Columns):
         return (self.pass_confidences[:, FORWARD] + self.pass_confidences[:, BACKWARD]) / 2
 
 
-def observations_of(scene: Scene, tracker: Tracker, progress: Progress = iter) -> Observations:
+def observations_of(scene: Scene, tracker: Tracker) -> Observations:
     """Run both passes, and list what they kept in frame order. `tracker` needs the PASS_RULES."""
+    return next(all_observations([scene], tracker))
+
+
+def all_observations(
+    scenes: Sequence[Scene], tracker: Tracker, progress: Progress = iter
+) -> Iterator[Observations]:
+    """Yield `observations_of` each scene. All their passes share the calls of the network.
+
+    At each yield, `tracker` is as that scene's forward pass has left it.
+    """
+    inputs = map(_input_of, scenes)
+    ways = (way for scene in inputs for way in (_reversed(scene), scene))
+    passes = cast(Iterator[DetailedBoxes], tracker.track_scenes(ways, True, progress))
+    for scene in scenes:
+        yield _observations(scene.detections, backward=next(passes), forward=next(passes))
+
+
+def _input_of(scene: Scene) -> Scene:
     boxes = scene.detections.with_(sources=np.arange(len(scene.detections)))
-    # Trackers give their predictions a score of zero, and a prediction is no inputs.
+    # Trackers give their predictions a score of zero, and a prediction is no input.
     predicted = (boxes.ids >= 0) & (boxes.scores == 0) & boxes.scores.any()
-    scene = replace(scene, detections=boxes[~predicted], extras={})
-    backward, forward = (
-        cast(DetailedBoxes, tracker.track_scene(way, progress, details=True))
-        for way in (_reversed(scene), scene)
-    )
+    return replace(scene, detections=boxes[~predicted], extras={})
+
+
+def _observations(boxes: Boxes, backward: DetailedBoxes, forward: DetailedBoxes) -> Observations:
     backward.velocities *= -1
     backward.vertical_velocities *= -1
     backward.geometry[:, 6] -= np.pi

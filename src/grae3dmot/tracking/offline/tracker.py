@@ -10,7 +10,7 @@
 With several sensors, each goes through these steps alone, and their rows are fused (`sensors.py`).
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ from grae3dmot.tracking.offline.frames import (
 )
 from grae3dmot.tracking.offline.locked import with_locked, without_locked
 from grae3dmot.tracking.offline.output import JudgedRows, Verdicts, output_rows, verdicts_on
-from grae3dmot.tracking.offline.passes import PASS_RULES, Observations, observations_of
+from grae3dmot.tracking.offline.passes import PASS_RULES, Observations, all_observations
 from grae3dmot.tracking.offline.recording import Recording
 from grae3dmot.tracking.offline.refiner import Refiner
 from grae3dmot.tracking.offline.sensors import estimates_by_frame, from_mount
@@ -42,6 +42,8 @@ from grae3dmot.tracking.settings_file import read_rules
 from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.tracking.tracker import Tracker
 from grae3dmot.tracking.whole_scene import Progress, boxes_of
+
+_Refined = tuple[JudgedRows, Verdicts, Observations] | None  # None if the passes keep no box
 
 
 class OfflineTracker:
@@ -85,33 +87,55 @@ class OfflineTracker:
 
     def track_scene(self, scene: Scene, progress: Progress = iter) -> Boxes:
         """Track a scene in the world frame. Detections that have ids are refined as tracks."""
-        if not scene.detections.flagged(LOCKED).any():
-            return self._tracked(scene, progress)
-        plain = self._tracked(without_locked(scene), progress)
+        return next(self.track_scenes([scene], progress))
+
+    def track_scenes(self, scenes: Sequence[Scene], progress: Progress = iter) -> Iterator[Boxes]:
+        """Yield what `track_scene` gives for each of a few scenes, which share the passes' work.
+
+        At each yield, `left_out` is that scene's.
+        """
+        plain = [without_locked(s) if _has_locks(s) else s for s in scenes]
+        parts = list(map(self._parts, plain))
+        wanted = [part for own in parts for part in own.values()]
+        seen = all_observations(wanted, self._online, progress)
+        for scene, unlocked, own in zip(scenes, plain, parts, strict=True):
+            self.left_out = dict.fromkeys(("weak", "duplicate", "unlikely"), 0)
+            refined = {sensor: self._refined(part, next(seen)) for sensor, part in own.items()}
+            tracks = self._tracks(unlocked, own, refined)
+            yield self._with_locked(tracks, scene) if _has_locks(scene) else tracks
+
+    def _fuses(self, scene: Scene) -> bool:
+        return len(scene.sensor_names) > (0 if self.settings.sensors else 1)
+
+    def _parts(self, scene: Scene) -> dict[int, Scene]:
+        """Each sensor's own frames, by its index. Their `sources` are rows of the detections."""
+        scene = _numbered(scene)
+        if not self._fuses(scene):
+            return {0: on_looked_frames(scene)}
+        mounts = [self.settings.of_sensor(name).position for name in scene.sensor_names]
+        wholes = scene.by_sensor().items()
+        return {k: on_looked_frames(from_mount(whole, mounts[k])) for k, whole in wholes}
+
+    def _tracks(self, scene: Scene, parts: dict[int, Scene], refined: dict[int, _Refined]) -> Boxes:
+        if self._fuses(scene):
+            tracks = self._fused(_numbered(scene), parts, refined)
+        else:
+            rows = output_rows(*refined[0][:2]) if refined[0] else Boxes.of()
+            tracks = on_all_frames(rows, scene)
+            tracks.sensor_bits[:] = len(scene.sensor_names)
+        given, detected = scene.detections, np.flatnonzero(tracks.sources >= 0)
+        tracks.flags[detected] = given.flags[tracks.sources[detected]]
+        tracks.sources[detected] = given.sources[tracks.sources[detected]]
+        return tracks.in_frame_order()
+
+    def _with_locked(self, plain: Boxes, scene: Scene) -> Boxes:
         tracks = with_locked(plain, scene, keeps_all=not self.settings.min_output_score)
         is_kept = np.isin(plain.sources, tracks.sources) | (plain.sources < 0)
         self.left_out["overruled"] = int((~is_kept).sum())
         return tracks
 
-    def _tracked(self, scene: Scene, progress: Progress) -> Boxes:
-        self.left_out, given = dict.fromkeys(("weak", "duplicate", "unlikely"), 0), scene.detections
-        numbered = replace(scene, detections=given.with_(sources=np.arange(len(given))))
-        if len(scene.sensor_names) > (0 if self.settings.sensors else 1):
-            tracks = self._fused(numbered, progress)
-        else:
-            refined = self._refined(on_looked_frames(numbered), progress)
-            tracks = on_all_frames(output_rows(*refined[:2]) if refined else Boxes.of(), scene)
-            tracks.sensor_bits[:] = len(scene.sensor_names)
-        detected = np.flatnonzero(tracks.sources >= 0)
-        tracks.flags[detected] = given.flags[tracks.sources[detected]]
-        tracks.sources[detected] = given.sources[tracks.sources[detected]]
-        return tracks.in_frame_order()
-
-    def _refined(
-        self, scene: Scene, progress: Progress
-    ) -> tuple[JudgedRows, Verdicts, Observations] | None:
+    def _refined(self, scene: Scene, seen: Observations) -> _Refined:
         """Judge one sensor's frames, if the passes keep any box, and count what is left out."""
-        seen = observations_of(scene, self._online, progress)
         duplicates = min(self._online.left_out["duplicate"], len(scene.detections) - len(seen))
         self.left_out["duplicate"] += duplicates
         self.left_out["weak"] += len(scene.detections) - len(seen) - duplicates
@@ -125,14 +149,12 @@ class OfflineTracker:
         self.left_out["unlikely"] += len(seen) - int(np.count_nonzero(detected))
         return judged, verdicts, seen
 
-    def _fused(self, scene: Scene, progress: Progress) -> Boxes:
-        """Refine each sensor's tracks alone, and fuse them frame by frame."""
+    def _fused(self, scene: Scene, parts: dict[int, Scene], refined: dict[int, _Refined]) -> Boxes:
+        """Fuse the sensors' refined tracks frame by frame."""
         fusion, estimates = Fusion(self.settings, self._class_map), {}
-        for sensor, whole in scene.by_sensor().items():
-            own = from_mount(whole, self.settings.of_sensor(scene.sensor_names[sensor]).position)
-            own = on_looked_frames(own)
-            frames = np.flatnonzero(whole.extras["looked"]).tolist()
-            rows = estimates_by_frame(own, self._refined(own, progress))
+        for sensor, part in parts.items():
+            frames = np.flatnonzero(part.extras["looked"]).tolist()
+            rows = estimates_by_frame(part, refined[sensor])
             estimates[sensor] = dict(zip(frames, rows, strict=True))
         output = fused_frames(
             scene, range(len(scene)), fusion, self._classes(scene), lambda k, at: estimates[k][at]
@@ -144,3 +166,12 @@ class OfflineTracker:
     def _classes(self, scene: Scene) -> np.ndarray:
         rows = (class_row(name, self._class_map, [], self.settings) for name in scene.class_names)
         return np.array(list(rows), CLASS)
+
+
+def _has_locks(scene: Scene) -> bool:
+    return bool(scene.detections.flagged(LOCKED).any())
+
+
+def _numbered(scene: Scene) -> Scene:
+    given = scene.detections
+    return replace(scene, detections=given.with_(sources=np.arange(len(given))))
