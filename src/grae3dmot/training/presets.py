@@ -44,7 +44,7 @@ PRESETS = {
         ),
         # A recipe for a CPU. The paper's own is in experiments/nuscenes_full_paper.yaml.
         TrainSettings(
-            epochs=4,
+            epochs=8,
             steps_per_epoch=1500,
             clips_per_batch=1,
             clip_frames=8,
@@ -68,7 +68,7 @@ PRESETS = {
         ),
         # As many frames as above. docs/explanation/papers.md has the published recipe.
         TrainSettings(
-            epochs=4,
+            epochs=8,
             steps_per_epoch=250,
             clips_per_batch=1,
             frames_per_step=6,
