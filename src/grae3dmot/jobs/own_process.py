@@ -1,19 +1,31 @@
 """Settings for a process that is grae's own: a command or a worker, and never a user's program."""
 
 import atexit
+import ctypes
 import gc
 import os
 import sys
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
 
 def tune_process() -> None:
-    """Keep Python and numpy from needless work. Call it before numpy is imported."""
+    """Keep Python and its libraries from needless work. Call it before they are imported."""
     # OpenBLAS shares even the inverse of a pose among all cores, which then spin for 0.1 s. Our
     # matrices are too small to gain from threads, and torch and onnxruntime have their own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports alone make 300,000 objects, and hardly any object of ours is cyclic garbage.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)  # else Python searches them all again as it ends
+    _reuse_freed_memory()
+
+
+def _reuse_freed_memory() -> None:
+    """glibc hands large arrays back to the system, which must clear each page for the next."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # smaller blocks come from the heap
+        mallopt(_M_TRIM_THRESHOLD, 128 * 2**20)  # which may keep so many free bytes
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # and Arrow shares it
 
 
 def keep_pandas_from_arrow() -> None:
