@@ -76,11 +76,7 @@ class LagTracker:
             car = [[0, 0, 0.8, 4.5, 1.9, 1.6, 0]], [0.9], ["car"]
             LagTracker(0, "kalman", warm_up=False).update(*car, 0, velocities=[[1, 0]])
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=RLock())
+    __getstate__, __setstate__ = Tracker.__getstate__, Tracker.__setstate__  # without the lock
 
     @property
     def left_out(self) -> dict[str, int]:

@@ -64,7 +64,9 @@ class Links:
         owners = np.append(spans.tracks[order], -1)
         pairs += [(owners[:-1], owners[successors(ids[order])]) for ids in seen.ids.T]
         a, b = map(np.concatenate, zip(*pairs, strict=True))
-        allowed = (b >= 0) & (times_s[:, a] < times_s[:, b]).all(0)
+        leaves = (b >= 0) & (b != a)  # most of a pass's steps stay in their tracklet
+        a, b = a[leaves], b[leaves]
+        allowed = (times_s[:, a] < times_s[:, b]).all(0)
         allowed &= times_s[0, b] - times_s[1, a] >= -_LONGEST_OVERLAP_S
         allowed &= _may_all_follow(ends[a], starts[b])
         if not recording.merge_classes:
