@@ -168,7 +168,7 @@ class RosTracker:
             try:
                 frame = self._placer.frame([message.objects], message.place, waits)
                 frame.sensor = sensor
-                due = self._tracker.update([frame], self._placer.class_names)
+                (due,) = self._tracker.update([[frame]], self._placer.class_names)
             except GraeError as error:
                 if isinstance(error, NoTransform) and waits:
                     self._waiting.appendleft(waiting)

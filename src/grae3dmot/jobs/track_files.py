@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -223,14 +224,14 @@ def track_stream(
     tally, stepper = Tally(output.path, lag_s=provenance.lag_s or None), FrameTracker(tracker)
     ids, classes, sensors = set[int](), set[str](), set[object]()
 
-    def update(frames: list[Any], class_names: list[str]) -> Due:
-        due = stepper.update(frames, class_names) if frames else stepper.flush(class_names)
+    def update(stamps: list[list[Any]], class_names: list[str]) -> list[Due]:
+        due = stepper.update(stamps, class_names) if stamps else [stepper.flush(class_names)]
         classes.update(class_names)
-        for frame in frames:
+        for frame in chain.from_iterable(stamps):
             sensors.add(frame.sensor)
             tally.detections += len(frame.boxes) + frame.broken
             tally.left_out["broken"] += frame.broken
-        for _, tracks in due:
+        for _, tracks in chain.from_iterable(due):
             ids.update(tracks.ids.tolist())
             tally.frames += 1
             tally.rows += len(tracks)

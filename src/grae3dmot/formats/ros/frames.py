@@ -48,6 +48,7 @@ class Placer:
         self.class_names: list[str] = []  # as the messages spell them, unless they are renamed
         self.id_numbers: dict[str, int] = {}
         self._class_numbers: dict[str, int] = {}
+        self._by_spelling: dict[str, int] = {}
 
     def frame(self, messages: list[Objects], place: str, may_wait: bool = False) -> PlacedFrame:
         """Make one frame of the messages of one stamp, or raise `NoTransform` if no box has one.
@@ -95,8 +96,7 @@ class Placer:
 
     def _boxes(self, objects: Objects, poses: np.ndarray) -> tuple[Boxes, np.ndarray]:
         geometry, velocities, tilts = objects.upright(poses)
-        classes = {name: self._class_number(name) for name in dict.fromkeys(objects.classes)}
-        numbers = [classes[name] for name in objects.classes]
+        numbers = list(map(self._class_number, objects.classes))
         return Boxes.of(geometry, numbers, objects.scores, velocities), tilts
 
     def _sound(self, boxes: Boxes) -> Boxes:
@@ -114,11 +114,13 @@ class Placer:
         return boxes[sound]
 
     def _class_number(self, name: str) -> int:
-        ours = self._source.settings.class_name(name)
-        if ours not in self._class_numbers:
-            self._class_numbers[ours] = len(self.class_names)
-            self.class_names.append(name if ours == plain_class(name) else ours)
-        return self._class_numbers[ours]
+        if name not in self._by_spelling:
+            ours = self._source.settings.class_name(name)
+            if ours not in self._class_numbers:
+                self._class_numbers[ours] = len(self.class_names)
+                self.class_names.append(name if ours == plain_class(name) else ours)
+            self._by_spelling[name] = self._class_numbers[ours]
+        return self._by_spelling[name]
 
     def _ego(self, objects: Objects) -> np.ndarray | None:
         """It only tells each box's range, so the nearest known pose will do."""

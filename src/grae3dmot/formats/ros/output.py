@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rosbags import interfaces
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
@@ -26,8 +26,8 @@ from grae3dmot.formats.ros.storage import check_sqlite_path
 from grae3dmot.formats.ros.stream import Stream
 from grae3dmot.formats.source import Provenance, Source
 
-T = TypeVar("T")
-_BURST = 200  # messages
+_Due = list[tuple[int, Boxes]]  # stamps with their tracks
+_BATCH = 200  # messages; each stage is much faster while its code stays in the processor's cache
 _MARK = "# Tracks that grae3dmot wrote.\n"  # in their definition, which every storage keeps
 _LAST_STAMP_US = 2**31 * 10**6
 _UNLIMITED = interfaces.QosTime(0, 0)
@@ -86,53 +86,42 @@ def adopter(source: Source) -> Adopter:
 def stream_tracks(
     source: Source,
     path: Path,
-    update: Callable[[list[PlacedFrame], list[str]], list[tuple[int, Boxes]]],
+    update: Callable[[list[list[PlacedFrame]], list[str]], list[_Due]],
     progress: Callable[[Stream], Iterable[Any]],
 ) -> None:
     """Write a bag of the tracks that `update` gives.
 
-    It takes one stamp's frames and the class names so far, and gives the stamps that are due with
-    their tracks. At the end it gets no frames, and gives the rest.
+    It takes some stamps' frames and the class names so far, and gives what is due after each of
+    those stamps. At the end it gets no stamps, and gives the rest.
     """
-
-    def tracked(stream: Stream) -> Iterator[BagMessage | tuple[int, int, Boxes]]:
-        """Yield the transforms, and each stamp with its log time and its tracks."""
-        logged: dict[int, int] = {}  # tracks keep the log time of their stamp, however late
-
-        def due(frames: list[PlacedFrame]) -> Iterator[tuple[int, int, Boxes]]:
-            for stamp, tracks in update(frames, stream.placer.class_names):
-                yield stamp, logged.pop(stamp), tracks
-
-        for item in _in_bursts(progress(stream)):
-            if isinstance(item, BagMessage):
-                yield item
-            else:
-                logged[item[1][0].stamp_ns] = item[0]
-                yield from due(item[1])
-        yield from due([])
 
     def messages(stream: Stream, message_type: str) -> Iterator[BagMessage]:
         names, world = stream.placer.class_names, stream.placer.world
-        for item in _in_bursts(tracked(stream)):
-            if isinstance(item, BagMessage):
-                yield item
-            else:
-                stamp, log_ns, tracks = item
+        logged: dict[int, int] = {}  # tracks keep the log time of their stamp, however late
+
+        def written(due: _Due) -> Iterator[BagMessage]:
+            for stamp, tracks in due:
+                log_ns = logged.pop(stamp)
                 for topic, data in serialised(tracks, names, message_type, stamp, world):
                     yield BagMessage(topic, log_ns, data)
+
+        items = iter(progress(stream))
+        while batch := list(islice(items, _BATCH)):
+            stamps = [item[1] for item in batch if not isinstance(item, BagMessage)]
+            due = iter(update(stamps, names) if stamps else ())
+            for item in batch:
+                if isinstance(item, BagMessage):
+                    yield item
+                else:
+                    logged[item[1][0].stamp_ns] = item[0]
+                    yield from written(next(due))
+        yield from written(*update([], names))
 
     assert source.detections is not None
     with open_bag(source.detections) as bag:
         stream = Stream(bag, source, "detections")
         message_type = TRACKED_TYPE[stream.topics[0].type]
         _write_bag(path, messages(stream, message_type), message_type, bag.is_sqlite)
-
-
-def _in_bursts(items: Iterable[T]) -> Iterator[T]:
-    """Draw many items at once, since a stage is much faster while its code stays in the cache."""
-    rest = iter(items)
-    while burst := list(islice(rest, _BURST)):
-        yield from burst
 
 
 def _write_scene(path: Path, scene: Scene, tracks: Boxes) -> None:
