@@ -57,6 +57,23 @@ def test_only_a_first_run_compiles_until_an_imported_step_or_numpy_changes(packa
     assert run_python(other_numpy + RUN) == f"{NOTICE}22\n"
 
 
+def test_an_untested_numba_compiles_and_loads_in_its_own_way(package):
+    later = "import numba; numba.version_info = numba.version_info._replace(short=(9, 0))"
+    assert [run_python(later + RUN_ALONE) for _ in range(2)] == [f"{NOTICE}1\n", "1\n"]
+
+
+def test_a_users_numba_code_can_call_the_steps_that_a_kernel_has_taken_in(package):
+    own = """
+import gc, numba, numpy as np
+from grae3dmot.tracking.engine.gating import gated_pairs
+from grae3dmot.tracking.engine.state import DETECTION, RULES, TRACK
+given = np.zeros(2, DETECTION), np.zeros(1, TRACK), np.zeros(1, RULES), 5, 1
+for call in gated_pairs, numba.njit(lambda a, b, c, d, e: gated_pairs(a, b, c, d, e)):
+    print(call(*given)[1], gc.isenabled())
+"""
+    assert run_python(own) == "[0 1] True\n" * 2
+
+
 def test_an_empty_or_cut_file_in_the_cache_is_compiled_again_and_mended(package):
     run_python(RUN_ALONE)
     for ending, share in (("nbi", 0), ("nbi", 0.5), ("nbc", 0), ("nbc", 0.5)):

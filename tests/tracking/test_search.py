@@ -2,6 +2,7 @@
 
 import numba
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from shapes import seeds
@@ -36,4 +37,11 @@ def test_the_sweep_finds_the_nearest_boxes_and_all_within_a_radius(seed, count):
 @given(seeds, st.integers(0, 80))
 def test_the_sort_equals_numpys(seed, count):
     keys = np.random.default_rng(seed).integers(3, size=(count, 3)).astype(float)
+    np.testing.assert_array_equal(compiled_sort(keys), np.lexsort(keys.T[::-1]))
+
+
+@pytest.mark.parametrize("outlier", [0.0, 1e8, np.inf, -np.inf])
+def test_the_sort_copes_with_keys_that_crowd_into_one_bucket(outlier):
+    keys = np.random.default_rng(0).normal(size=(3000, 2)).round(2)
+    keys[7, 0] = outlier
     np.testing.assert_array_equal(compiled_sort(keys), np.lexsort(keys.T[::-1]))

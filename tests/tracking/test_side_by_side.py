@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import EVERY_TRACK, random_weights, scene_of
+from support import EVERY_TRACK, car, random_weights, scene_of
 
 from grae3dmot import Tracker
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.models.onnx_runtime import OnnxRuntime
+from grae3dmot.tracking.associators.baselines import Kalman
 
 
 def mixed_scenes():
@@ -53,3 +54,17 @@ def test_scenes_share_calls_and_only_a_few_are_read_ahead(monkeypatch):
     next(tracked)
     assert len(calls) == 3 and 1 < len(read) < 50
     assert list(tracker.track_scenes([])) == []
+
+
+class PlainKalman(Kalman):
+    """A subclass goes through Python frame by frame."""
+
+
+def test_kalmans_compiled_loop_gives_the_tracks_and_the_state_of_single_frames():
+    for scene in [*mixed_scenes(), scene_of(frames=300, objects=4, style="waymo")]:
+        found = []
+        for tracker in (Tracker("kalman"), Tracker(PlainKalman())):
+            tracks, now = tracker.track_scene(scene, details=True), scene.times_s[-1]
+            ahead, later = tracker.predict(now), tracker.update([car(0)], [0.9], ["car"], now + 30)
+            found.append((vars(tracks), vars(ahead), vars(later), tracker.left_out))
+        np.testing.assert_equal(*found)

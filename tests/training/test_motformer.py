@@ -81,10 +81,8 @@ def test_clips_side_by_side_get_the_logits_that_tracking_gives_each(rollout, fra
             if labelled.new_rules is not None:
                 trackers[place] = Engine(rules, False), Motformer(rollout.card, runtime)
             engine, associator = trackers[place]
-            engine.predict(labelled.step_s, labelled.ego)
-            frame = engine.select(labelled.boxes)
-            engine.assign(associator.associate(frame, engine.tracks))
-            engine.update()
+            frame = engine.select(labelled.boxes, labelled.step_s, labelled.ego)
+            engine.update(associator.associate(frame, engine.tracks))
             associator.refine(frame, engine.tracks)
         wanted, step = torch.cat(logits), rollout.advance(clips)
         torch.testing.assert_close(step.logits, wanted)

@@ -15,6 +15,8 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
+from grae3dmot.core.numba_shortcuts import TESTED, Kernel, ready_to_load
+
 log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -32,7 +34,8 @@ def kernel(function: F) -> F:
     # cache's key, so with the digest in it a change to an imported step renews it too. So does
     # another numpy: version 1 cannot read the dtypes that version 2 has stored.
     function.__qualname__ += f"_{_digest(function.__module__)}_{np.__version__.replace('.', '_')}"
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    plain = numba.njit(nogil=True, **_OPTIONS)
+    compiled: Any = Kernel(step(function), _OPTIONS) if TESTED else plain(function)
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)  # as `enable_caching` does
     return compiled
@@ -48,9 +51,12 @@ def step(function: F) -> F:
 class _Cache(FunctionCache):
     """A kernel's files on disk. If they cannot be read or written, it is compiled again."""
 
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(*arguments)
+            if TESTED:
+                ready_to_load(context)
+                return self._load_overload(signature, context)
+            return super().load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             self._forget()
             return None

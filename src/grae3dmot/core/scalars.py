@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from grae3dmot.core.compiled import step
 
 
@@ -30,9 +32,28 @@ def is_known(vector: complex) -> bool:
 
 
 @step
+def log32(value: float) -> float:
+    """The logarithm in single precision, which is all that a network's input keeps, and faster."""
+    return math.log(np.float32(value))
+
+
+@step
+def exp32(value: float) -> float:
+    """The exponential in single precision."""
+    return math.exp(np.float32(value))
+
+
+@step
 def arcsinh(value: float) -> float:
-    """Linear near zero and logarithmic far out. This form is exact enough, and faster."""
-    return math.copysign(math.log(abs(value) + math.sqrt(value * value + 1)), value)
+    """Linear near zero and logarithmic far out, in single precision. This form is the fastest."""
+    single = np.float32(value)
+    return math.copysign(math.log(abs(single) + math.sqrt(single * single + np.float32(1))), single)
+
+
+@step
+def unit(angle: float) -> complex:
+    """The unit vector at this angle: exp(i angle)."""
+    return complex(math.cos(angle), math.sin(angle))
 
 
 @step
@@ -45,7 +66,7 @@ def sigmoid(logit: float) -> float:
 def half_logit(share: float) -> float:
     """The log odds, bounded, and halved to suit a network's inputs."""
     share = clip(share, 1e-3, 1 - 1e-4)
-    return math.log(share / (1 - share)) / 2
+    return log32(share / (1 - share)) / 2
 
 
 @step

@@ -113,9 +113,11 @@ class _Stage:
         part = _MESSAGES["Model"](
             ir_version=model.ir_version, opset_import=model.opset_import, graph=graph
         )
-        self.session = onnxruntime.InferenceSession(
+        session = onnxruntime.InferenceSession(
             part.SerializeToString(), options, ["CPUExecutionProvider"]
         )
+        # The session that it wraps checks the inputs too, and the wrapper costs a tenth of a call.
+        self._run = getattr(session, "_sess", session).run
 
     def run(self, arrays: tuple[np.ndarray, ...]) -> list[np.ndarray]:
-        return self.session.run(self.outputs, {name: arrays[place] for place, name in self.inputs})
+        return self._run(self.outputs, {name: arrays[place] for place, name in self.inputs}, None)

@@ -50,11 +50,7 @@ def read_frame(boxes: Any, scores: Any, classes: Any, velocities: Any, ego_pose:
     check_count(count, "boxes")
     geometry = _shaped("boxes", geometry, (count, 7))
     scores = _shaped("scores", _numbers("scores", scores), (count,))
-    names = _shaped("classes", np.asarray(_on_host(classes), object), (count,)).tolist()
-    if not _PLAIN_NAMES.issuperset(map(type, names)):
-        for row, name in enumerate(names):
-            if not isinstance(name, str | int | float | np.number) or name != name:
-                raise GraeError(f"classes, row {row}: {name!r} is neither a name nor a number")
+    names = _names(classes, count)
     if velocities is None:
         velocities = _NO_VELOCITIES
     else:
@@ -121,7 +117,7 @@ def _pose_checks(pose: np.ndarray) -> tuple[bool, bool]:
 def place_of(pose: np.ndarray, mount: Sequence[float] | None = None) -> complex:
     """Where a sensor is in the world, as x + iy. It is NaN with neither a 4×4 pose nor a mount."""
     if mount is None:
-        return complex(*pose[:2, 3]) if len(pose) else complex(np.nan, np.nan)
+        return complex(pose.item(0, 3), pose.item(1, 3)) if len(pose) else complex(np.nan, np.nan)
     return complex(*(pose[:2, :2] @ mount[:2] + pose[:2, 3] if len(pose) else mount[:2]))
 
 
@@ -141,6 +137,8 @@ def read_sensor(sensor: Any, known: Collection[Any]) -> Any:
 
 def read_seconds(timestamp: Any) -> float:
     """A timestamp as one plausible number of seconds."""
+    if isinstance(timestamp, float) and abs(timestamp) <= MAX_TIMESTAMP_S:
+        return float(timestamp)
     value = _numbers("timestamp", timestamp)
     if value.size != 1 or not math.isfinite(now := value.item()):
         raise GraeError(f"timestamp: {timestamp!r} is not one finite number of seconds")
@@ -172,6 +170,17 @@ def check_step(now: float, last: float | None, second_frame: bool) -> None:
             f"timestamp: the first two frames are {now - last:g} s apart; timestamps must be in "
             "seconds, not ms, µs or ns"
         )
+
+
+def _names(classes: Any, count: int) -> list[Any]:
+    if type(classes) is np.ndarray and classes.dtype.kind in "Uiu":  # these can hold nothing else
+        return _shaped("classes", classes, (count,)).tolist()
+    names = _shaped("classes", np.asarray(_on_host(classes), object), (count,)).tolist()
+    if not _PLAIN_NAMES.issuperset(map(type, names)):
+        for row, name in enumerate(names):
+            if not isinstance(name, str | int | float | np.number) or name != name:
+                raise GraeError(f"classes, row {row}: {name!r} is neither a name nor a number")
+    return names
 
 
 def _on_host(values: Any) -> Any:

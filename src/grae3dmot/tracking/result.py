@@ -1,6 +1,5 @@
 """One frame's tracks, as a caller gets them."""
 
-import cmath
 import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from grae3dmot.core.boxes import sensors_in
 from grae3dmot.core.compiled import kernel, step
-from grae3dmot.core.scalars import wrap
+from grae3dmot.core.scalars import unit, wrap
 from grae3dmot.tracking.calibration.covariance import fill_covariance
 from grae3dmot.tracking.engine.state import CLASS_SLOTS, REPORT
 
@@ -64,14 +63,11 @@ class Latest(NamedTuple):
         boxes, classes, scores, velocities, ids, _, sources, bits, predicted, *details = presented(
             self.reports, np.array([elapsed_s]), pose, len(self.class_names)
         )
-        names = self.class_names[classes]
-        details.append(self.class_names.copy())
-        return TrackedBoxes(
-            *(ids, boxes, velocities, scores, names, sources, *details),
-            predicted=predicted,
-            sensor_bits=bits,
-            sensor_names=self.sensor_names.copy(),
-        )
+        columns = [ids, boxes, velocities, scores, self.class_names[classes], sources, predicted]
+        columns += bits, self.sensor_names.copy(), *details, self.class_names.copy()
+        tracks = object.__new__(TrackedBoxes)  # a frozen class's own constructor is slow
+        vars(tracks).update(zip(TrackedBoxes.__dataclass_fields__, columns, strict=True))
+        return tracks
 
 
 @kernel
@@ -90,7 +86,7 @@ def presented(
     yaw_rates, climbs, shares = np.empty(count), np.empty(count), np.zeros((count, class_count))
     bits, predicted = np.full(count, 0), np.full(count, False)
     turn = math.atan2(pose[1, 0], pose[0, 0]) if len(pose) else 0.0
-    unturn = cmath.rect(1.0, -turn)
+    unturn = unit(-turn)
     for row, report in enumerate(reports):
         elapsed_s = elapsed[min(row, len(elapsed) - 1)]
         ids[row], classes[row], scores[row] = report.id, report.class_id, report.score

@@ -41,19 +41,17 @@ class TrackedSequence:
     def select(self, boxes: np.ndarray, now_s: float, ego: complex) -> Frame:
         """Move the tracks to the frame's time, and select its detections."""
         self.given, last = boxes, self.latest.timestamp
-        self.engine.predict(0.0 if last is None else now_s - last, ego)
-        return self.engine.select(boxes)
+        return self.engine.select(boxes, 0.0 if last is None else now_s - last, ego)
 
     def update(self, pairs: Pairs) -> None:
         """Assign the detections by an associator's pairs, and update the tracks."""
         engine = self.engine
-        engine.assign(checked_pairs(pairs, engine.detections, engine.tracks))
-        engine.update()
+        engine.update(checked_pairs(pairs, engine.detections, engine.tracks))
 
     def output(self, now_s: float) -> None:
         """End the frame, with its rows of REPORT as the `latest`."""
         check_tracks(self.engine.tracks, len(self.classes))
-        self._count(len(self.given))
+        self.count(1, int(len(self.given) > 0))
         self.latest = Latest(now_s, self.engine.output(self.classes), self.class_names)
 
     def reset(self) -> None:
@@ -67,9 +65,11 @@ class TrackedSequence:
     def take(self, given: Given, now_s: float, ego: complex) -> None:
         """Track a caller's frame, whose classes may be new."""
         names = given.names
-        if not all(map(self._numbers.__contains__, names)):
+        try:
+            numbers = self._numbered(names)
+        except KeyError:
             self.set_classes([*self._numbers, *names], names)
-        numbers = np.fromiter(map(self._numbers.__getitem__, names), np.int64, len(names))
+            numbers = self._numbered(names)
         detections = as_detections(
             given.geometry, given.scores, given.velocities, numbers, self.classes, given.pose
         )
@@ -109,11 +109,12 @@ class TrackedSequence:
             if known and self.classes["kind"][self._numbers[name]] < 0:
                 self._say(f"the model has no class {name!r}; it is tracked by shape and motion")
 
-    def _count(self, boxes: int) -> None:
-        self.steps += 1
-        if not boxes:
+    def count(self, steps: int, with_boxes: int) -> None:
+        """Count frames that have been tracked, and say what they show of the velocities."""
+        self.steps += steps
+        if not with_boxes:
             return
-        self.steps_with_boxes += 1
+        self.steps_with_boxes += with_boxes
         stream = self.engine.stream[0]
         if not stream["has_velocities"]:
             self._say("the detections carry no velocity, so it is estimated from each track")
@@ -122,6 +123,9 @@ class TrackedSequence:
                 "the detections' velocities don't predict their motion, so they are left out. "
                 "They should be in m/s over the ground, on the boxes' own axes"
             )
+
+    def _numbered(self, names: list[Any]) -> np.ndarray:
+        return np.fromiter(map(self._numbers.__getitem__, names), np.int64, len(names))
 
     def _say(self, message: str) -> None:
         if message not in self._said:
@@ -134,7 +138,11 @@ class SequenceCheckpoint:
 
     def __init__(self, sequence: TrackedSequence) -> None:
         associator, self._memory = sequence.associator, {}
-        self._attributes = [vars(part).copy() for part in (sequence, sequence.engine, associator)]
+        self._attributes = (
+            vars(sequence).copy(),
+            vars(sequence.engine).copy(),
+            vars(associator).copy(),
+        )
         own = type(associator)
         if own.changes_in_place and all(getattr(own, m) is not vars(Associator)[m] for m in _STATE):
             self._memory = {name: np.array(a) for name, a in associator.get_state().items()}

@@ -1,6 +1,6 @@
 """Tracking a scene that was read from files, a frame at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
 from grae3dmot.core.scene import Scene
+from grae3dmot.tracking.associators.baselines import Kalman
 from grae3dmot.tracking.engine.detections import NO_POSE, detections_by_frame
 from grae3dmot.tracking.engine.state import REPORT, typed
 from grae3dmot.tracking.inputs import ego_centres
+from grae3dmot.tracking.kalman_scene import kalman_frames
 from grae3dmot.tracking.result import presented
 from grae3dmot.tracking.sensors.rig import Rig
 from grae3dmot.tracking.sensors.scenes import fused_frames
@@ -36,6 +38,11 @@ def track_scene(rig: Rig, scene: Scene, progress: Progress, details: bool) -> Bo
     if rig.fuses:
         output = fused_frames(scene, frames, rig.fusion, rig.first.classes, estimates_at)
         return boxes_of(((reports, 0.0) for reports in output), scene, details)
+    if type(rig.first.associator) is Kalman and np.all(scene.extras.get("looked", True)):
+        gathered = SceneOutput(scene, details)
+        for reports, counts in kalman_frames(rig.first, scene, frames):
+            gathered.add(reports, 0.0, counts)
+        return alone(gathered.boxes(), scene)
     return alone(boxes_of(own_frames(rig.first, scene, frames), scene, details), scene)
 
 
@@ -72,7 +79,7 @@ def inputs_of(scene: Scene, classes: np.ndarray) -> list[FrameInput]:
     ego = ego_centres(scene.poses, len(scene)).tolist()
     looked = scene.extras.get("looked", np.ones(len(scene), bool)).tolist()
     columns = detections_by_frame(scene, classes), scene.times_s.tolist(), ego, looked
-    return list(map(FrameInput._make, zip(*columns, strict=True)))
+    return list(map(FrameInput._make, zip(*columns, strict=False)))
 
 
 def own_frames(
@@ -111,11 +118,14 @@ class SceneOutput:
         self._counts: list[int] = []  # of each frame's rows
         self._held, self._elapsed_s = bytearray(), list[float]()  # of the frames not yet in a part
 
-    def add(self, reports: np.ndarray, elapsed_s: float) -> None:
-        """Take the next frame's rows of REPORT, which are to be moved on by these seconds."""
+    def add(self, reports: np.ndarray, elapsed_s: float, counts: Sequence[int] = ()) -> None:
+        """Take the next frame's rows of REPORT, which are to be moved on by these seconds.
+
+        With `counts` they are several frames', each with so many rows.
+        """
         self._held += reports.tobytes()
-        self._counts.append(len(reports))
-        self._elapsed_s.append(elapsed_s)
+        self._counts += counts or [len(reports)]
+        self._elapsed_s += [elapsed_s] * (len(counts) or 1)
         if len(self._held) > _HELD_BYTES:
             self._present()
 

@@ -38,8 +38,7 @@ class Rollout(ABC, Generic[C, Step]):
                 self.clips[index] = self.start(rules)
             clip = self.clips[index]
             clip.labelled = labelled
-            clip.engine.predict(labelled.step_s, labelled.ego)
-            clip.engine.select(labelled.boxes)
+            clip.engine.select(labelled.boxes, labelled.step_s, labelled.ego)
         return self.update(list(self.clips.values()))
 
     @abstractmethod

@@ -1,10 +1,9 @@
 """How much upright boxes overlap."""
 
-import cmath
-
 import numpy as np
 
 from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.scalars import unit
 
 
 @step
@@ -16,7 +15,10 @@ def shared_area(
     Clamping the box's outline into that rectangle leaves a path that encloses exactly the overlap.
     That has no special cases, so it holds for equal and touching boxes too.
     """
-    front, left = turn * length / 2, turn * 1j * width / 2
+    front, left = turn * (length / 2), turn * 1j * (width / 2)
+    reach_x, reach_y = abs(front.real) + abs(left.real), abs(front.imag) + abs(left.imag)
+    if abs(offset.real) > half_x + reach_x or abs(offset.imag) > half_y + reach_y:
+        return 0.0
     corners = (front + left, left - front, -front - left, front - left)
     twice, last = 0.0, _clamped(offset + corners[0], half_x, half_y)
     for corner in range(4):
@@ -52,9 +54,9 @@ def overlap_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     areas = np.empty(len(a))
     for row in range(len(a)):
         one, other = a[row], b[row]
-        unturn = cmath.rect(1.0, -other[6])
+        unturn = unit(-other[6])
         offset = complex(one[0] - other[0], one[1] - other[1]) * unturn
-        turn = cmath.rect(1.0, one[6]) * unturn
+        turn = unit(one[6]) * unturn
         areas[row] = shared_area(offset, turn, one[3], one[4], other[3] / 2, other[4] / 2)
     return areas
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grae3dmot.core.compiled import step
-from grae3dmot.core.scalars import norm
+from grae3dmot.core.scalars import norm, squared
 
 
 class Sweep(NamedTuple):
@@ -17,27 +17,50 @@ class Sweep(NamedTuple):
 
 @step
 def sorted_rows(keys: np.ndarray) -> np.ndarray:
-    """A stable merge sort of (N, K) keys: by the first column, then the second, and so on."""
-    count = len(keys)
-    order, merged, width = np.full(count, 0), np.full(count, 0), 1
+    """A stable sort of (N, K) keys: by the first column, then the second, and so on.
+
+    Rows are dealt into N buckets by their first key, which leaves a Shell sort little to do.
+    """
+    count, low, high = len(keys), np.inf, -np.inf
     for row in range(count):
-        order[row] = row
-    while width < count:
-        for start in range(0, count, 2 * width):
-            middle, stop = min(start + width, count), min(start + 2 * width, count)
-            left, right = start, middle
-            for place in range(start, stop):
-                from_right = left == middle
-                if left < middle and right < stop:
-                    a, b, column = order[left], order[right], 0
-                    while column + 1 < keys.shape[1] and keys[a, column] == keys[b, column]:
-                        column += 1
-                    from_right = keys[b, column] < keys[a, column]
-                merged[place] = order[right if from_right else left]
-                right += from_right
-                left += not from_right
-        order, merged, width = merged, order, 2 * width
+        low, high = min(low, keys[row, 0]), max(high, keys[row, 0])
+    order, ends, fullest = np.full(count, 0), np.full(count + 1, 0), 0
+    scale = (count - 1) / (high - low + 1e-9)
+    for row in range(count):
+        ends[_bucket(keys[row, 0], low, scale, count) + 1] += 1
+    for bucket in range(count):
+        fullest = max(fullest, ends[bucket + 1])
+        ends[bucket + 1] += ends[bucket]
+    for row in range(count):
+        bucket = _bucket(keys[row, 0], low, scale, count)
+        order[ends[bucket]] = row
+        ends[bucket] += 1
+    gap = 1
+    while gap < fullest // 16:
+        gap = 3 * gap + 1
+    while gap:
+        for start in range(gap, count):
+            row, place = order[start], start
+            while place >= gap and _precedes(keys, row, order[place - gap]):
+                order[place] = order[place - gap]
+                place -= gap
+            order[place] = row
+        gap //= 3
     return order
+
+
+@step
+def _bucket(key: float, low: float, scale: float, count: int) -> int:
+    place = (key - low) * scale
+    return int(place) if 0 < place < count else 0
+
+
+@step
+def _precedes(keys: np.ndarray, row: int, other: int) -> bool:
+    column = 0
+    while column < keys.shape[1] and keys[row, column] == keys[other, column]:
+        column += 1
+    return keys[row, column] < keys[other, column] if column < keys.shape[1] else row < other
 
 
 @step
@@ -54,13 +77,11 @@ def sweep_of(boxes: np.ndarray) -> Sweep:
 
 @step
 def _first_from(sweep: Sweep, x: float) -> int:
-    low, high = 0, len(sweep.rows)
-    while low < high:
-        middle = (low + high) // 2
-        if sweep.centres[middle].real < x:
-            low = middle + 1
-        else:
-            high = middle
+    """A binary search without branches, which a processor could not predict."""
+    low, count = 0, len(sweep.rows)
+    while count:
+        low += (count + 1) // 2 * (sweep.centres[low + count // 2].real < x)
+        count //= 2
     return low
 
 
@@ -95,12 +116,20 @@ def offer(shortlist: Shortlist, row: int, cost: float) -> None:
     """Of equal costs the lower row comes first, whatever the rounding and the map's orientation."""
     rows, costs, cost = shortlist.rows, shortlist.costs, np.rint(cost * 1e6) / 1e6
     place = len(rows)
-    while place and (cost, row) < (costs[place - 1], rows[place - 1]):
+    while place and (
+        cost < costs[place - 1] or (cost == costs[place - 1] and row < rows[place - 1])
+    ):
         if place < len(rows):
             rows[place], costs[place] = rows[place - 1], costs[place - 1]
         place -= 1
     if place < len(rows):
         rows[place], costs[place] = row, cost
+
+
+@step
+def cost_to_beat(shortlist: Shortlist) -> float:
+    """Above this cost, a row need not be offered."""
+    return shortlist.costs[-1] + 1e-6
 
 
 @step
@@ -111,9 +140,9 @@ def find_nearest(sweep: Sweep, centre: complex, shortlist: Shortlist) -> None:
     for direction in (1, -1):
         place = start if direction > 0 else start - 1
         while 0 <= place < len(sweep.rows):
-            offset, bound = sweep.centres[place] - centre, shortlist.costs[-1] + 1e-6
+            offset, bound = sweep.centres[place] - centre, cost_to_beat(shortlist)
             if abs(offset.real) > bound:
                 break
-            if abs(offset.imag) <= bound:
+            if squared(offset) <= bound**2:
                 offer(shortlist, sweep.rows[place], norm(offset))
             place += direction

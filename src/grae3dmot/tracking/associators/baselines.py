@@ -84,17 +84,18 @@ class Kalman(Associator):
     def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
         """Score each track's gated detections."""
         rows = candidates(frame, tracks)
-        return Pairs(*rows, _likelihoods(frame.detections, tracks, frame.rules, *rows))
+        return Pairs(*rows, likelihoods(frame.detections, tracks, frame.rules, *rows))
 
 
 @kernel
-def _likelihoods(
+def likelihoods(
     boxes: np.ndarray,
     tracks: np.ndarray,
     rules: np.ndarray,
     track_rows: np.ndarray,
     box_rows: np.ndarray,
 ) -> np.ndarray:
+    """Give the affinities of `Kalman`."""
     affinity = np.full(len(track_rows), 0.0)
     for pair in range(len(track_rows)):
         track, box = tracks[track_rows[pair]], boxes[box_rows[pair]]

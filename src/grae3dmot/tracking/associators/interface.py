@@ -1,6 +1,5 @@
 """The interface that GRAE, the baselines and a user's own class all meet."""
 
-import cmath
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,6 +10,8 @@ from grae3dmot.core.compiled import kernel
 from grae3dmot.core.errors import GraeError
 from grae3dmot.tracking.engine.gating import gated_pairs
 from grae3dmot.tracking.engine.state import Frame, Pairs
+
+GATED = 8  # the usual number of a track's candidates
 
 
 class Associator:
@@ -47,7 +48,9 @@ class Associator:
             raise GraeError(f"{type(self).__name__} has no set_state() to take its state back")
 
 
-def candidates(frame: Frame, tracks: np.ndarray, count: int = 8) -> tuple[np.ndarray, np.ndarray]:
+def candidates(
+    frame: Frame, tracks: np.ndarray, count: int = GATED
+) -> tuple[np.ndarray, np.ndarray]:
     """Rows of tracks and of detections: for each track, the nearest within its gate."""
     return gated_pairs(frame.detections, tracks, frame.rules, count, 0)
 
@@ -83,7 +86,7 @@ def _are_sound(
 
 def check_tracks(tracks: np.ndarray, class_count: int) -> None:
     """Refuse tracks that an associator has left with a value that cannot be output."""
-    if (row := _first_unsound(tracks, class_count)) >= 0:
+    if (row := first_unsound(tracks, class_count)) >= 0:
         names = "confidence", "centre", "velocity", "sizes", "class_id"
         raise GraeError(
             f"the associator left track {tracks['id'][row]} with "
@@ -93,12 +96,14 @@ def check_tracks(tracks: np.ndarray, class_count: int) -> None:
 
 
 @kernel
-def _first_unsound(tracks: np.ndarray, class_count: int) -> int:
+def first_unsound(tracks: np.ndarray, class_count: int) -> int:
+    """The row of the first track that `check_tracks` would refuse, or -1."""
     for row, track in enumerate(tracks):
         shape = track.z_lag + track.yaw_lag + track.size_weight + track.last.z + track.last.yaw
         for axis in range(3):
             shape += track.sizes[axis]
-        finite = math.isfinite(shape) and cmath.isfinite(track.centre + track.velocity)
+        motion = track.centre + track.velocity
+        finite = math.isfinite(shape + motion.real + motion.imag)
         if not (finite and 0 <= track.confidence <= 1 and 0 <= track.class_id < class_count):
             return row
     return -1

@@ -93,17 +93,14 @@ def estimate_errors(report: Row, track: Row, stream: Row) -> None:
     cues, ray = cues_of(track, stream), ray_to(track.last, stream)
     ray, heading = ray * (1 / (norm(ray) + 1e-9)), track.last.heading
     for error in range(3):
-        on_ray, ahead = _variance(error, 1, cues) / 2, _variance(error, 2, cues) / 2
-        report.variances[error] = _variance(error, 0, cues) + on_ray + ahead
+        weights, around, on_ray, ahead = _WEIGHTS[error], 0.0, 0.0, 0.0
+        for place, cue in enumerate(cues):
+            around += weights[0, place] * cue
+            on_ray += weights[1, place] * cue
+            ahead += weights[2, place] * cue
+        on_ray, ahead = math.exp(2 * on_ray) / 2, math.exp(2 * ahead) / 2
+        report.variances[error] = math.exp(2 * around) + on_ray + ahead
         report.skews[error] = on_ray * ray * ray + ahead * heading * heading
-
-
-@step
-def _variance(error: int, part: int, cues: tuple[float, ...]) -> float:
-    total = 0.0
-    for cue in range(len(cues)):
-        total += _WEIGHTS[error, part, cue] * cues[cue]
-    return math.exp(2 * total)
 
 
 @step

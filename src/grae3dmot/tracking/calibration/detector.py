@@ -28,7 +28,7 @@ def note_middle(boxes: np.ndarray, stream: Row) -> None:
     rate = -math.expm1(-stream.step_s / _MIDDLE_S) if stream.spread else 1.0
     middle, spread = 0j, 1.0
     for box in boxes:
-        middle += box.centre / len(boxes)
+        middle += box.centre * (1 / len(boxes))
     if len(boxes):
         stream.middle += rate * (middle - stream.middle)
         for box in boxes:

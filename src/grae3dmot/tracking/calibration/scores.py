@@ -34,9 +34,12 @@ def read_scores(histogram: np.ndarray, boxes: np.ndarray, stream: Row, rules: Ro
     fade = math.exp(-stream.step_s / MEMORY_S)
     histogram = _with_boxes(_faded(histogram, fade, stream.boxes * fade), boxes)
     above = np.zeros((len(histogram) + 1, 3))  # sums over the bins before each
+    boxes_so_far = steady = fleeting = 0.0
     for row, bin_ in enumerate(histogram):
-        for column, value in enumerate((bin_.boxes, bin_.steady, bin_.fleeting)):
-            above[row + 1, column] = above[row, column] + value
+        boxes_so_far += bin_.boxes
+        steady, fleeting = steady + bin_.steady, fleeting + bin_.fleeting
+        above[row + 1, _BOXES] = boxes_so_far
+        above[row + 1, _STEADY], above[row + 1, _FLEETING] = steady, fleeting
     total = stream.boxes = above[-1, _BOXES]
     stream.weakest_persistence = _persistence(above, 0.75 * total, total)
     for box in boxes:
@@ -59,8 +62,9 @@ def read_scores(histogram: np.ndarray, boxes: np.ndarray, stream: Row, rules: Ro
             box.rival_strength = 1 - above[row, _BOXES] / total if box.rival_class >= 0 else 0.0
     # Each box counts as fleeting until a track shows otherwise. Nothing can have lasted longer
     # than the stream, so the first frames count little.
+    share = -math.expm1(-stream.age_s / ENDURANCE_S)
     for box in boxes:
-        histogram[box.bin].fleeting -= math.expm1(-stream.age_s / ENDURANCE_S)
+        histogram[box.bin].fleeting += share
     return histogram
 
 
@@ -150,11 +154,8 @@ def _persistence(above: np.ndarray, start: float, stop: float) -> float:
 
 @step
 def _bin_at(above: np.ndarray, place: float) -> int:
-    low, high = 0, len(above) - 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        if above[middle, _BOXES] <= place + 1e-9:
-            low = middle
-        else:
-            high = middle
+    low, count = 0, len(above) - 1
+    while count > 1:  # a binary search without branches
+        low += count // 2 * (above[low + count // 2, _BOXES] <= place + 1e-9)
+        count -= count // 2
     return low

@@ -1,6 +1,5 @@
 """From a detector's boxes to the detections of a frame."""
 
-import cmath
 import math
 from collections.abc import Iterable
 from itertools import pairwise
@@ -10,7 +9,7 @@ import numpy as np
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.compiled import kernel, step
 from grae3dmot.core.names import ORDINARY
-from grae3dmot.core.scalars import squared, wrap
+from grae3dmot.core.scalars import squared, unit, wrap
 from grae3dmot.core.scene import Scene
 from grae3dmot.core.spatial.sweep import sweep_of, window
 from grae3dmot.tracking.calibration.detector import note_middle, note_reach
@@ -18,7 +17,7 @@ from grae3dmot.tracking.calibration.scores import read_scores, score_at
 from grae3dmot.tracking.calibration.velocities import check_velocities
 from grae3dmot.tracking.engine.nms import best_first, compacted, without_duplicates
 from grae3dmot.tracking.engine.second_looks import settle_leaps, settle_sides
-from grae3dmot.tracking.engine.state import CLASS, DETECTION, rules_row
+from grae3dmot.tracking.engine.state import CLASS, DETECTION, Row, rules_row
 from grae3dmot.tracking.settings import Method
 
 NO_POSE = np.zeros((0, 4))
@@ -31,20 +30,19 @@ _KEPT_PER_TRACK, _KEPT_ANYWAY = (
 )  # and so are a frame's best, per likely track and more
 
 
-@kernel
+@step
 def selected(
     given: np.ndarray,
     earlier: np.ndarray,
     tracks: np.ndarray,
     histogram: np.ndarray,
-    streams: np.ndarray,
-    rule_rows: np.ndarray,
+    stream: Row,
+    rules: Row,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give the detections among the `given` boxes, best first, and the histogram with their scores.
 
     `earlier` are the last frame's detections.
     """
-    stream, rules = streams[0], rule_rows[0]
     note_reach(given, stream)
     ordered = best_first(given, rules)
     boxes = without_duplicates(ordered, rules)
@@ -99,6 +97,7 @@ def as_detections(
     """
     boxes = np.zeros(len(geometry), DETECTION)
     turn = math.atan2(pose[1, 0], pose[0, 0]) if len(pose) else 0.0
+    rotation = unit(turn)
     for row, box in enumerate(boxes):
         x, y, z, box.yaw = geometry[row, 0], geometry[row, 1], geometry[row, 2], geometry[row, 6]
         box.velocity = complex(np.nan, np.nan)
@@ -107,8 +106,8 @@ def as_detections(
         if len(pose):
             x, y, z = _moved(pose, x, y, z)
             box.yaw = wrap(box.yaw + turn, 2 * np.pi)
-            box.velocity *= cmath.rect(1.0, turn)
-        box.centre, box.z, box.heading = complex(x, y), z, cmath.rect(1.0, box.yaw)
+            box.velocity *= rotation
+        box.centre, box.z, box.heading = complex(x, y), z, unit(box.yaw)
         for axis in range(3):
             box.sizes[axis] = geometry[row, 3 + axis]
         box.score, box.class_id = scores[row], class_ids[row]

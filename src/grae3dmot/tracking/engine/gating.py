@@ -9,6 +9,7 @@ from grae3dmot.core.names import UNKNOWN
 from grae3dmot.core.scalars import norm, squared
 from grae3dmot.core.spatial.sweep import (
     clear,
+    cost_to_beat,
     find_nearest,
     offer,
     shortlist_of,
@@ -39,22 +40,27 @@ def gated_pairs(
     track_rows, detection_rows, found = np.full(most, 0), np.full(most, 0), 0
     if not count:
         for pair in range(most):
-            track_rows[pair], detection_rows[pair] = divmod(pair, len(detections))
+            track_rows[pair], detection_rows[pair] = pair // len(detections), pair % len(detections)
         return track_rows, detection_rows
-    sweep, rule = sweep_of(detections), rules[0]
+    sweep, rule, near = sweep_of(detections), rules[0], np.full(len(detections), 0)
     own, others = shortlist_of(count), shortlist_of(other_count + 1)
     for row, track in enumerate(tracks):
         along, across = gate(track, rule)
         radius, unturn = max(along, across), track.last.heading.conjugate()
         radius = radius if rule.fast_births else min(radius, _FURTHEST_M)
+        # The next lane is further from a new track than it seems.
+        squeeze = min(across / along, 1.0) ** 2 if rule.fast_births and track.hits == 1 else 1.0
         clear(own)
-        for place in window(sweep, track.centre, radius):
-            offset = sweep.centres[place] - track.centre
-            if squared(offset) <= radius**2 and may_be(track, detections[sweep.rows[place]], rule):
-                offset *= unturn
-                if rule.fast_births and track.hits == 1:  # the next lane is further than it seems
-                    offset = complex(offset.real * min(across / along, 1.0) ** 2, offset.imag)
-                offer(own, sweep.rows[place], norm(offset))
+        within = 0
+        for place in window(sweep, track.centre, radius):  # a branch here could not be predicted
+            near[within] = box = sweep.rows[place]
+            allowed = rule.merge_classes | (detections[box].class_id == track.class_id)
+            within += allowed & (squared(sweep.centres[place] - track.centre) <= radius**2)
+        for box in near[:within]:
+            offset = (detections[box].centre - track.centre) * unturn
+            cost = norm(complex(offset.real * squeeze, offset.imag))
+            if cost <= cost_to_beat(own) and may_be(track, detections[box], rule):
+                offer(own, box, cost)
         for box in own.rows:
             if box >= 0:
                 offset = (detections[box].centre - track.centre) * unturn
@@ -86,10 +92,12 @@ def gate(track: Row, rules: Row) -> tuple[float, float]:
 @step
 def may_be(track: Row, box: Row, rules: Row) -> bool:
     """Whether a box is of the track's class or, where classes merge, of about its size."""
-    if rules.use_height and height_miss(track, box) > 1:
-        return False
-    if box.class_id == track.class_id:
-        return True
+    alike = box.class_id == track.class_id or _may_merge(track, box, rules)
+    return alike and not (rules.use_height and height_miss(track, box) > 1)
+
+
+@step
+def _may_merge(track: Row, box: Row, rules: Row) -> bool:
     if not rules.merge_classes or is_riding(box, track.last):
         return False
     if box.role == UNKNOWN or track.last.role == UNKNOWN:  # a cluster of points has any shape

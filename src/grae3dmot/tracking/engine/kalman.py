@@ -97,7 +97,7 @@ def correct(track: Row, box: Row, rules: Row) -> None:
     track.position_variance *= 1 - position_gain
     track.cross_variance *= 1 - position_gain
     if rules.displacement:  # the covariance still sizes the gates
-        measured = (box.centre - track.last.centre) / track.unseen_s
+        measured = (box.centre - track.last.centre) * (1 / track.unseen_s)
         track.velocity += max(1 / track.hits, _DISPLACEMENT_RATE) * (measured - track.velocity)
         track.centre = box.centre
     else:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from grae3dmot.core.compiled import kernel, step
+from grae3dmot.core.compiled import step
 from grae3dmot.core.scalars import norm
 from grae3dmot.tracking.calibration.scores import credit
 from grae3dmot.tracking.engine.confidence import plain_confidence
@@ -21,12 +21,11 @@ _LIKELY = 0.4  # from this confidence on, a track may have been output
 _LEAP_M = 10.0  # a first step this far from the prediction needs a third detection to be believed
 
 
-@kernel
+@step
 def survivors(
-    tracks: np.ndarray, streams: np.ndarray, rule_rows: np.ndarray, step_s: float, ego: complex
+    tracks: np.ndarray, stream: Row, rules: Row, step_s: float, ego: complex
 ) -> np.ndarray:
     """Advance the stream's clock, and give copies of the live tracks, moved to the present."""
-    stream, rules = streams[0], rule_rows[0]
     stream.step_s, stream.ego = step_s, ego
     stream.age_s += step_s
     alive, count = np.empty(len(tracks), TRACK), 0
@@ -57,16 +56,11 @@ def _has_ended(track: Row, rules: Row) -> bool:
     return too_old or (track.misses > 0 and track.confidence < rules.end_confidence and not awaited)
 
 
-@kernel
-def updated(
-    boxes: np.ndarray,
-    predicted: np.ndarray,
-    histogram: np.ndarray,
-    streams: np.ndarray,
-    rule_rows: np.ndarray,
+@step
+def corrected(
+    boxes: np.ndarray, predicted: np.ndarray, histogram: np.ndarray, stream: Row, rules: Row
 ) -> np.ndarray:
     """Give copies of the assigned tracks with their detections taken in, and then the new ones."""
-    stream, rules = streams[0], rule_rows[0]
     tracks, count = np.zeros(len(predicted) + len(boxes), TRACK), len(predicted)
     taken, rates = np.full(len(boxes), 0), fading_rates(stream.step_s)
     for row in range(count):

@@ -6,6 +6,7 @@ in the world frame, in metres, seconds and radians. A saved state that lacks a c
 zeros.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -224,9 +225,13 @@ def rules_row(method: Method, refines: bool) -> np.ndarray:
     return np.array([tuple((values | {"refines": refines})[n] for n in RULES.names or ())], RULES)
 
 
-def typed(rows: np.ndarray | bytearray, dtype: np.dtype) -> np.ndarray:
-    """View a kernel's result with this very dtype, whose copy later calls would check by field."""
-    return np.frombuffer(rows, dtype)
+# Views a kernel's result with this very dtype, whose copy later calls would check by column.
+typed: Callable[[np.ndarray | bytearray, np.dtype], np.ndarray] = np.frombuffer
+
+
+def copied(rows: np.ndarray) -> np.ndarray:
+    """Copy rows as bytes, where numpy would go column by column."""
+    return typed(bytearray(rows.tobytes()), rows.dtype)
 
 
 class Frame(NamedTuple):

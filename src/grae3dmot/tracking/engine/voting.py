@@ -1,5 +1,7 @@
 """A track's detections vote on its class, and on which end is its front."""
 
+import math
+
 import numpy as np
 
 from grae3dmot.core.compiled import step
@@ -76,7 +78,7 @@ def vote_on_heading(track: Row, earlier: complex, stream: Row) -> None:
 
     A vehicle's wild yaw is replaced by the `earlier` heading, unless such yaws go on.
     """
-    box, before = track.last, np.angle(earlier)
+    box, before = track.last, math.atan2(earlier.imag, earlier.real)
     turn = wrap(box.yaw - before, np.pi)
     wild = abs(turn) > _WILD_TURN + _WILD_TURN_PER_S * track.unseen_s
     if wild and track.wild_s < _WILD_S and track.hits > 1 and bulk(track) > 0.5:

@@ -58,8 +58,7 @@ class GraeRollout(Rollout[_GraeClip, GraeStep]):
         for engine, scored in zip(engines, batch.pairs(logits), strict=True):
             about = self._weights(engine), self.by_object
             wanted.append(pair_targets(engine.detections, engine.tracks, *scored[:2], *about))
-            engine.assign(scored)
-            engine.update()
+            engine.update(scored)
         batch.remember(m)
         step = GraeStep(outputs, self._joined(wanted))
         if self.network.track_head is not None:

@@ -62,8 +62,7 @@ class MotformerRollout(Rollout[_MotformerClip, MotformerStep]):
             box_rows, track_rows = graph.pair_links.T.copy()
             ends = frame.detections, engine.tracks, track_rows, box_rows
             positive.append(pair_targets(*ends, np.ones(len(self.card.classes)), False)[:, 0])
-            engine.assign(clip.stream.matches(frame, logits[pairs]))
-            engine.update()
+            engine.update(clip.stream.matches(frame, logits[pairs]))
             rows = clip.stream.remember(frame, engine.tracks, regressed[boxes])
             fresh = outputs.embeddings if is_first(frame) else outputs.detection_features
             clip.features = torch.cat([fresh[boxes], outputs.encoded_tracks[tracks]])[rows]

@@ -14,6 +14,7 @@ from grae3dmot.tracking.associators.grae.history import (
     TRAFFIC,
     after_update,
     before_association,
+    crowding_of,
 )
 from grae3dmot.tracking.associators.grae.tables import graph_tables, pair_tables, track_tables
 from grae3dmot.tracking.associators.interface import Associator
@@ -21,7 +22,7 @@ from grae3dmot.tracking.engine.confidence import least_confidence
 from grae3dmot.tracking.engine.gating import gated_pairs
 from grae3dmot.tracking.engine.height import HEIGHT_COST, height_miss
 from grae3dmot.tracking.engine.kalman import starts_backwards
-from grae3dmot.tracking.engine.state import Frame, Pairs, typed
+from grae3dmot.tracking.engine.state import Frame, Pairs, copied, typed
 from grae3dmot.tracking.storage.named_columns import checked, joined, split
 from grae3dmot.tracking.storage.weights import Card
 
@@ -39,14 +40,14 @@ class GraeStream(Associator):
     def __init__(self, card: Card) -> None:
         model, self.rules, self.classes = card.model, card.tracker.model_dump(), card.classes
         self.refines, self._width = model.track_head, model.width
-        columns = {name: np.array([*map(NAMES.index, v)], np.int64) for name, v in card.features}
+        columns = {name: np.array([*map(NAMES.index, v)], np.uint16) for name, v in card.features}
         read = {name for _, names in card.features for name in names}
         self._reads_flow, reads_ray = (not read.isdisjoint(DECLARED[f]) for f in (of_flow, of_ray))
-        on_map = model.geometry == "map"
-        graph = len(card.classes), model.neighbours, model.spatial_radius, on_map
-        self._graph: tuple = columns["node"], columns["edge"], *graph
-        self._gate = model.candidates, model.other_class_candidates
-        self._pair: tuple = columns["pair"], on_map, self._reads_flow
+        self._pair: tuple = (
+            *(columns[name] for name in ("node", "edge", "pair")),
+            *(len(card.classes), model.neighbours, model.spatial_radius, model.geometry == "map"),
+            *(model.candidates, model.other_class_candidates, self._reads_flow),
+        )
         tables = (columns[name] for name in ("track", "record", "position_terms", "velocity_terms"))
         self._track: tuple = *tables, len(card.classes), self._reads_flow, reads_ray
         self.reset()
@@ -58,17 +59,14 @@ class GraeStream(Associator):
 
     def pair_inputs(self, frame: Frame, tracks: np.ndarray) -> PairInputs:
         """Gate the pairs, and gather what the network's first stage reads."""
-        boxes, stream, rules = frame
-        self._rows = rows = gated_pairs(boxes, tracks, rules, *self._gate)
-        self._predicted, self.traffic = tracks, typed(bytearray(self.traffic.tobytes()), TRAFFIC)
-        self.features, history, crowding = before_association(
-            boxes, tracks, stream, rules, self.features, self.history, self.traffic
-        )
+        self._predicted, self.traffic = tracks, copied(self.traffic)
+        state = self.features, self.history, self.traffic
+        tables, history, crowding = _pair_inputs(*frame, tracks, *state, *self._pair)
+        inputs = PairInputs._make(tables)
+        self.features = inputs.track_features
+        self._rows = inputs.pair_tracks, inputs.pair_detections
         self.history, self._crowding = typed(history, HISTORY), typed(crowding, CROWDING)
-        scene = *frame, self._crowding, self.traffic
-        graph = graph_tables(*scene, *self._graph)
-        pairs = pair_tables(*scene, tracks, self.history, *rows, *self._pair)
-        return PairInputs._make((*graph, self.features, *pairs, *rows))
+        return inputs
 
     def pairs(self, frame: Frame, tracks: np.ndarray, logits: np.ndarray) -> Pairs:
         """Turn the pairs' (E, 1) logits into affinities."""
@@ -77,18 +75,10 @@ class GraeStream(Associator):
 
     def remember(self, frame: Frame, tracks: np.ndarray, m: np.ndarray) -> None:
         """Move each track's h_j towards the m_i of the detection that it took, and its history."""
-        self.features, *self._choices = _remembered(
-            self.features, tracks, frame.rules, *self._rows, m
+        state = self.features, self.history, self.traffic, self._crowding, self._predicted
+        self.features, history, *self._choices = _remembered(
+            *frame, tracks, *state, *self._rows, m, self._reads_flow
         )
-        state = (
-            self.history,
-            self._predicted,
-            tracks,
-            frame.detections,
-            self._crowding,
-            self.traffic,
-        )
-        history = after_update(*state, frame.stream, frame.rules, self._reads_flow)
         self.history = typed(history, HISTORY)
 
     def track_inputs(self, frame: Frame, tracks: np.ndarray) -> TrackInputs:
@@ -134,6 +124,61 @@ class Grae(GraeStream):
 
 
 @kernel
+def _pair_inputs(
+    boxes: np.ndarray,
+    streams: np.ndarray,
+    rules: np.ndarray,
+    tracks: np.ndarray,
+    features: np.ndarray,
+    history: np.ndarray,
+    traffic: np.ndarray,
+    node_columns: np.ndarray,
+    edge_columns: np.ndarray,
+    pair_columns: np.ndarray,
+    class_count: int,
+    degree: int,
+    radius_m: float,
+    on_map: bool,
+    count: int,
+    other_count: int,
+    reads_flow: bool,
+) -> tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray]:
+    """The `PairInputs`, the live tracks' HISTORY and the detections' CROWDING."""
+    track_rows, box_rows = gated_pairs(boxes, tracks, rules, count, other_count)
+    h, history = before_association(tracks, features, history, streams[0], traffic[0])
+    crowding = crowding_of(boxes, rules[0])
+    stream, rule = streams[0], rules[0]
+    graph = graph_tables(
+        boxes,
+        stream,
+        rule,
+        crowding,
+        traffic[0],
+        node_columns,
+        edge_columns,
+        class_count,
+        degree,
+        radius_m,
+        on_map,
+    )
+    pairs = pair_tables(
+        boxes,
+        stream,
+        rule,
+        crowding,
+        traffic[0],
+        tracks,
+        history,
+        track_rows,
+        box_rows,
+        pair_columns,
+        on_map,
+        reads_flow,
+    )
+    return (*graph, h, *pairs, track_rows, box_rows), history, crowding
+
+
+@kernel
 def _affinities(
     boxes: np.ndarray,
     tracks: np.ndarray,
@@ -156,14 +201,24 @@ def _affinities(
 
 @kernel
 def _remembered(
-    features: np.ndarray,
-    tracks: np.ndarray,
+    boxes: np.ndarray,
+    streams: np.ndarray,
     rules: np.ndarray,
+    tracks: np.ndarray,
+    features: np.ndarray,
+    history: np.ndarray,
+    traffic: np.ndarray,
+    crowding: np.ndarray,
+    predicted: np.ndarray,
     track_rows: np.ndarray,
     box_rows: np.ndarray,
     m: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The updated h_j, and the track head's `taken` and `passed`."""
+    reads_flow: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The updated h_j and HISTORY, and the track head's `taken` and `passed`."""
+    history = after_update(
+        history, predicted, tracks, boxes, crowding, traffic[0], streams[0], rules[0], reads_flow
+    )
     updated = np.zeros((len(tracks), features.shape[1]), np.float32)
     taken, passed = np.full(len(tracks), 0), np.zeros((len(track_rows), 1), np.float32)
     for row, track in enumerate(tracks):
@@ -174,7 +229,7 @@ def _remembered(
             updated[row, column] = h + rate * (m[track.detection, column] - h) if taken[row] else h
     for pair in range(len(track_rows)):
         passed[pair, 0] = tracks[track_rows[pair]].detection != box_rows[pair]
-    return updated, taken, passed
+    return updated, history, taken, passed
 
 
 @kernel

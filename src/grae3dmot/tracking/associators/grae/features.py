@@ -15,8 +15,17 @@ from collections.abc import Callable
 import numpy as np
 
 from grae3dmot.core.compiled import F, step
-from grae3dmot.core.scalars import arcsinh, clip, half_logit, is_known, norm, squared, wrap
-from grae3dmot.tracking.associators.grae.surroundings import Surroundings
+from grae3dmot.core.scalars import (
+    arcsinh,
+    clip,
+    exp32,
+    half_logit,
+    is_known,
+    log32,
+    norm,
+    squared,
+    wrap,
+)
 from grae3dmot.tracking.engine.height import rise
 from grae3dmot.tracking.engine.state import (
     CLASS_SLOTS,
@@ -52,15 +61,15 @@ def of_stream(
 ) -> None:
     """What holds for the whole frame. The two errors are means over the likely tracks."""
     f.has_ego = is_known(stream.ego)
-    f.log_step = math.log(clip(stream.step_s, 0.05, 1.0) * 2) / 2
+    f.log_step = log32(clip(stream.step_s, 0.05, 1.0) * 2) / 2
     f.stream_offset = arcsinh(offset * 4)
     f.stream_velocity_error = arcsinh(velocity_error * 4)
     f.drift = arcsinh(traffic.drift_mps / 2)
     f.stream_is_new = stream.age_s == 0
-    f.stream_youth = math.exp(-stream.age_s / 1.5)
+    f.stream_youth = exp32(-stream.age_s / 1.5)
     f.weakest_worth = stream.weakest_persistence * 4 - 2
     # Real objects come and go slowly, so the more tracks start, the fewer of them are real.
-    f.turnover = math.log(clip((traffic.births + 0.3) / (traffic.steady_s + 1), 0.02, 20.0)) / 1.5
+    f.turnover = log32(clip((traffic.births + 0.3) / (traffic.steady_s + 1), 0.02, 20.0)) / 1.5
     f.equal_scores = stream.best_score == stream.lowest_score
     f.best_stream_score = stream.best_score * 2 - 1
     f.lowest_stream_score = min(stream.lowest_score, 1.0) * 2 - 1
@@ -100,10 +109,8 @@ def of_edge(f: Row, box: Row, other: Row, is_self: bool) -> None:
     unturn = box.heading.conjugate()
     offset = (other.centre - box.centre) * unturn
     f.offset_along, f.offset_across = _squashed(offset, 1.0)
-    f.overlap = math.exp(
-        -abs(offset.real) / box.sizes[LENGTH] - abs(offset.imag) / box.sizes[WIDTH]
-    )
-    f.closeness = math.exp(-norm(offset))
+    f.overlap = exp32(-abs(offset.real) / box.sizes[LENGTH] - abs(offset.imag) / box.sizes[WIDTH])
+    f.closeness = exp32(-norm(offset))
     f.ground_rise = arcsinh(2 * (other.z - box.z) - other.sizes[HEIGHT] + box.sizes[HEIGHT])
     f.length_ratio, f.width_ratio, f.height_ratio = _log_ratios(
         other.sizes, box.sizes[LENGTH], box.sizes[WIDTH], box.sizes[HEIGHT]
@@ -172,14 +179,14 @@ def of_track(f: Row, track: Row, past: Row) -> None:
     f.mean_overlap, f.mean_shade = past.mean_overlap * 10, past.mean_crowding * 3
     f.anchor_spread = arcsinh(min(math.sqrt(past.anchor_variance), 8.0) * 4) - 1
     f.anchor_gap = arcsinh(min(norm(track.centre - past.anchor), 8.0) * 4) - 1
-    f.anchor_share = math.log(max(past.anchor_share, 0.01)) / 2 + 1
-    f.log_hits = math.log(min(track.hits, 24)) - 1
+    f.anchor_share = log32(max(past.anchor_share, 0.01)) / 2 + 1
+    f.log_hits = log32(min(track.hits, 24)) - 1
     f.seen_once = track.hits == 1
-    f.log_age = math.log(min(track.age_s, 10.0) + 0.25) / 2
-    f.log_misses = math.log(min(track.misses, 16) + 1.0)
-    f.log_unseen = math.log(min(track.unseen_s, 8.0) + 0.1) / 2
+    f.log_age = log32(min(track.age_s, 10.0) + 0.25) / 2
+    f.log_misses = log32(min(track.misses, 16) + 1.0)
+    f.log_unseen = log32(min(track.unseen_s, 8.0) + 0.1) / 2
     f.map_dtime = -track.unseen_s
-    f.log_variance = math.log(clip(track.position_variance, 0.01, 400.0)) / 3
+    f.log_variance = log32(clip(track.position_variance, 0.01, 400.0)) / 3
     velocity = track.velocity * track.last.heading.conjugate()
     f.velocity_along, f.velocity_across = _squashed(velocity, 1.0)
     own, votes = 0.0, 1e-30
@@ -239,7 +246,7 @@ def of_update(f: Row, track: Row, past: Row, stream: Row, traffic: Row) -> None:
     f.surprise_along, f.surprise_across = _squashed(_surprise(track) * unturn, 1.0)
     f.speed = arcsinh(norm(track.velocity))
     # What moves is mostly real, but in a moving sensor's frame everything does.
-    still = 1.0 if is_known(stream.ego) else math.exp(-traffic.drift_mps)
+    still = 1.0 if is_known(stream.ego) else exp32(-traffic.drift_mps)
     f.travel = arcsinh(min(norm(track.centre - past.birthplace), 20.0) / 2) * still
     f.ground_speed = f.speed * still
     f.z_jump, f.yaw_jump = (
@@ -247,10 +254,10 @@ def of_update(f: Row, track: Row, past: Row, stream: Row, traffic: Row) -> None:
         arcsinh(abs(track.yaw_jump) * 20) / 2,
     )
     # These are negative while a drift goes on.
-    f.z_lag = math.tanh(track.z_lag * np.sign(track.z_jump) * 20)
-    f.yaw_lag = math.tanh(track.yaw_lag * np.sign(track.yaw_jump) * 20)
+    f.z_lag = _signed(track.z_lag * 20, track.z_jump)
+    f.yaw_lag = _signed(track.yaw_lag * 20, track.yaw_jump)
     f.log_length, f.log_width, f.log_height = _log_ratios(track.sizes, 1.0, 1.0, 1.0)
-    f.length_change = arcsinh(math.log(track.last.sizes[LENGTH] / track.sizes[LENGTH]) * 5)
+    f.length_change = arcsinh(log32(track.last.sizes[LENGTH] / track.sizes[LENGTH]) * 5)
     # Scores from 0 for the stream's lowest to 1 for its best, as no shift or stretch changes them.
     lowest, span = stream.lowest_score, stream.best_score - stream.lowest_score + 1e-9
     f.scaled_score = (track.last.score - lowest) / span * 4 - 2
@@ -261,7 +268,7 @@ def of_update(f: Row, track: Row, past: Row, stream: Row, traffic: Row) -> None:
 @declares("""aspect_cos aspect_sin ego_range ego_nearness beyond_reach outlying leaving
 own_class_rival other_class_rival own_class_rival_rank other_class_rival_rank own_class_close
 other_class_close own_class_around""")
-def of_place(f: Row, track: Row, stream: Row, around: Surroundings) -> None:
+def of_place(f: Row, track: Row, stream: Row, around: Row) -> None:
     """Where a track is, as the sensor and the other tracks see it."""
     aspect = _ray(track, stream) * track.last.heading.conjugate()
     f.aspect_cos, f.aspect_sin = aspect.real, abs(aspect.imag)
@@ -269,15 +276,15 @@ def of_place(f: Row, track: Row, stream: Row, around: Surroundings) -> None:
     distance = norm(track.centre - stream.ego) if is_known(stream.ego) else 0.0
     reach_m = stream.reach_m[int(track.sizes[LENGTH] > LARGE_M)]
     f.beyond_reach = clip((distance - reach_m) / 3, -2.0, 2.0) * is_known(stream.ego)
-    outward = (track.centre - stream.middle) / math.sqrt(stream.spread + 25)
+    outward = (track.centre - stream.middle) * (1 / math.sqrt(stream.spread + 25))
     outward *= not is_known(stream.ego)
     f.outlying = min(norm(outward), 3.0) * 1.5
     f.leaving = arcsinh(clip((outward * track.velocity.conjugate()).real, -40.0, 40.0) / 4)
     f.own_class_rival, f.other_class_rival = around.own_score * 3, around.other_score * 3
     f.own_class_rival_rank, f.other_class_rival_rank = around.own_rank * 3, around.other_rank * 3
-    f.own_class_close = math.log(1 + around.own_close)
-    f.other_class_close = math.log(1 + around.other_close)
-    f.own_class_around = math.log(1 + around.own_around)
+    f.own_class_close = log32(1 + around.own_close)
+    f.other_class_close = log32(1 + around.other_close)
+    f.own_class_around = log32(1 + around.own_around)
 
 
 @declares("""gained_along gained_across coasted_along coasted_across accelerated_along
@@ -298,7 +305,7 @@ def of_corrections(f: Row, track: Row, past: Row, stream: Row) -> None:
     f.accelerated_along, f.accelerated_across = _parts(motion * track.velocity_gain)
     f.braked_along, f.braked_across = _parts(velocity * math.sqrt(step_s))
     pull = (past.anchor - track.centre) * unturn
-    f.anchored_along, f.anchored_across = _parts(pull * math.exp(-squared(pull) / 18))
+    f.anchored_along, f.anchored_across = _parts(pull * exp32(-squared(pull) / 18))
     f.velocity_surprise_along, f.velocity_surprise_across = _parts(_surprise(track) * unturn)
     f.jump_in_z, f.jump_in_yaw = track.z_jump, track.yaw_jump
 
@@ -307,7 +314,7 @@ def of_corrections(f: Row, track: Row, past: Row, stream: Row) -> None:
 def of_flow(f: Row, track: Row, past: Row, box: Row) -> None:
     """How a track, and its way to a box, compare with the traffic around it."""
     unturn = track.last.heading.conjugate()
-    f.flow_weight = math.log(past.flow_weight + 1e-4) / 4 + 1
+    f.flow_weight = log32(past.flow_weight + 1e-4) / 4 + 1
     f.flow_along, f.flow_across = _squashed(past.flow * unturn, 1.0)
     f.flow_miss = arcsinh(norm(box.centre - track.last.centre - past.flow * track.unseen_s) * 2) - 1
     youth = max(1.6 - 0.6 * track.hits, 0.0)  # from its third detection, a track knows best
@@ -345,13 +352,19 @@ def _squashed(vector: complex, scale: float) -> tuple[float, float]:
 
 
 @step
+def _signed(lag: float, jump: float) -> float:
+    """tanh(lag), with the sign turned for a negative jump; 0 without a jump."""
+    return (1 - 2 / (1 + exp32(2 * lag))) * (int(jump > 0) - int(jump < 0))
+
+
+@step
 def _log_ratios(
     sizes: np.ndarray, length: float, width: float, height: float
 ) -> tuple[float, float, float]:
     return (
-        math.log(sizes[LENGTH] / length),
-        math.log(sizes[WIDTH] / width),
-        math.log(sizes[HEIGHT] / height),
+        log32(sizes[LENGTH] / length),
+        log32(sizes[WIDTH] / width),
+        log32(sizes[HEIGHT] / height),
     )
 
 
@@ -376,14 +389,14 @@ def _ranges(centre: complex, stream: Row) -> tuple[float, float]:
     if not is_known(stream.ego):
         return 0.0, 0.0
     distance = norm(centre - stream.ego)
-    return min(distance, 70.0) / 15 - 2, math.exp(-distance / 8)
+    return min(distance, 70.0) / 15 - 2, exp32(-distance / 8)
 
 
 @step
 def _ray(track: Row, stream: Row) -> complex:
     """The unit vector from the ego; zero without one."""
     ray = track.centre - stream.ego if is_known(stream.ego) else 0j
-    return ray / (norm(ray) + 1e-3)
+    return ray * (1 / (norm(ray) + 1e-3))
 
 
 @step

@@ -38,7 +38,7 @@ def note_flow(
         for guide in guides[: count if track.hits <= _YOUNG_HITS else 0]:
             weight = _likeness(track, tracks[guide]) * (guide != row)
             total, flow = total + weight, flow + weight * tracks[guide].velocity
-        history[row].flow = flow / total if total else track.velocity
+        history[row].flow = flow * (1 / total) if total else track.velocity
         history[row].flow_weight = total
 
 

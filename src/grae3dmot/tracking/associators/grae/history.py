@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from grae3dmot.core.compiled import kernel, step
-from grae3dmot.core.scalars import half_logit, is_known, norm, squared
+from grae3dmot.core.compiled import step
+from grae3dmot.core.scalars import exp32, half_logit, is_known, log32, norm, squared
 from grae3dmot.core.spatial.sweep import sweep_of, window
 from grae3dmot.tracking.associators.grae.flow import note_flow
 from grae3dmot.tracking.calibration.scores import MEMORY_S
@@ -71,65 +71,58 @@ _STEADY_HITS = 3  # after the first, from which on a track counts as steady
 _CROWD_M, _MOST_CROWD_M = 0.6, 4.0  # a box is crowded within this plus half its length
 
 
-@kernel
+@step
 def before_association(
-    boxes: np.ndarray,
-    tracks: np.ndarray,
-    streams: np.ndarray,
-    rules: np.ndarray,
-    features: np.ndarray,
-    history: np.ndarray,
-    traffic: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Give the live tracks' h_j and HISTORY, and the detections' CROWDING. Updates `traffic`."""
+    tracks: np.ndarray, features: np.ndarray, history: np.ndarray, stream: Row, traffic: Row
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the live tracks' h_j and HISTORY, and bring the `traffic` to the present."""
     kept = np.zeros((len(tracks), features.shape[1]), np.float32)
     kept_history = np.empty(len(tracks), HISTORY)
     for row, track in enumerate(tracks):
         kept_history[row] = history[track.earlier_row]
         for column in range(features.shape[1]):
             kept[row, column] = features[track.earlier_row, column]
-    fade = math.exp(-streams[0].step_s / MEMORY_S)
-    traffic[0].births *= fade
-    traffic[0].steady_s *= fade
-    if streams[0].step_s and is_known(streams[0].ego - traffic[0].ego):
-        traffic[0].ego_mps = norm(streams[0].ego - traffic[0].ego) / streams[0].step_s
-    traffic[0].ego = streams[0].ego
-    traffic[0].top_mps *= math.exp(-streams[0].step_s / _TOP_SPEED_S)
+    fade = math.exp(-stream.step_s / MEMORY_S)
+    traffic.births *= fade
+    traffic.steady_s *= fade
+    if stream.step_s and is_known(stream.ego - traffic.ego):
+        traffic.ego_mps = norm(stream.ego - traffic.ego) / stream.step_s
+    traffic.ego = stream.ego
+    traffic.top_mps *= math.exp(-stream.step_s / _TOP_SPEED_S)
     for track in tracks:
         if track.hits > _STEADY_HITS and track.confidence > 0.5:
-            traffic[0].top_mps = max(traffic[0].top_mps, norm(track.velocity))
-    return kept, kept_history, _crowding(boxes, rules[0])
+            traffic.top_mps = max(traffic.top_mps, norm(track.velocity))
+    return kept, kept_history
 
 
 @step
-def _crowding(boxes: np.ndarray, rules: Row) -> np.ndarray:
-    """Some detectors put a ring of weaker boxes round each object."""
+def crowding_of(boxes: np.ndarray, rules: Row) -> np.ndarray:
+    """Give rows of CROWDING. Some detectors put a ring of weaker boxes round each object."""
     sweep, crowding = sweep_of(boxes), np.zeros(len(boxes), CROWDING)
     for row, box in enumerate(boxes):
         reach = min(_CROWD_M + box.sizes[LENGTH] / 2, _MOST_CROWD_M)
         for place in window(sweep, box.centre, 2 * reach):
             gap, better = squared(sweep.centres[place] - box.centre) / reach**2, sweep.rows[place]
             if better < row and gap < 4 and boxes[better].class_id == box.class_id:
-                closeness = math.exp(-gap) * on_one_level(box, boxes[better], rules)
+                closeness = exp32(-gap) * on_one_level(box, boxes[better], rules)
                 crowding[row].by_better = max(crowding[row].by_better, closeness)
                 crowding[better].by_worse += closeness * box.strength
     return crowding
 
 
-@kernel
+@step
 def after_update(
     earlier: np.ndarray,
     predicted: np.ndarray,
     tracks: np.ndarray,
     boxes: np.ndarray,
     crowding: np.ndarray,
-    traffics: np.ndarray,
-    streams: np.ndarray,
-    rules: np.ndarray,
+    traffic: Row,
+    stream: Row,
+    rules: Row,
     reads_flow: bool,
 ) -> np.ndarray:
     """Give each track's HISTORY after this frame; `predicted` are the tracks before its update."""
-    stream, traffic = streams[0], traffics[0]
     history, rates = np.zeros(len(tracks), HISTORY), fading_rates(stream.step_s)
     for row, track in enumerate(tracks):
         past, is_new, seen = history[row], row >= len(earlier), track.detection >= 0
@@ -150,7 +143,7 @@ def after_update(
             now = track.last.readings[reading] * seen
             past.fast[reading] += fast * (now - past.fast[reading])
             past.slow[reading] += slow * (now - past.slow[reading])
-    if rules[0].refines:
+    if rules.refines:
         note_flow(tracks, history, stream, traffic, reads_flow)
     return history
 
@@ -178,7 +171,7 @@ def _remember_match(past: Row, track: Row, box: Row) -> None:
 
     resize, rate = 0.0, max(1 / track.hits, ERROR_RATE)
     for axis in range(3):
-        resize += abs(math.log(box.sizes[axis] / last.sizes[axis]))
+        resize += abs(log32(box.sizes[axis] / last.sizes[axis]))
     past.mean_turn += rate * (abs((box.heading * last.heading.conjugate()).imag) - past.mean_turn)
     past.mean_resize += rate * (min(resize, MOST_ERROR) - past.mean_resize)
     error = box.centre - last.centre - box.velocity * track.unseen_s

@@ -27,13 +27,13 @@ from grae3dmot.tracking.associators.grae.surroundings import surroundings_of
 from grae3dmot.tracking.engine.state import Row
 
 
-@kernel
+@step
 def graph_tables(
     boxes: np.ndarray,
-    streams: np.ndarray,
-    rules: np.ndarray,
+    stream: Row,
+    rules: Row,
     crowding: np.ndarray,
-    traffic: np.ndarray,
+    traffic: Row,
     node_columns: np.ndarray,
     edge_columns: np.ndarray,
     class_count: int,
@@ -50,15 +50,15 @@ def graph_tables(
     nodes = np.zeros((count, len(node_columns) + class_count), np.float32)
     edges = np.zeros((count, width, len(edge_columns) + class_count), np.float32)
     roots, mask = np.zeros((count, width, 1), np.float32), np.zeros((count, width, 1), np.float32)
-    table, sweep = np.zeros((count, width), np.int64), sweep_of(boxes)
-    named, scratch = _scratch(streams[0], traffic[0], rules[0], (0.0, 0.0))
+    table, sweep = np.full((count, width), 0), sweep_of(boxes)
+    named, scratch = _scratch(stream, traffic, rules, (0.0, 0.0))
     f = named[0]
     for row, box in enumerate(boxes):
         of_score(f, box, crowding[row])
         if on_map:
             of_map(f, box)
         else:
-            of_node(f, box, streams[0])
+            of_node(f, box, stream)
         _gather(nodes[row], scratch, node_columns, box.kind)
         if degree:
             find_nearest(sweep, box.centre, nearest)
@@ -90,13 +90,13 @@ def _put_first(rows: np.ndarray, own: int) -> None:
             return
 
 
-@kernel
+@step
 def pair_tables(
     boxes: np.ndarray,
-    streams: np.ndarray,
-    rules: np.ndarray,
+    stream: Row,
+    rules: Row,
     crowding: np.ndarray,
-    traffic: np.ndarray,
+    traffic: Row,
     tracks: np.ndarray,
     history: np.ndarray,
     track_rows: np.ndarray,
@@ -113,12 +113,12 @@ def pair_tables(
         j, i = track_rows[pair], box_rows[pair]
         distance = norm(boxes[i].centre - tracks[j].centre)
         roots[pair, 0] = math.sqrt(distance)
-        if rules[0].merge_classes or boxes[i].class_id == tracks[j].class_id:
+        if rules.merge_classes or boxes[i].class_id == tracks[j].class_id:
             track_least[j], box_least[i] = (
                 min(track_least[j], distance),
                 min(box_least[i], distance),
             )
-    named, scratch = _scratch(streams[0], traffic[0], rules[0], _mean_errors(tracks, history))
+    named, scratch = _scratch(stream, traffic, rules, _mean_errors(tracks, history))
     f = named[0]
     for pair in range(count):
         j, i = track_rows[pair], box_rows[pair]
@@ -158,14 +158,13 @@ def track_tables(
     velocity_terms = np.zeros((count, len(velocity_columns)), np.float32)
     surprises, jumps = np.zeros((count, 2), np.float32), np.zeros((count, 2), np.float32)
     named, scratch = _scratch(stream, traffic[0], rules[0], _mean_errors(tracks, history))
-    f = named[0]
-    sweep = sweep_of(tracks)
+    f, surroundings = named[0], surroundings_of(tracks, history, rules[0])
     for row, track in enumerate(tracks):
         past = history[row]
         of_score(f, track.last, past.crowding)
         of_track(f, track, past)
         of_update(f, track, past, stream, traffic[0])
-        of_place(f, track, stream, surroundings_of(row, tracks, history, sweep, rules[0]))
+        of_place(f, track, stream, surroundings[row])
         of_corrections(f, track, past, stream)
         if reads_flow:
             of_flow(f, track, past, track.last)
@@ -187,7 +186,7 @@ def _scratch(
     """One row of all features, by name and by number."""
     named = np.zeros(1, FEATURES)
     of_stream(named[0], stream, traffic, rules, errors[0], errors[1])
-    return named, named.view(np.float32)
+    return named, np.frombuffer(named, np.float32)
 
 
 @step
