@@ -22,9 +22,9 @@ def telling_boxes(boxes: Boxes, rows: np.ndarray | None = None) -> Boxes:
     rows = np.arange(len(boxes)) if rows is None else rows
     boxes = boxes[rows[telling(boxes.scores[rows])]]
     is_finite, is_sized = np.isfinite(boxes.geometry), boxes.geometry[:, 3:6] > 0
-    return (
-        boxes if is_finite.all() and is_sized.all() else boxes[is_finite.all(1) & is_sized.all(1)]
-    )
+    if is_finite.all() and is_sized.all():  # far quicker to tell than row by row
+        return boxes
+    return boxes[is_finite.all(1) & is_sized.all(1)]
 
 
 def check_shapes(boxes: Boxes, car: int, place: object, size_order: str) -> None:

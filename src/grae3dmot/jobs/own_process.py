@@ -14,7 +14,7 @@ def tune_process() -> None:
     # OpenBLAS shares even the inverse of a pose among all cores, which then spin for 0.1 s. Our
     # matrices are too small to gain from threads, and torch and onnxruntime have their own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports alone make 300,000 objects, and hardly any object of ours is cyclic garbage.
+    # Imports alone make over 200,000 objects, and hardly any object of ours is cyclic garbage.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)  # else Python searches them all again as it ends
     _reuse_freed_memory()

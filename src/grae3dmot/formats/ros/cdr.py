@@ -1,8 +1,8 @@
 """The bytes of the two messages that a bag's time goes into, without an object for each field.
 
-rosbags, which codes every other message, takes ten times as long over these. In little-endian CDR
-a number lies at a multiple of its size, counted from the end of the first four bytes. A sequence
-starts with its length, and so does a text, whose length includes a closing NUL.
+rosbags, which codes every other message, is several times slower. In little-endian CDR a number
+lies at a multiple of its size, counted from the end of the first four bytes. A sequence starts with
+its length, and so does a text, whose length includes a closing NUL.
 """
 
 from collections.abc import Iterable

@@ -9,9 +9,16 @@ import numpy as np
 from grae3dmot.core.boxes import MAX_BOXES_PER_FRAME
 from grae3dmot.core.scene import MIN_STEP_S
 from grae3dmot.core.spatial.geometry import make_poses, yaw_of
-from grae3dmot.formats.ros import definitions as ros
 from grae3dmot.formats.ros.cdr import Detections, unpack_detections
-from grae3dmot.formats.ros.definitions import CYLINDER, LABELS, POLYGON, UUID_TAIL, BadMessage
+from grae3dmot.formats.ros.definitions import (
+    CYLINDER,
+    LABELS,
+    POLYGON,
+    UUID_TAIL,
+    BadMessage,
+    decode,
+    is_humble_vision,
+)
 
 SAME_TIME_NS = round(MIN_STEP_S * 1e9) + 2000  # closer stamps are one frame, even when rounded
 xyz, wxyz = attrgetter("x", "y", "z"), attrgetter("w", "x", "y", "z")
@@ -79,9 +86,9 @@ def frame_name(frame_id: str) -> str:
 
 def decode_objects(data: bytes, message_type: str, definition: str, arrival: int = 0) -> Objects:
     """Do `read_objects` on CDR bytes; `definition` is as for `decode`."""
-    plain = unpack_detections(data) if ros.is_humble_vision(message_type, definition) else None
+    plain = unpack_detections(data) if is_humble_vision(message_type, definition) else None
     if plain is None or not _says_all(plain):
-        return read_objects(ros.decode(data, message_type, definition), arrival)
+        return read_objects(decode(data, message_type, definition), arrival)
     stamp, frame, count = plain.stamp_ns, frame_name(plain.frame_id), len(plain.ids)
     headers, classes = {(frame, stamp): list(range(count))}, list(map(_class_name, plain.classes))
     numbers = np.empty((count, 17))

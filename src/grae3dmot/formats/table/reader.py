@@ -176,8 +176,7 @@ def _boxes(
     boxes.flags[is_locked] = LOCKED
     if source.settings.check_units:  # first, since millimetres would pass for broken boxes
         order = np.argsort(times.microseconds, kind="stable")
-        order = order[kinds[order] >= 0]
-        in_time = telling_boxes(boxes, order)
+        in_time = telling_boxes(boxes, order[kinds[order] >= 0])
         causes = checks.box_mistakes(in_time, table.classes, cells, source.settings)
         checks.refuse_first(cells, causes)
 

@@ -126,10 +126,10 @@ class Workers:
         """
         group, taken = list[T](), 0.0
         for drawn, item in enumerate(items):
-            if group and taken + share(item) > 1:
+            if taken + (own := share(item)) > 1 and group:
                 yield group
                 group, taken = [], 0.0
-            group, taken = [*group, item], taken + share(item)
+            group, taken = [*group, item], taken + own
             most = _LARGEST_GROUP if self.is_here else 1 + drawn // (2 * self.count)
             if taken >= 1 or len(group) >= min(most, _LARGEST_GROUP):
                 yield group
