@@ -51,7 +51,7 @@ PRESETS = {
             window_frames=10,
             window_stride=3,
             reverse=True,
-            learning_rate=3e-3,
+            learning_rate=7.5e-4,  # C = 32 takes four times this, at which 128 fails to learn
             weight_decay=0.1,
             gradient_clip=0.25,
             identities="overlap",
