@@ -1,9 +1,12 @@
 import numpy as np
+import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 from recording import Recorder
 from support import car, feed, random_weights, scene_of
 
 from grae3dmot import Tracker
+from grae3dmot.models.folding import folded
 from grae3dmot.models.onnx_runtime import OnnxRuntime
 
 
@@ -35,3 +38,18 @@ def test_the_export_equals_the_module_on_frames_of_any_size(preset, changes):
         for array, (name, wanted) in zip(found, call.outputs.items(), strict=True):
             assert array.shape == wanted.shape, name
             np.testing.assert_allclose(array, wanted, atol=1e-4, err_msg=name)
+
+
+def test_folding_joins_linear_layers_unless_the_inner_ones_output_is_read():
+    text = """
+    <ir_version: 8, opset_import: ["" : 18]>
+    layers (float[N, 1] x) => (float[N, 1] b, float[N, 1] c)
+    <float[1, 1] w = {2}, float[1] bias = {3}> {
+        a = Gemm(x, w, bias)
+        b = Gemm<transB = 1>(a, w, bias)
+        c = MatMul(b, w)
+    }"""
+    model = onnx.load_from_string(folded(onnx.parser.parse_model(text).SerializeToString()))
+    assert [node.input[0] for node in model.graph.node] == ["x", "b"]
+    found = ReferenceEvaluator(model).run(None, {"x": np.float32([[0], [1]])})
+    assert np.ravel(found).tolist() == [9, 13, 18, 26]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -15,8 +16,6 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
-from grae3dmot.core.numba_shortcuts import TESTED, Kernel, ready_to_load
-
 log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -24,6 +23,8 @@ _NO_JIT = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 _SOURCE = Path(__file__).parent.parent.parent
 # Parsing the same files with `ast` would add 40 ms to every start.
 _IMPORT = re.compile(rb"^from (grae3dmot[\w.]+) import", re.MULTILINE)
+_SHORTCUTS = "grae3dmot.core.numba_shortcuts"
+_shortcuts: Any = import_module(_SHORTCUTS) if numba.version_info.short == (0, 68) else None
 
 
 def kernel(function: F) -> F:
@@ -33,9 +34,10 @@ def kernel(function: F) -> F:
     # numba renews its cache only when the function's own file changes. The name is part of the
     # cache's key, so with the digest in it a change to an imported step renews it too. So does
     # another numpy: version 1 cannot read the dtypes that version 2 has stored.
-    function.__qualname__ += f"_{_digest(function.__module__)}_{np.__version__.replace('.', '_')}"
+    digests = _digest(function.__module__) + _digest(_SHORTCUTS)
+    function.__qualname__ += f"_{digests}_{np.__version__.replace('.', '_')}"
     plain = numba.njit(nogil=True, **_OPTIONS)
-    compiled: Any = Kernel(step(function), _OPTIONS) if TESTED else plain(function)
+    compiled: Any = _shortcuts.Kernel(step(function), _OPTIONS) if _shortcuts else plain(function)
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)  # as `enable_caching` does
     return compiled
@@ -45,7 +47,8 @@ def step(function: F) -> F:
     """Let kernels call this function."""
     if _NO_JIT:
         _give_dtypes_attributes(function)
-    return register_jitable(**_OPTIONS)(function)
+    compiler = {"pipeline_class": _shortcuts.StepCompiler} if _shortcuts else {}
+    return register_jitable(**_OPTIONS, **compiler)(function)
 
 
 class _Cache(FunctionCache):
@@ -53,9 +56,8 @@ class _Cache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            if TESTED:
-                ready_to_load(context)
-                return self._load_overload(signature, context)
+            if _shortcuts:
+                return _shortcuts.load(self, signature, context)
             return super().load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             self._forget()

@@ -18,6 +18,8 @@ _OPSET = 18
 def export(network: BaseNetwork) -> bytes:
     """The network must be on the CPU, with torch's own segment operations."""
     require("train", "onnx")
+    from grae3dmot.models.folding import folded
+
     whole, file = exportable(network).eval(), io.BytesIO()
     inputs, outputs = whole.inputs(), whole.outputs()
     axes = {name: {0: rows} for name, rows in outputs.items()}
@@ -50,7 +52,7 @@ def export(network: BaseNetwork) -> bytes:
     finally:
         for name in own:
             unregister_custom_op_symbolic(name, _OPSET)
-    return file.getvalue()
+    return folded(file.getvalue())
 
 
 def _example_size(axis: str | int, sizes: dict[str, int]) -> int:

@@ -48,13 +48,11 @@ class TrackAttention(AttentionBlock):
         self, z: Tensor, h: Tensor, track: Tensor, penalty: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """The output (E, C) and the weights (E, H), from z_ij, h_j (M, C) and each pair's j."""
-        query = self.query(z).reshape(-1, *self.by_head)
-        key = self.key(h).reshape(-1, *self.by_head).index_select(0, track)
-        value = self.value(h).reshape(-1, *self.by_head).index_select(0, track)
-        scores = (query * key).sum(2) * self.scale
+        key, value = self.key(h).index_select(0, track), self.value(h).index_select(0, track)
+        scores = (self.query(z) * key) @ (self.channels.t() * self.scale)
         scores = scores if penalty is None else scores - penalty
         weights = self.segments.softmax(scores, track, h.shape[0])
-        attended = (weights[:, :, None] * value).reshape(-1, self.width)
+        attended = (weights @ self.channels) * value
         return self.finish(z + self.dropout(self.output(attended))), weights
 
 

@@ -1,5 +1,6 @@
 """The small parts that both encoders and the association use."""
 
+import torch
 from torch import Tensor, nn
 
 from grae3dmot.models.dropout import Dropout
@@ -70,6 +71,10 @@ class AttentionBlock(nn.Module):
         super().__init__()
         self.width, self.by_head = width, (heads, width // heads)
         self.scale = (width // heads) ** -0.5
+        # (H, C) each head's channels. On few channels, a product with it is faster than a reshape.
+        self.channels: Tensor
+        channels = torch.eye(heads).repeat_interleave(width // heads, 1)
+        self.register_buffer("channels", channels, persistent=False)
         if attends:
             self.query = nn.Linear(width, width)
             self.key = nn.Linear(width, width)

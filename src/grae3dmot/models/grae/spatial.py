@@ -28,13 +28,17 @@ class RowAttention(AttentionBlock):
         return _rows(mask.reshape(-1, 1, degree) @ u.reshape(-1, degree, self.width))
 
     def attend(self, a: Tensor, u: Tensor, mask: Tensor, barred: Tensor, degree: int) -> Tensor:
-        """Give the values that each u_ij (N K, C) receives. The softmax runs over the queries."""
-        shape = -1, degree, *self.by_head
-        query = self.query(u).reshape(shape).permute(0, 2, 3, 1)
-        key = self.key(u).reshape(shape).transpose(1, 2)
-        value = (self.value(u) * _rows(mask)).reshape(shape).permute(0, 2, 3, 1)
-        weights = (key @ query * self.scale + barred.reshape(-1, 1, 1, degree)).softmax(3)
-        return (value @ weights).permute(0, 3, 1, 2).reshape(-1, self.width)
+        """Give the values that each u_ij (N K, C) receives. The softmax runs over the queries.
+
+        Each key and value has a row for each head, with zeros in the other heads' channels.
+        """
+        by_head = -1, degree * self.by_head[0], self.width
+        query = self.query(u).reshape(-1, degree, self.width)
+        key = (self.key(u)[:, None] * self.channels).reshape(by_head)
+        value = (self.value(u)[:, None] * self.channels).reshape(-1, self.by_head[0] * self.width)
+        value = (value * _rows(mask)).reshape(by_head)
+        scores = key @ query.transpose(1, 2) * self.scale + barred.reshape(-1, 1, degree)
+        return _rows(scores.softmax(2).transpose(1, 2) @ value)
 
 
 class SpatialEncoder(nn.Module):
@@ -72,7 +76,8 @@ class SpatialEncoder(nn.Module):
         f, barred, degree = self.node(nodes), mask.log(), self.degree or neighbours.shape[1]
         edges = torch.cat([self._edges(nodes, f, edges, neighbours), distances], 2)
         p = self.fusion(self.edge, _rows(edges), _rows(distances))
-        weights = (self.importance(p) + _rows(barred)).reshape(-1, 1, degree).softmax(2)
+        scores = self.importance(p).reshape(-1, 1, degree)
+        weights = (scores + barred.reshape(-1, 1, degree)).softmax(2)
         pooled = _rows(weights @ p.reshape(-1, degree, self.width))
         # The weights of 2 r̃_i − r̃_j sum to one, so the linear layer can run on nodes, not pairs.
         s = self.block(self.relation(self.pooled(pooled)), neighbours, mask, barred, degree)

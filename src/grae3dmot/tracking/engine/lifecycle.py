@@ -61,7 +61,8 @@ def corrected(
     boxes: np.ndarray, predicted: np.ndarray, histogram: np.ndarray, stream: Row, rules: Row
 ) -> np.ndarray:
     """Give copies of the assigned tracks with their detections taken in, and then the new ones."""
-    tracks, count = np.zeros(len(predicted) + len(boxes), TRACK), len(predicted)
+    tracks, count = np.empty(len(predicted) + len(boxes), TRACK), len(predicted)
+    blank = np.zeros(1, TRACK)
     taken, rates = np.full(len(boxes), 0), fading_rates(stream.step_s)
     for row in range(count):
         tracks[row] = predicted[row]
@@ -73,6 +74,7 @@ def corrected(
         remember_frame(track, stream.step_s, rates)
     for row, box in enumerate(boxes):
         if not taken[row] and (box.score > rules.birth_score or not rules.birth_score):
+            tracks[count] = blank[0]
             _start(tracks[count], box, row, stream)
             count += 1
         elif not taken[row]:
