@@ -30,6 +30,14 @@ def test_every_declared_feature_is_finite():
         assert all(np.isfinite(table).all() for table in (*call.pairs, *call.updated))
 
 
+def test_features_stay_finite_for_sizes_that_single_precision_cannot_hold():
+    tracker = Tracker(recorder := Recorder(reading(**AVAILABLE)))
+    for time, size in enumerate([1e-60, 900, 1e-60]):
+        tracker.update([[0, 0, 0, size, size, 2, 0], car(5)], [0.9, 0.8], ["car"] * 2, time)
+    for call in recorder.calls:
+        assert all(np.isfinite(table).all() for table in (*call.pairs, *call.updated))
+
+
 def test_each_function_assigns_exactly_the_features_that_it_declares():
     for function, names in DECLARED.items():
         assert set(re.findall(r"\bf\.(\w+)", inspect.getsource(function))) == set(names)

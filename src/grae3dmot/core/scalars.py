@@ -6,6 +6,8 @@ import numpy as np
 
 from grae3dmot.core.compiled import step
 
+_TINY, _HUGE = 1e-37, 1e18  # single precision still holds the one, and the square of the other
+
 
 @step
 def clip(value: float, low: float, high: float) -> float:
@@ -34,7 +36,7 @@ def is_known(vector: complex) -> bool:
 @step
 def log32(value: float) -> float:
     """The logarithm in single precision, which is all that a network's input keeps, and faster."""
-    return math.log(np.float32(value))
+    return math.log(np.float32(clip(value, _TINY, 1 / _TINY)))
 
 
 @step
@@ -46,8 +48,8 @@ def exp32(value: float) -> float:
 @step
 def arcsinh(value: float) -> float:
     """Linear near zero and logarithmic far out, in single precision. This form is the fastest."""
-    single = np.float32(value)
-    return math.copysign(math.log(abs(single) + math.sqrt(single * single + np.float32(1))), single)
+    size = np.float32(min(abs(value), _HUGE))
+    return math.copysign(math.log(size + math.sqrt(size * size + np.float32(1))), value)
 
 
 @step

@@ -131,7 +131,7 @@ def _pair_inputs(
     tracks: np.ndarray,
     features: np.ndarray,
     history: np.ndarray,
-    traffic: np.ndarray,
+    traffics: np.ndarray,
     node_columns: np.ndarray,
     edge_columns: np.ndarray,
     pair_columns: np.ndarray,
@@ -145,35 +145,13 @@ def _pair_inputs(
 ) -> tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray]:
     """The `PairInputs`, the live tracks' HISTORY and the detections' CROWDING."""
     track_rows, box_rows = gated_pairs(boxes, tracks, rules, count, other_count)
-    h, history = before_association(tracks, features, history, streams[0], traffic[0])
-    crowding = crowding_of(boxes, rules[0])
-    stream, rule = streams[0], rules[0]
-    graph = graph_tables(
-        boxes,
-        stream,
-        rule,
-        crowding,
-        traffic[0],
-        node_columns,
-        edge_columns,
-        class_count,
-        degree,
-        radius_m,
-        on_map,
-    )
+    stream, rule, traffic = streams[0], rules[0], traffics[0]
+    h, history = before_association(tracks, features, history, stream, traffic)
+    crowding = crowding_of(boxes, rule)
+    facts = boxes, stream, rule, crowding, traffic
+    graph = graph_tables(facts, node_columns, edge_columns, class_count, degree, radius_m, on_map)
     pairs = pair_tables(
-        boxes,
-        stream,
-        rule,
-        crowding,
-        traffic[0],
-        tracks,
-        history,
-        track_rows,
-        box_rows,
-        pair_columns,
-        on_map,
-        reads_flow,
+        facts, tracks, history, track_rows, box_rows, pair_columns, on_map, reads_flow
     )
     return (*graph, h, *pairs, track_rows, box_rows), history, crowding
 

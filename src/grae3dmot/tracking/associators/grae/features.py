@@ -354,7 +354,7 @@ def _squashed(vector: complex, scale: float) -> tuple[float, float]:
 @step
 def _signed(lag: float, jump: float) -> float:
     """tanh(lag), with the sign turned for a negative jump; 0 without a jump."""
-    return (1 - 2 / (1 + exp32(2 * lag))) * (int(jump > 0) - int(jump < 0))
+    return (1 - 2 / (1 + exp32(min(2 * lag, 30.0)))) * (int(jump > 0) - int(jump < 0))
 
 
 @step

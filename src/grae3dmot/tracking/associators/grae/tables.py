@@ -26,14 +26,13 @@ from grae3dmot.tracking.associators.grae.features import (
 from grae3dmot.tracking.associators.grae.surroundings import surroundings_of
 from grae3dmot.tracking.engine.state import Row
 
+# The detections, the stream, the rules, the detections' CROWDING and the TRAFFIC.
+FrameFacts = tuple[np.ndarray, Row, Row, np.ndarray, Row]
+
 
 @step
 def graph_tables(
-    boxes: np.ndarray,
-    stream: Row,
-    rules: Row,
-    crowding: np.ndarray,
-    traffic: Row,
+    facts: FrameFacts,
     node_columns: np.ndarray,
     edge_columns: np.ndarray,
     class_count: int,
@@ -45,6 +44,7 @@ def graph_tables(
 
     A detection's neighbours are itself and the nearest others, or all for a `degree` of 0.
     """
+    boxes, stream, rules, crowding, traffic = facts
     count, nearest = len(boxes), shortlist_of(degree)
     width = degree if degree else max(count, 1)
     nodes = np.zeros((count, len(node_columns) + class_count), np.float32)
@@ -92,11 +92,7 @@ def _put_first(rows: np.ndarray, own: int) -> None:
 
 @step
 def pair_tables(
-    boxes: np.ndarray,
-    stream: Row,
-    rules: Row,
-    crowding: np.ndarray,
-    traffic: Row,
+    facts: FrameFacts,
     tracks: np.ndarray,
     history: np.ndarray,
     track_rows: np.ndarray,
@@ -106,7 +102,7 @@ def pair_tables(
     reads_flow: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The features of pairs that are sorted by track, and the roots of their distances."""
-    count = len(track_rows)
+    (boxes, stream, rules, crowding, traffic), count = facts, len(track_rows)
     pairs, roots = np.zeros((count, len(columns)), np.float32), np.zeros((count, 1), np.float32)
     track_least, box_least = np.full(len(tracks), 20.0), np.full(len(boxes), 20.0)
     for pair in range(count):
