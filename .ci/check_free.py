@@ -34,12 +34,13 @@ assert metadata("grae3dmot").get_all("License-File") == ["LICENSE"]
 assert {one.model for one in built_in()} == {"open"}
 assert Tracker().trained_on == Tracker("open").trained_on
 assert LagTracker(1).trained_on == LagTracker(1, "open").trained_on
-try:
-    Tracker("kitti")
-except GraeError as error:
-    assert "free build" in str(error), error
-else:
-    raise AssertionError("the free build has the kitti weights")
+for name in ("kitti", "paper"):
+    try:
+        Tracker(name)
+    except GraeError as error:
+        assert "free build" in str(error), error
+    else:
+        raise AssertionError(f"the free build has the {name} weights")
 assert json.loads(grae("info", "--json"))["terms"] == "free"
 grae("track", repository / "examples/boxes.csv", "-o", "free.csv", "--all-tracks", "--offline")
 scores = grae("evaluate", "free.csv", "--labels", repository / "examples/labels.csv", "--json")

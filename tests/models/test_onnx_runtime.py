@@ -1,7 +1,5 @@
 """The runtime sends nothing, and a graph in a weights file can do nothing but arithmetic."""
 
-from dataclasses import replace
-
 import numpy as np
 import onnx
 import pytest
@@ -9,8 +7,10 @@ from onnx import helper
 from support import car, run_python
 
 from grae3dmot import GraeError, Tracker
+from grae3dmot.core.io.files import load_arrays, save_arrays
+from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.tracking.models import SHIPPED
-from grae3dmot.tracking.storage.weights import Weights
+from grae3dmot.tracking.storage.weights import FORMAT_VERSION, Weights
 
 # Stops before the import if it would turn telemetry on, so that a failure sends nothing either.
 WATCHED = """
@@ -38,7 +38,7 @@ def test_telemetry_is_off_whatever_the_environment(tmp_path, setting):
 
 
 def in_another_file(model, folder):
-    tensor = next(t for t in model.graph.initializer if "association.logit" in t.name)
+    tensor = next(t for t in model.graph.initializer if t.name.endswith("_output_0.weight"))
     (folder / "other.bin").write_bytes(tensor.raw_data)
     onnx.external_data_helper.set_external_data(tensor, "other.bin")
     tensor.ClearField("raw_data")
@@ -71,6 +71,14 @@ def outside_the_standard(model, folder):
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
 
 
+def save_with(graph, path):
+    """A file that someone else wrote, whose checksum is right."""
+    arrays, header = load_arrays(SHIPPED["default"], "weights", FORMAT_VERSION)
+    arrays["onnx"] = np.frombuffer(graph, np.uint8)
+    header["checksum"] = sha256(arrays[name].tobytes() for name in sorted(arrays))
+    save_arrays(path, "weights", FORMAT_VERSION, arrays, header)
+
+
 @pytest.mark.parametrize(
     "change", [in_another_file, with_a_branch, with_a_function, outside_the_standard]
 )
@@ -82,13 +90,13 @@ def test_a_graph_that_is_more_than_arithmetic_is_refused(tmp_path, monkeypatch, 
     change(model := onnx.load_from_string(weights.graph), tmp_path)
     onnx.save(model, "changed.onnx")
     onnxruntime.InferenceSession("changed.onnx")  # onnxruntime alone would run it
-    replace(weights, graph=model.SerializeToString()).save(tmp_path / "w.safetensors")
+    save_with(model.SerializeToString(), tmp_path / "w.safetensors")
     with pytest.raises(GraeError, match=r"w\.safetensors: corrupt: its graph cannot be run"):
         Tracker(tmp_path / "w.safetensors")
 
 
 @pytest.mark.parametrize("graph", [b"\xff" * 40, b""], ids=["noise", "empty"])
 def test_a_graph_that_is_not_onnx_is_named(tmp_path, graph):
-    replace(Weights.load(SHIPPED["default"]), graph=graph).save(tmp_path / "w.safetensors")
+    save_with(graph, tmp_path / "w.safetensors")
     with pytest.raises(GraeError, match=r"w\.safetensors: corrupt: its graph"):
         Tracker(tmp_path / "w.safetensors").update([car(0)], [0.9], ["car"], 0)

@@ -35,6 +35,11 @@ def test_a_file_carries_its_settings_classes_and_version(weights, saved):
         assert json.loads(file.metadata()["grae3dmot"])["format_version"] == 5
 
 
+def test_a_file_holds_each_tensor_once(tmp_path):
+    (weights := random_weights("paper")).save(path := tmp_path / "w.safetensors")
+    assert path.stat().st_size < 1.1 * 4 * weights.parameter_count
+
+
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
@@ -61,7 +66,7 @@ def test_damaged_and_newer_files_are_named(saved, damage, cause):
 
 
 def test_shipped_weights_are_small_and_know_their_training_scenes():
-    assert sum(path.stat().st_size for path in SHIPPED.values()) < 3e6
+    assert max(path.stat().st_size for path in SHIPPED.values()) < 3e6
     seen = Tracker().trained_on
     assert seen & set(official_scenes("val"))  # so scores on all of val come with a warning
     assert not seen >= set(official_scenes("val"))

@@ -41,8 +41,8 @@ Poses = Annotated[
 Model = Annotated[
     str | None,
     Option(
-        help="default, open, kitti, greedy, kalman, a weights file, package.module:Class, "
-        "or runs:/ and an MLflow run."
+        help="default, open, kitti, paper, greedy, kalman, a weights file, "
+        "package.module:Class, or runs:/ and an MLflow run."
     ),
 ]
 SettingsFile = Annotated[

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 WEIGHTS_FOLDER = Path(__file__).parent.parent / "weights"
-MODEL_NAMES = ("default", "kitti", "open")
+MODEL_NAMES = ("default", "kitti", "open", "paper")
 
 
 def _file(name: str) -> Path:

@@ -81,7 +81,7 @@ def convert(model: str, path: Path, force: bool) -> None:
 
 def export(model: str, path: Path, force: bool) -> None:
     """Write the network as ONNX. Its metadata holds the card, which names each input's columns."""
-    from grae3dmot.models.onnx_runtime import described
+    from grae3dmot.models.onnx_graph import described
 
     with _loaded(model) as weights:
         output = claim(path, _ONNX, reads=[Path(weights.place)], force=force)

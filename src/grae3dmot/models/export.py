@@ -11,6 +11,7 @@ from torch.onnx.utils import register_custom_op_symbolic, unregister_custom_op_s
 from grae3dmot.core.errors import require
 from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.families import exportable
+from grae3dmot.models.onnx_graph import plain_graph
 
 _OPSET = 18
 
@@ -48,11 +49,12 @@ def export(network: BaseNetwork) -> bytes:
                 dynamic_axes=axes,
                 opset_version=_OPSET,
                 dynamo=False,
+                do_constant_folding=False,  # so that a weights file holds each tensor once
             )
     finally:
         for name in own:
             unregister_custom_op_symbolic(name, _OPSET)
-    return folded(file.getvalue())
+    return plain_graph(folded(file.getvalue()), "the export").SerializeToString()
 
 
 def _example_size(axis: str | int, sizes: dict[str, int]) -> int:

@@ -4,11 +4,10 @@ import os
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from grae3dmot.core.errors import GraeError
-from grae3dmot.core.io.protobuf import message_classes
 from grae3dmot.models.motformer.inputs import Inputs
+from grae3dmot.models.onnx_graph import MESSAGES, plain_graph
 from grae3dmot.models.stages import PAIR_OUTPUTS, TRACK_OUTPUTS, PairInputs, TrackInputs
 
 # Only this variable stops all of onnxruntime's telemetry, and only before the import.
@@ -16,41 +15,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 _INPUT_NAMES = {"grae": PairInputs._fields, "3dmotformer": Inputs._fields}
-
-# The part of ONNX that arithmetic needs. Everything else is discarded, so a graph cannot name
-# another file, hold a loop or a function, or use an operator from outside the standard.
-_MESSAGES = message_classes(
-    {
-        "Model": "1 int64 ir_version, 2 string producer_name, 7 Graph graph, "
-        "8 Opset* opset_import, 14 Entry* metadata_props",
-        "Entry": "1 string key, 2 string value",
-        "Opset": "2 int64 version",
-        "Graph": "1 Node* node, 2 string name, 5 Tensor* initializer, 11 Value* input, "
-        "12 Value* output",
-        "Value": "1 string name, 2 bytes type",
-        "Node": "1 string* input, 2 string* output, 4 string op_type, 5 Attribute* attribute",
-        "Attribute": "1 string name, 2 float f, 3 int64 i, 4 bytes s, 5 Tensor t, 8 int64* ints, "
-        "20 int32 type",
-        "Tensor": "1 int64* dims, 2 int32 data_type, 8 string name, 9 bytes raw_data",
-    }
-)
-
-
-def _plain_graph(data: bytes, place: str) -> Any:
-    try:
-        model = _MESSAGES["Model"].FromString(data)
-    except DecodeError:
-        raise GraeError(f"{place}: corrupt: its graph is not ONNX") from None
-    model.DiscardUnknownFields()
-    return model
-
-
-def described(graph: bytes, place: str, card: str) -> bytes:
-    """The graph as a file to hand on, with the card in its metadata."""
-    model = _plain_graph(graph, place)
-    model.producer_name = "grae3dmot"
-    model.metadata_props.add(key="card", value=card)
-    return model.SerializeToString()
 
 
 class OnnxRuntime:
@@ -63,7 +27,7 @@ class OnnxRuntime:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         options.enable_mem_pattern = False  # it would keep a plan for every size of frame
-        model = _plain_graph(graph, place)
+        model = plain_graph(graph, place)
         names = [output.name for output in model.graph.output]
         first = _INPUT_NAMES[family], [n for n in names if n not in TRACK_OUTPUTS]
         try:
@@ -103,14 +67,14 @@ class _Stage:
         values = {value.name: value for value in (*whole.input, *whole.output)}
         self.inputs = [(place, name) for place, name in enumerate(inputs) if name in needed]
         self.outputs = outputs
-        graph = _MESSAGES["Graph"](
+        graph = MESSAGES["Graph"](
             name=whole.name,
             node=nodes[::-1],
             initializer=[tensor for tensor in whole.initializer if tensor.name in needed],
             input=[values[name] for _, name in self.inputs],
             output=[values[name] for name in outputs],
         )
-        part = _MESSAGES["Model"](
+        part = MESSAGES["Model"](
             ir_version=model.ir_version, opset_import=model.opset_import, graph=graph
         )
         session = onnxruntime.InferenceSession(

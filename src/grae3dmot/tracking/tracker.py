@@ -31,8 +31,8 @@ __all__ = ["TrackedBoxes", "Tracker"]
 class Tracker:
     """An online 3D multi-object tracker. Any thread may call any of its methods.
 
-    model: "default", "kitti", "open", "greedy", "kalman", a weights file, an `Associator`, or
-        "package.module:Class" for one.
+    model: "default", "kitti", "open", "paper", "greedy", "kalman", a weights file, an
+        `Associator`, or "package.module:Class" for one.
     device: "cpu", "cuda" or "auto". threads: for the network on a CPU.
     class_map: the model's name for a class of yours.
     check_units: whether to refuse boxes that look like degrees, centimetres or other axes.

@@ -40,7 +40,7 @@ class TrainSettings(Settings):
     """The recipe of a training, as the `train` section sets it."""
 
     seed: Natural = 0  # the same one gives the same weights
-    # weights to fine-tune: `default`, `open`, `kitti` or a file. They bring their own network and
+    # weights to fine-tune: the name of shipped ones, or a file. They bring their own network and
     # rules
     init: str = ""
     epochs: Count = 5  # each ends with a validation and a checkpoint

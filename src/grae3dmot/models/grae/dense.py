@@ -105,9 +105,8 @@ class DenseAssociation(Association):
         if self.settings.track_head or _is_hooked(*self.children()):
             found = super().forward(r, h, edges, d, track, detection)
         else:
-            found = self._on_grid(
-                r, h, *self.encoder(edges, d, r.index_select(0, detection)), count
-            )
+            t, z = self.encoder(edges, d, r.index_select(0, detection))
+            found = self._on_grid(r, h, t, z, count)
         return found._replace(detection_features=found.detection_features.where(count > 0, r))
 
     def _on_grid(self, r: Tensor, h: Tensor, t: Tensor, z: Tensor, count: Tensor) -> Associated:

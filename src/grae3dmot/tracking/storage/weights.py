@@ -12,6 +12,7 @@ from grae3dmot.core.io.files import load_arrays, save_arrays
 from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.core.settings import Settings, parse
 from grae3dmot.core.terms import Terms
+from grae3dmot.models.onnx_graph import with_tensors, without_tensors
 from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
 from grae3dmot.tracking.associators.grae.features import AVAILABLE as GRAE_FEATURES
 from grae3dmot.tracking.associators.motformer.features import AVAILABLE as MOTFORMER_FEATURES
@@ -89,7 +90,8 @@ class Weights:
 
     def save(self, path: Path) -> None:
         """Write the file, with the export."""
-        arrays = self.tensors | {_GRAPH: np.frombuffer(self.exported(), np.uint8)}
+        graph = without_tensors(self.exported(), self.tensors)
+        arrays = self.tensors | {_GRAPH: np.frombuffer(graph, np.uint8)}
         header = {"card": self.card.model_dump(), "checksum": _checksum(arrays)}
         save_arrays(path, "weights", FORMAT_VERSION, arrays, header)
 
@@ -105,7 +107,8 @@ class Weights:
         except (KeyError, TypeError, IndexError, ValueError):
             raise GraeError(f"{path}: corrupt: its card and tensors don't fit its format") from None
         card = parse(Card, values, str(path))
-        return cls(card, arrays, None if graph is None else graph.tobytes(), str(path))
+        export = None if graph is None else with_tensors(graph.tobytes(), arrays, str(path))
+        return cls(card, arrays, export, str(path))
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> str:
