@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import time
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -55,19 +55,24 @@ class RunStore:
         os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
         import mlflow
+        from filelock import FileLock
 
         for name in ("mlflow", "alembic"):
             logging.getLogger(name).setLevel(logging.WARNING)
         uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db"
         self.artifacts = None  # a server chooses the place itself
+        # MLflow lets two processes make the same tables or experiment at once, and one then fails.
+        self._alone: AbstractContextManager = nullcontext()
         if uri.startswith(_SQLITE):
             name, mark, options = uri.removeprefix(_SQLITE).partition("?")
             database = project_folder() / name
             uri = f"{_SQLITE}{database}{mark}{options}"
             self.artifacts = database.with_name(_ARTIFACTS).as_uri()
+            self._alone = FileLock(f"{database}.lock")
             _follow_move(database, self.artifacts)
         self.entities = mlflow.entities
-        self.client = mlflow.MlflowClient(uri)
+        with self._alone:
+            self.client = mlflow.MlflowClient(uri)
 
     def find(self, experiment: str | None = None, **tags: str) -> list[Any]:
         """List the runs with these tags, newest first. The values must be our own digests."""
@@ -78,14 +83,14 @@ class RunStore:
 
     def create(self, experiment: str, name: str, tags: Mapping[str, str] = {}) -> Any:
         """Start a run, and first create or restore its experiment if need be."""
-        known = self.client.get_experiment_by_name(experiment)
-        if known is not None and known.lifecycle_stage == "deleted":
-            self.client.restore_experiment(known.experiment_id)
-        where = (
-            known.experiment_id
-            if known
-            else self.client.create_experiment(experiment, self.artifacts)
-        )
+        with self._alone:
+            known = self.client.get_experiment_by_name(experiment)
+            if known is None:
+                where = self.client.create_experiment(experiment, self.artifacts)
+            else:
+                where = known.experiment_id
+                if known.lifecycle_stage == "deleted":
+                    self.client.restore_experiment(where)
         return self.client.create_run(where, run_name=name, tags=dict(tags))
 
     def open(self, experiment: str, name: str, weights: str | None, result: str) -> Any:

@@ -1,12 +1,11 @@
 """Settings for a process that is grae's own: a command or a worker, and never a user's program."""
 
 import atexit
-import ctypes
 import gc
 import os
 import sys
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+from grae3dmot.core.memory import keep_freed_memory
 
 
 def tune_process() -> None:
@@ -17,15 +16,9 @@ def tune_process() -> None:
     # Imports alone make over 200,000 objects, and hardly any object of ours is cyclic garbage.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)  # else Python searches them all again as it ends
-    _reuse_freed_memory()
-
-
-def _reuse_freed_memory() -> None:
-    """glibc hands large arrays back to the system, which must clear each page for the next."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # smaller blocks come from the heap
-        mallopt(_M_TRIM_THRESHOLD, 128 * 2**20)  # which may keep so many free bytes
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # and Arrow shares it
+    keep_freed_memory(128)
+    if sys.platform == "linux":
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that Arrow shares it
 
 
 def keep_pandas_from_arrow() -> None:

@@ -1,8 +1,6 @@
 """One training run: from a graph cache to weights, resuming where it was stopped."""
 
-import ctypes
 import logging
-import platform
 import shutil
 import sys
 import warnings
@@ -18,6 +16,7 @@ from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMPro
 
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.fingerprints import fingerprint, sha256_of
+from grae3dmot.core.memory import keep_freed_memory
 from grae3dmot.core.terms import strictest
 from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.families import new_features, new_network
@@ -35,20 +34,12 @@ log = logging.getLogger(__name__)
 _CODE = ("core", "models", "tracking", "training", "evaluation/benchmarks", "evaluation/metrics")
 _MODULES: dict[str, type[TrackingModule]] = {"grae": GraeModule, "3dmotformer": MotformerModule}
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
-
 
 @contextmanager
 def _quick_steps() -> Iterator[None]:
-    """Spare a CPU two costs, which can each be a fifth of a step or more.
-
-    Sharp attention makes subnormal numbers, which count as zero here. And glibc would hand each
-    step's memory back to the system, so from now on this process keeps it.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        libc.mallopt(_M_MMAP_MAX, 0)
+    """Spare a CPU two costs, which can each be a fifth of a step or more: new pages of memory,
+    and the subnormal numbers that sharp attention makes, which count as zero here."""
+    keep_freed_memory(2000)
     torch.set_flush_denormal(True)
     try:
         yield
