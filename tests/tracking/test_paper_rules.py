@@ -5,7 +5,7 @@ import pytest
 from recording import Recorder
 from support import car, random_weights
 
-from grae3dmot import Tracker
+from grae3dmot import GraeError, Tracker
 
 
 def weights_with(logit):
@@ -85,3 +85,11 @@ def test_the_track_feature_moves_by_the_affinity():
     np.testing.assert_array_equal(h, first.outputs["detection_features"])
     a = 0.25 + 0.5 * np.exp(-1)
     np.testing.assert_allclose(third.pairs.track_features, (1 - a) * h + a * m, atol=1e-5)
+
+
+def test_a_frame_too_large_for_complete_graphs_is_refused_and_changes_nothing():
+    tracker = tracker_with(0)
+    first = step(tracker, 0, [0])
+    with pytest.raises(GraeError, match="801 boxes and 1 tracks are too many"):
+        step(tracker, 0.5, 10 * np.arange(801))
+    assert step(tracker, 0.5, [0]).ids.tolist() == first.ids.tolist() == [0]

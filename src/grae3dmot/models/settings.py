@@ -43,6 +43,11 @@ class ModelSettings(Settings):
             raise ValueError(f"width {self.width} must be a multiple of 4 and of heads")
         return self
 
+    @property
+    def has_complete_graphs(self) -> bool:
+        """Whether it compares all with all, as the paper does. It then takes one frame a call."""
+        return not (self.neighbours and self.candidates)
+
 
 class Features(Settings):
     """The columns of each input, by their names in the family's `features.py`."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from grae3dmot.core.boxes import Boxes
 from grae3dmot.core.details import DetailedBoxes
+from grae3dmot.core.errors import GraeError
 from grae3dmot.core.scene import Scene
 from grae3dmot.tracking.associators.baselines import Kalman
 from grae3dmot.tracking.engine.detections import NO_POSE, detections_by_frame
@@ -89,8 +90,11 @@ def own_frames(
     inputs = inputs_of(scene, sequence.classes)
     for frame in frames:
         boxes, time_s, ego, looked = inputs[frame]
-        if looked:
-            sequence.advance(boxes, time_s, ego)
+        try:
+            if looked:
+                sequence.advance(boxes, time_s, ego)
+        except GraeError as error:
+            raise GraeError(f"frame {frame} of {scene.name or 'the input'}: {error}") from None
         yield carried(sequence, time_s)
 
 

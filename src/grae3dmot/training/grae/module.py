@@ -35,10 +35,9 @@ class GraeModule(TrackingModule):
         weights = np.maximum(counts, 0.01 * counts.max() + 1) ** -settings.class_balance
         by_object = settings.identities == "object"
         # Complete graphs cannot be joined, so each of their clips has a rollout of its own.
-        is_dense = not (card.model.neighbours and card.model.candidates)
         self.rollouts = [
             GraeRollout(network, card, weights / weights.max(), by_object)
-            for _ in range(settings.clips_per_batch if is_dense else 1)
+            for _ in range(settings.clips_per_batch if card.model.has_complete_graphs else 1)
         ]
         self.replay = Replay(settings.replay_share)
 

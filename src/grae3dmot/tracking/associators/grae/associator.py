@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from grae3dmot.core.compiled import kernel
+from grae3dmot.core.errors import GraeError
 from grae3dmot.core.scalars import norm, sigmoid
 from grae3dmot.models.stages import PairInputs, Runtime, TrackInputs
 from grae3dmot.tracking.associators.grae.features import DECLARED, NAMES, of_flow, of_ray
@@ -27,6 +28,7 @@ from grae3dmot.tracking.storage.named_columns import checked, joined, split
 from grae3dmot.tracking.storage.weights import Card
 
 _BACKWARDS_SHARE = 0.25  # of the affinity, for a new track's leap backwards
+_MOST_BOXES, _MOST_PAIRS = 800, 2_000_000  # of complete graphs, which then take several GB
 
 
 class GraeStream(Associator):
@@ -40,6 +42,7 @@ class GraeStream(Associator):
     def __init__(self, card: Card) -> None:
         model, self.rules, self.classes = card.model, card.tracker.model_dump(), card.classes
         self.refines, self._width = model.track_head, model.width
+        self._is_complete = model.has_complete_graphs
         columns = {name: np.array([*map(NAMES.index, v)], np.uint16) for name, v in card.features}
         read = {name for _, names in card.features for name in names}
         self._reads_flow, reads_ray = (not read.isdisjoint(DECLARED[f]) for f in (of_flow, of_ray))
@@ -59,6 +62,8 @@ class GraeStream(Associator):
 
     def pair_inputs(self, frame: Frame, tracks: np.ndarray) -> PairInputs:
         """Gate the pairs, and gather what the network's first stage reads."""
+        if self._is_complete:
+            _check_size(len(frame.detections), len(tracks))
         self._predicted, self.traffic = tracks, copied(self.traffic)
         state = self.features, self.history, self.traffic
         tables, history, crowding = _pair_inputs(*frame, tracks, *state, *self._pair)
@@ -104,9 +109,7 @@ class Grae(GraeStream):
 
     def __init__(self, card: Card, runtime: Runtime) -> None:
         super().__init__(card)
-        self.runtime, model = runtime, card.model
-        # A network on complete graphs takes one frame at a time.
-        self.can_batch = bool(model.neighbours and model.candidates) and runtime.can_batch
+        self.runtime, self.can_batch = runtime, runtime.can_batch and not self._is_complete
 
     def associate(self, frame: Frame, tracks: np.ndarray) -> Pairs:
         """Score the gated pairs with the network's first stage."""
@@ -121,6 +124,15 @@ class Grae(GraeStream):
         if self.refines:
             head = self.runtime.run_track_head(self.track_inputs(frame, tracks), *self._encoded)
             apply_track_head(tracks, frame.stream, frame.rules, *head)
+
+
+def _check_size(boxes: int, tracks: int) -> None:
+    if boxes > _MOST_BOXES or boxes * tracks > _MOST_PAIRS:
+        raise GraeError(
+            f"{boxes:,} boxes and {tracks:,} tracks are too many for a network that compares all "
+            f"with all, whose limits are {_MOST_BOXES} boxes and {_MOST_PAIRS:,} pairs; raise "
+            "min_score, or use the default model"
+        )
 
 
 @kernel
