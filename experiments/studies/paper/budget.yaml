@@ -7,8 +7,10 @@ rows:
   paper, 2 epochs: {preset: paper, model.width: 32, train.learning_rate: 0.003, train.epochs: 2}
   paper, 4 epochs: {preset: paper, model.width: 32, train.learning_rate: 0.003, train.epochs: 4}
   paper, 8 epochs: {preset: paper, model.width: 32, train.learning_rate: 0.003, train.epochs: 8}
+  paper, 16 epochs: {preset: paper, model.width: 32, train.learning_rate: 0.003, train.epochs: 16}
   3dmotformer, 1 epoch: {preset: 3dmotformer, train.epochs: 1}
   3dmotformer, 2 epochs: {preset: 3dmotformer, train.epochs: 2}
   3dmotformer, 4 epochs: {preset: 3dmotformer, train.epochs: 4}
   3dmotformer, 8 epochs: {preset: 3dmotformer, train.epochs: 8}
+  3dmotformer, 16 epochs: {preset: 3dmotformer, train.epochs: 16}
 baselines: [kalman]
