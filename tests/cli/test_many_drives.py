@@ -230,6 +230,11 @@ def test_a_drive_that_fails_its_whole_group_is_the_only_one_lost(grae, monkeypat
     assert sorted(outputs("out")) == [name for name in NAMES if name != "b.csv"]
 
 
+def test_only_scenes_that_share_a_networks_calls_wait_for_each_other():
+    models = "default", "paper", "kalman"
+    assert [m for m in models if TrackerRecipe("table", m).gains_from_groups] == ["default"]
+
+
 def test_saved_scenes_and_new_ones_of_one_group_keep_their_order(tmp_path, tracked):
     scenes = [replace(scene_of(seed), name=str(seed)) for seed in range(4)]
     tracker = SharedTracker(TrackerRecipe("table", "default"), "", Workers())

@@ -7,7 +7,7 @@ import threading
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from grae3dmot.jobs.progress import progress
 from grae3dmot.jobs.tracker_files import code_of, files_of
 from grae3dmot.jobs.workers.interface import Unusable, Workers
 from grae3dmot.tracking.settings import Method
+from grae3dmot.tracking.storage.weights import Weights
 from grae3dmot.tracking.tracker import Tracker
 
 _built = threading.local()  # a Dask worker may have several threads, and a tracker has state
@@ -95,7 +96,8 @@ class TrackerRecipe:
     @property
     def gains_from_groups(self) -> bool:
         """Whether scenes that are tracked together share calls of a network."""
-        return self.lag_s is None and "weights" in files_of(str(self.model))
+        weights = files_of(str(self.model)).get("weights")
+        return self.lag_s is None and weights is not None and _shares_calls(weights)
 
     def track(self, tracker: Any, scene: Scene) -> SceneTracks:
         """Track one scene with a `tracker` that `build` gave."""
@@ -110,6 +112,13 @@ class TrackerRecipe:
         found = tracker.track_scenes(scenes, progress=frames, **details)
         for scene, boxes in zip(scenes, found, strict=True):
             yield SceneTracks(boxes, tracker.left_out, scene.key in tracker.trained_on)
+
+
+@cache
+def _shares_calls(weights: Path) -> bool:
+    """Other networks are slow, and in a group no scene would be saved until the last is done."""
+    model = Weights.load(weights).card.model
+    return model.family == "grae" and not model.has_complete_graphs
 
 
 def recipe_fingerprint(recipe: TrackerRecipe) -> str:

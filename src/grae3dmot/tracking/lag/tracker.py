@@ -76,7 +76,8 @@ class LagTracker:
             car = [[0, 0, 0.8, 4.5, 1.9, 1.6, 0]], [0.9], ["car"]
             LagTracker(0, "kalman", warm_up=False).update(*car, 0, velocities=[[1, 0]])
 
-    __getstate__, __setstate__ = Tracker.__getstate__, Tracker.__setstate__  # without the lock
+    __getstate__ = Tracker.__getstate__  # without the lock
+    __setstate__ = Tracker.__setstate__
 
     @property
     def left_out(self) -> dict[str, int]:
