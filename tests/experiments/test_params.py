@@ -120,7 +120,7 @@ def test_use_links_real_data_refuses_missing_data_and_can_go_back(grae, clone, m
         with pytest.raises(CommandFailed, match="not found"):
             grae("use", experiment, *options)
     assert params.load(clone / "params.yaml") == before
-    for folder in ("real/v1.0-trainval", "real/detections/centerpoint"):
+    for folder in ("real/v1.0-trainval", "real/detections/centerpoint", "real/detections/megvii"):
         (clone / folder).mkdir(parents=True)
     grae("use", experiment, "--root", "real")
     assert (clone / "external/nuscenes").resolve() == (clone / "real").resolve()

@@ -11,7 +11,7 @@ import typer
 from grae3dmot.cli import convert, evaluate, project, review, stages, tools, track, tune, view
 from grae3dmot.cli.options import heeding
 from grae3dmot.core.errors import GraeError, interruptible
-from grae3dmot.jobs.own_process import tune_process
+from grae3dmot.core.own_process import tune_process
 
 
 def _app(description: str) -> typer.Typer:

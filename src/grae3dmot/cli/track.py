@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from grae3dmot.cli import options as o
-from grae3dmot.jobs.own_process import keep_pandas_from_arrow
+from grae3dmot.core.own_process import keep_pandas_from_arrow
 
 if TYPE_CHECKING:
     from grae3dmot.jobs.track_files import Tally

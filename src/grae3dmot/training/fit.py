@@ -16,7 +16,7 @@ from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMPro
 
 from grae3dmot.core.errors import GraeError
 from grae3dmot.core.io.fingerprints import fingerprint, sha256_of
-from grae3dmot.core.memory import keep_freed_memory
+from grae3dmot.core.own_process import keep_freed_memory
 from grae3dmot.core.terms import strictest
 from grae3dmot.models.base import BaseNetwork
 from grae3dmot.models.families import new_features, new_network

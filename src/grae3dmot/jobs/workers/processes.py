@@ -18,7 +18,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from grae3dmot.jobs.own_process import tune_process
+from grae3dmot.core.own_process import tune_process
 from grae3dmot.jobs.workers.interface import Outcome, WorkerLost, Workers, attempt
 
 _TIDYING_S = 2.0  # that a stopped worker has for removing its scratch files

@@ -1,11 +1,12 @@
-"""Settings for a process that is grae's own: a command or a worker, and never a user's program."""
+"""Settings for a process that is grae's own: a command, a worker or a training."""
 
 import atexit
+import ctypes
 import gc
 import os
 import sys
 
-from grae3dmot.core.memory import keep_freed_memory
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def tune_process() -> None:
@@ -19,6 +20,13 @@ def tune_process() -> None:
     keep_freed_memory(128)
     if sys.platform == "linux":
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that Arrow shares it
+
+
+def keep_freed_memory(most_mb: int) -> None:
+    """glibc hands large arrays back to the system, which must clear each page for the next."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # smaller blocks come from the heap
+        mallopt(_M_TRIM_THRESHOLD, most_mb * 2**20)  # which may keep so many free bytes
 
 
 def keep_pandas_from_arrow() -> None:
