@@ -12,7 +12,6 @@ from grae3dmot.core.io.files import load_arrays, save_arrays
 from grae3dmot.core.io.fingerprints import sha256
 from grae3dmot.core.settings import Settings, parse
 from grae3dmot.core.terms import Terms
-from grae3dmot.models.onnx_graph import with_tensors, without_tensors
 from grae3dmot.models.settings import Features, ModelSettings, SegmentOps
 from grae3dmot.tracking.associators.grae.features import AVAILABLE as GRAE_FEATURES
 from grae3dmot.tracking.associators.motformer.features import AVAILABLE as MOTFORMER_FEATURES
@@ -90,6 +89,8 @@ class Weights:
 
     def save(self, path: Path) -> None:
         """Write the file, with the export."""
+        from grae3dmot.models.onnx_graph import without_tensors
+
         graph = without_tensors(self.exported(), self.tensors)
         arrays = self.tensors | {_GRAPH: np.frombuffer(graph, np.uint8)}
         header = {"card": self.card.model_dump(), "checksum": _checksum(arrays)}
@@ -98,6 +99,8 @@ class Weights:
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read and check a file of any released format."""
+        from grae3dmot.models.onnx_graph import with_tensors
+
         arrays, header = load_arrays(path, "weights", FORMAT_VERSION)
         if header.get("checksum") != _checksum(arrays):
             raise GraeError(f"{path}: corrupt: its tensors don't match its checksum")
