@@ -28,8 +28,8 @@ def pages():
 
 
 def test_the_generated_references_are_current(pages):
-    stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
-    assert not stale, f"{stale} no longer match the code; run `make docs`"
+    for path, text in pages.items():
+        assert path.read_text("utf-8") == text, f"{path.name} is behind the code; run `make docs`"
 
 
 @pytest.mark.parametrize("name", ["README.md", "CHANGELOG.md"])
