@@ -24,6 +24,7 @@ from grae3dmot.formats import load_format
 from grae3dmot.formats.source import Source
 from grae3dmot.tracking.calibration.covariance import CUES, FITTED, PARTS, cues_of
 from grae3dmot.tracking.calibration.detector import ray_to
+from grae3dmot.tracking.whole_scene import boxes_of, own_frames, started
 
 kitti = load_format("kitti")
 nuscenes = load_format("nuscenes")
@@ -69,15 +70,12 @@ def _described(tracks: np.ndarray, stream: np.ndarray) -> np.ndarray:
 
 def samples(tracker: Tracker, scene: Scene) -> dict[str, np.ndarray]:
     """Of matched rows: cues, the ray's and heading's angles, and each horizon's time and errors."""
-    described = []
-
-    def watching(frames: range) -> Iterator[int]:
-        for frame in frames:
-            yield frame
-            engine = tracker._rig.first.engine
-            described.append(_described(engine.tracks, engine.stream))
-
-    tracks = tracker.track_scene(scene, watching, details=True)
+    sequence, described, reports = tracker._rig.first, [], []
+    started(tracker._rig, scene)
+    for frame in own_frames(sequence, scene, range(len(scene))):
+        reports.append(frame)
+        described.append(_described(sequence.engine.tracks, sequence.engine.stream))
+    tracks = boxes_of(reports, scene, details=True)
     frames = zip(described, tracks.by_frame(len(scene)), strict=True)
     rows = np.concatenate([own[np.isin(own[:, 0], boxes.ids)] for own, boxes in frames])
     unseen_s = np.full((len(tracks), len(HORIZONS_S)), np.nan)
