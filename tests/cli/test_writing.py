@@ -68,7 +68,8 @@ def refused(grae, monkeypatch):
     def run(message, *arguments):
         before = contents()
         with monkeypatch.context() as patch, pytest.raises(CommandFailed, match=message):
-            patch.delattr(Tracker, "track_scene")
+            patch.setattr(Tracker, "track_scene", None)
+            patch.setattr(Tracker, "track_scenes", None)
             grae(*arguments)
         assert contents() == before
 
