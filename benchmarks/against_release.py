@@ -66,8 +66,9 @@ def simulated_inputs(folder: Path) -> Inputs:
 
 
 def environment(source: Path) -> dict[str, str]:
-    pools = ("OMP", "MKL", "OPENBLAS", "NUMBA")
-    return os.environ | {f"{pool}_NUM_THREADS": "1" for pool in pools} | {"PYTHONPATH": str(source)}
+    """One thread, and bytecode that is kept, as an installed package has it."""
+    threads = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
+    return os.environ | threads | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 @contextmanager
