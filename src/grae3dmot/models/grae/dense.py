@@ -19,7 +19,9 @@ def _is_hooked(*modules: nn.Module) -> bool:
 
 def _folded(outer: nn.Linear, inner: nn.Linear, x: Tensor) -> Tensor:
     """outer(inner(x)), with one product for each row of x."""
-    return nn.functional.linear(x, outer.weight @ inner.weight, outer(inner.bias))
+    # Not outer(inner.bias): torch's FLOP counter fails on a module whose input is a parameter.
+    bias = nn.functional.linear(inner.bias, outer.weight, outer.bias)
+    return nn.functional.linear(x, outer.weight @ inner.weight, bias)
 
 
 class DenseFusion(DistanceFusion):
