@@ -23,6 +23,7 @@ def gaps(rows: list[dict[str, Any]], main: str, versus: str) -> Figure:
     ]
     axes.set_yticks(range(len(rows)), names, parse_math=False)
     axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.locator_params(axis="x", nbins=6)  # more would overlap, at four decimals
     axes.set_xlabel(f"Δ {main.upper()} vs {versus}, with its 95% interval", parse_math=False)
     return figure
 
